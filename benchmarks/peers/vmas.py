@@ -57,7 +57,9 @@ def forward_rate(env: Any, wait: Callable[[], None]) -> float:
 
 
 def gradient_rate(env: Any, wait: Callable[[], None], horizon: int) -> float:
-    plan = [[a.requires_grad_() for a in env.get_random_actions()] for _ in range(horizon)]
+    # Agents hold one action: a random walk seldom reaches an object whose motion is the reward.
+    held = env.get_random_actions()
+    plan = [[action.clone().requires_grad_() for action in held] for _ in range(horizon)]
     leaves = list(itertools.chain.from_iterable(plan))
 
     def reset() -> None:
