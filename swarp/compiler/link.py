@@ -1,0 +1,165 @@
+"""Assembles routines and kernels into one Warp module, and builds it."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import hashlib
+import linecache
+import os
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import warp as wp
+
+from swarp.compiler.memory import Memory
+from swarp.compiler.routine import Mode, Origin, Routine
+from swarp.errors import ScenarioError
+
+_PRELUDE = """
+from typing import Any
+import warp as wp
+
+real = wp.float{bits}
+vec2, vec3, vec4, vec = wp.vec2{s}, wp.vec3{s}, wp.vec4{s}, wp.vec{dims}{s}
+quat, mat22, mat33 = wp.quat{s}, wp.mat22{s}, wp.mat33{s}
+
+@wp.func
+def _part(x: wp.types.vector(Any, real)):
+    return x
+
+@wp.func
+def _part(x: quat):
+    return vec4(x[0], x[1], x[2], x[3])
+"""
+
+_SCALAR_PART = """
+@wp.func
+def _part(x: {scalar}):
+    return wp.vector(real(x), length=1)
+"""
+
+
+class _Lock:
+    """Warp's compiler and graph capture keep global state, so one thread builds at a time."""
+
+    held = threading.RLock()
+
+    @classmethod
+    def renew(cls) -> None:
+        cls.held = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Lock.renew)
+
+
+@contextlib.contextmanager
+def building() -> Iterator[None]:
+    """Use Warp alone and without its banner and timings."""
+    quiet = wp.LOG_WARNING if wp.config.log_level == wp.LOG_INFO else wp.config.log_level
+    with _Lock.held, wp.ScopedLogLevel(quiet):
+        yield
+
+
+@functools.cache
+def start(*, expect_gpu: bool) -> None:
+    """Start Warp. On a machine with no GPU, drop the driver warning that its C library prints."""
+    with building(), open(os.devnull, "w") as nowhere:
+        stderr = os.dup(2)
+        try:
+            os.dup2(stderr if expect_gpu else nowhere.fileno(), 2)
+            wp.init()
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+
+
+class Module:
+    """Generated Warp source, loaded as a Python module. `source` is there to be read."""
+
+    def __init__(self, source: str, externals: dict[str, Any]) -> None:
+        self.source = source
+        self.origins: dict[tuple[str, str], Origin] = {}
+        name = f"swarp_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
+        filename = f"<{name}>"
+        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+        self.names: dict[str, Any] = {"__name__": name, **externals}
+        with building():
+            self.warp = wp.get_module(name)
+            # Without fused multiply-adds, every schedule rounds alike. Gradients come from wp.grad.
+            options = {"max_unroll": 0, "enable_backward": False, "fuse_fp": False}
+            wp.set_module_options(options, self.warp)
+            exec(compile(source, filename, "exec", dont_inherit=True), self.names)
+
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Turn Warp's errors in generated code into errors at the author's line."""
+        try:
+            with building():
+                yield
+        except Exception as error:
+            text = ";".join(map(str, error.args))
+            frames = list(re.finditer(r'function "(\w+)" at [^\n]*\n([^\n]*)\n;?', text))
+            origins = [self.origins.get((frame[1], frame[2].strip())) for frame in frames]
+            known = [origin for origin in origins if origin]
+            if not known:
+                raise
+            package = os.path.dirname(os.path.dirname(__file__))
+            authored = [origin for origin in known if not origin.file.startswith(package)]
+            cause = re.sub(r"\b_(?:un)?store\d_(\w+)", r"a store to \1", text[frames[-1].end() :])
+            raise (authored or known)[-1].error(cause) from None
+
+    def launch(self, kernel: str, dim: int, device: str, *args: Any) -> wp.Launch:
+        """Build the module if need be, and record a launch of one of its kernels."""
+        with self.compiling():
+            launch: wp.Launch = wp.launch(self.names[kernel], dim, args, device=device, record_cmd=True)
+        return launch
+
+    def returned_width(self, routine: Routine) -> int:
+        """The length of the vector that a routine returns, found without compiling it."""
+        function = self.names[routine.name]
+        with self.compiling():
+            function.build(None, self.warp.options)
+        returned = function.adj.return_var
+        width = getattr(returned[0].type, "_length_", None) if returned else None
+        if not isinstance(width, int):
+            raise ScenarioError(f"{routine.name} must return a list or a vector")
+        return width
+
+
+def link(
+    routines: Iterable[Routine], kernels: str, memory: Memory, dims: int, loaded: set[str]
+) -> Module:
+    """A module of `routines`, all that they call, and the source `kernels`.
+
+    `loaded` names the fields that anything loads.
+    """
+    seen: set[Routine] = set()
+    ordered = [each for routine in routines for each in routine.closure(seen)]
+    suffix = "f" if memory.real_size == 4 else "d"
+    parts = [_PRELUDE.format(bits=8 * memory.real_size, s=suffix, dims=dims), memory.prelude()]
+    parts += [_SCALAR_PART.format(scalar=scalar) for scalar in ("real", "int", "bool")]
+    accessors = {name: spec for routine in ordered for name, spec in routine.accessors.items()}
+    for name, (field, kind) in accessors.items():
+        parts.append(memory.accessor(name, field, kind, sink=field.name not in loaded))
+
+    origins = {}
+    for routine in ordered:
+        text = ast.unparse(ast.fix_missing_locations(routine.tree))
+        lines = text.splitlines()
+        generated = (n for n in ast.walk(ast.parse(text).body[0]) if isinstance(n, ast.stmt))
+        written = (n for n in ast.walk(routine.tree) if isinstance(n, ast.stmt))
+        for ours, theirs in zip(generated, written, strict=True):
+            origins[routine.name, lines[ours.lineno - 1].strip()] = Origin(routine.file, theirs.lineno)
+        parts.append(f"@wp.func(inline=True)\n{text}")
+        if routine.mode is Mode.REPLAY:
+            parts.append(f"{routine.name}.is_differentiable = False")
+
+    externals = {name: value for routine in ordered for name, value in routine.externals.items()}
+    module = Module("\n\n".join([*parts, kernels]), externals)
+    module.origins = origins
+    return module

@@ -1,0 +1,60 @@
+"""Reads a Python function: its syntax tree and the names it can see."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import inspect
+import textwrap
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import warp as wp
+
+from swarp.errors import ScenarioError
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A function before translation."""
+
+    tree: ast.FunctionDef
+    file: str
+    names: Mapping[str, Any]
+
+
+@functools.cache
+def read(function: Callable[..., Any]) -> Source:
+    """Parse `function`, keeping the line numbers of its file."""
+    try:
+        lines, first = inspect.getsourcelines(function)
+    except OSError as error:
+        raise ScenarioError(
+            f"cannot read the source of {function.__qualname__}: device code must be defined in "
+            "a file or a notebook cell"
+        ) from error
+    tree = ast.increment_lineno(ast.parse(textwrap.dedent("".join(lines))), first - 1).body[0]
+    code = function.__code__
+    if not isinstance(tree, ast.FunctionDef):
+        raise ScenarioError(f"{code.co_filename}:{first}: device code must be written with `def`")
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    closure = {name: cell.cell_contents for name, cell in cells}
+    return Source(tree, code.co_filename, ChainMap(closure, function.__globals__, vars(builtins)))
+
+
+def python_function(value: Any) -> Callable[..., Any] | None:
+    """The Python function to translate for a callable, or None if Warp should take it as it is.
+
+    An ordinary `@wp.func` is translated too, so that it follows the env's dtype.
+    """
+    if isinstance(value, wp.Function):
+        special = value.native_snippet or value.custom_grad_func or value.custom_replay_func
+        if not value.func or special or len(value.user_overloads | value.user_templates) > 1:
+            return None
+        value = value.func
+    if inspect.isfunction(value) and value.__module__.partition(".")[0] != "warp":
+        return value
+    return None

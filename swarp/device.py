@@ -1,0 +1,48 @@
+"""The helpers that a scenario's hooks may call. They work only in device code."""
+
+from swarp.intrinsics import argmax, argmin, unrolled
+from swarp.physics.geometry import clearance, obstacle_distance, obstacle_gap, wall_gap
+from swarp.physics.maths import (
+    clamp,
+    cross,
+    direction,
+    from_frame,
+    left,
+    lift,
+    limit,
+    norm,
+    planar,
+    ramp,
+    to_frame,
+)
+from swarp.physics.random import normal, uniform, uniform2
+from swarp.physics.spawn import apart, clear_of_obstacles, sample
+from swarp.sensors.neighbours import nearest
+
+__all__ = [
+    "apart",
+    "argmax",
+    "argmin",
+    "clamp",
+    "clear_of_obstacles",
+    "clearance",
+    "cross",
+    "direction",
+    "from_frame",
+    "left",
+    "lift",
+    "limit",
+    "nearest",
+    "norm",
+    "normal",
+    "obstacle_distance",
+    "obstacle_gap",
+    "planar",
+    "ramp",
+    "sample",
+    "to_frame",
+    "uniform",
+    "uniform2",
+    "unrolled",
+    "wall_gap",
+]

@@ -1,0 +1,1 @@
+"""Buffers, step plans, schedules and autograd around the compiled scenario."""

@@ -1,0 +1,54 @@
+"""What an `Environment` needs of a simulator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from swarp.engine.buffers import Batch
+from swarp.engine.layout import Layout
+
+Tensors = dict[str, Tensor]
+
+
+class Backend:
+    """Runs the plans "step", given actions, and "reset", given a mask.
+
+    Attributes:
+        buffers: every persistent field. `run` changes them in place.
+    """
+
+    obs_dim: int
+
+    def __init__(self, layout: Layout, batch: Batch, *, auto_reset: bool) -> None:
+        self.layout, self.batch, self.auto_reset = layout, batch, auto_reset
+        self.buffers = {field.name: batch.zeros(field) for field in layout.persistent}
+
+    def pure(self, plan: str, state: Mapping[str, Tensor], given: Tensor) -> tuple[Tensors, Tensors]:
+        """The fields that `plan` changes, and its outputs. Differentiable; changes nothing."""
+        raise NotImplementedError
+
+    def run(self, plan: str, given: Tensor) -> Tensors:
+        """Run `plan` on the buffers, and return its outputs."""
+        with torch.no_grad():
+            changed, outputs = self.pure(plan, self.buffers, given)
+            for name, value in changed.items():
+                self.buffers[name].copy_(value)
+        return outputs
+
+    def drawn(self) -> set[str]:
+        """The fields that a reset sets."""
+        raise NotImplementedError
+
+    def alarmed(self) -> bool:
+        """Whether the `fault` field is worth reading. Answering clears the alarm."""
+        return bool(self.buffers["fault"].any())
+
+    def configure(self, layout: Layout) -> None:
+        """Take on a layout that differs in its numbers alone."""
+        self.layout = layout
+
+    def close(self) -> None:
+        """Free what can be made again."""

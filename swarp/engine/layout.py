@@ -1,0 +1,106 @@
+"""Every field of a scenario and its world, and the values that parameters start with."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+from swarp.config import WorldConfig
+from swarp.fields import Field, Role, Scalar
+from swarp.physics import pairs
+from swarp.scenario import Scenario
+
+RESULTS = ("obs", "rewards", "ended", "timed_out", "succeeded", "final_obs")
+"""Outputs of every scenario. The others are its `info`."""
+
+
+class Layout:
+    """A scenario, its world and their fields. The observation's width is found when compiling.
+
+    Attributes:
+        parameters: for each field that the world describes, its value in one env.
+    """
+
+    def __init__(self, scenario: Scenario) -> None:
+        world = scenario.world()
+        name = type(scenario).__name__
+        if not isinstance(world, WorldConfig):
+            raise TypeError(f"{name}.world() must return a WorldConfig, got {world!r}")
+        if world.n_agents != scenario.n_agents:
+            raise ValueError(f"{name} has n_agents={scenario.n_agents} but a world of {world.n_agents}")
+        self.scenario, self.world = scenario, world
+        self.fields: dict[str, Field] = {}
+        self.parameters: dict[str, list[Any]] = {}
+        self._add_bookkeeping()
+        self._add_agents()
+        self._add_obstacles()
+        for label, declaration in scenario.declared.items():
+            if label in self.fields or label in RESULTS or hasattr(Scenario, label):
+                raise TypeError(f"{name} cannot declare {label!r}: the engine uses that name")
+            self.fields[label] = declaration.field(label, scenario, world.n_agents, world.dims)
+
+    def _add(
+        self, role: Role, names: str, *shape: int, scalar: Scalar = "real", width: int = 0
+    ) -> None:
+        for name in names.split():
+            self.fields[name] = Field(name, role, scalar, width, shape)
+
+    def _add_parameter(self, name: str, values: list[Any]) -> None:
+        width = len(values[0]) if isinstance(values[0], tuple) else 0
+        scalar: Scalar = "int32" if all(isinstance(value, int) for value in values) else "real"
+        self._add(Role.PARAM, name, len(values), scalar=scalar, width=width)
+        self.parameters[name] = values
+
+    def _add_bookkeeping(self) -> None:
+        self._add(Role.STATE, "steps", scalar="int32")
+        self._add(Role.PARAM, "max_steps episode fault", scalar="int32")
+        self._add(Role.PARAM, "seed env_index episode_key", scalar="int64")
+        self._add(Role.INPUT, "mask", scalar="bool")
+        self._add(Role.SCRATCH, "restart", scalar="bool")
+        self._add(Role.OUTPUT, "ended timed_out succeeded", scalar="bool")
+
+    def _add_agents(self) -> None:
+        world, n = self.world, self.world.n_agents
+        self._add(Role.INPUT, "action", n, width=world.act_dim)
+        self._add(Role.OUTPUT, "rewards", n)
+        self._add(Role.STATE, "pos vel", n, width=world.dims)
+        self._add(Role.STATE, "heading", n)
+        if any("spin" in model.state for model in world.kinds):
+            self._add(Role.STATE, "spin", n)
+        for model in world.kinds:
+            for name, declaration in model.declared.items():
+                self.fields[name] = declaration.field(name, model, n, model.dims)
+        for name in dict.fromkeys(name for model in world.kinds for name in model.parameters):
+            self._add_parameter(name, [agent.parameters.get(name, 0.0) for agent in world.agents])
+        if len(world.kinds) > 1:
+            kinds = [model.kind for model in world.kinds]
+            self._add_parameter("kind", [kinds.index(agent.kind) for agent in world.agents])
+
+        possible = n - 1 + world.n_obstacles + 2 * world.dims
+        self._add(Role.SCRATCH, "move moved midway remaining", n, width=world.dims)
+        self._add(Role.SCRATCH, "n_partners", n, scalar="int32")
+        self._add(Role.SCRATCH, "partners", n, min(possible, pairs.CAPACITY), scalar="int32")
+        if world.n_neighbours:
+            self._add(Role.SCRATCH, "neighbour", n, world.n_neighbours, scalar="int32")
+
+    def _add_obstacles(self) -> None:
+        if shapes := self.world.obstacles:
+            axes = [(math.cos(shape.angle), math.sin(shape.angle)) for shape in shapes]
+            self._add_parameter("obstacle_axis", axes)
+            for name in ("pos", "core", "rounding", "layer", "collides_with"):
+                self._add_parameter(f"obstacle_{name}", [getattr(shape, name) for shape in shapes])
+
+    def with_role(self, *roles: Role) -> list[Field]:
+        """The fields that have one of `roles`."""
+        return [field for field in self.fields.values() if field.role in roles]
+
+    @cached_property
+    def persistent(self) -> list[Field]:
+        """The fields that last from step to step."""
+        return self.with_role(Role.STATE, Role.PARAM)
+
+    @cached_property
+    def info(self) -> list[Field]:
+        """The scenario's own outputs."""
+        return [field for field in self.with_role(Role.OUTPUT) if field.name not in RESULTS]

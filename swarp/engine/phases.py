@@ -1,0 +1,114 @@
+"""The device functions that join the physics to a scenario's hooks.
+
+Each takes an env and an entity `i`; a phase of the whole env ignores `i`.
+"""
+
+from typing import Any
+
+from swarp.errors import Fault
+from swarp.fields import Sim
+from swarp.intrinsics import zero
+from swarp.physics.maths import finite, report
+from swarp.physics.random import episode_key
+
+
+def copy(self: Sim, e: int, i: int, pairs: Any) -> None:
+    """Copy element `i` of each (source, target) pair of fields."""
+    for source, target in pairs:
+        if i < source.count:
+            target.flat[e, i] = source.flat[e, i]
+
+
+def save(self: Sim, e: int, i: int, substep: int, pairs: Any) -> None:
+    """Log element `i` of each (field, log) pair, before a phase overwrites it."""
+    for field, log in pairs:
+        if i < field.count:
+            log[e, substep, i] = field.flat[e, i]
+
+
+def undo(self: Sim, e: int, i: int, substep: int, pairs: Any) -> None:
+    """Put back what `save` logged."""
+    for field, log in pairs:
+        if i < field.count:
+            field.flat[e, i] = log[e, substep, i]
+
+
+def clear(self: Sim, e: int, i: int, fields: Any) -> None:
+    """Zero element `i` of each field. Its adjoint cuts their gradients."""
+    for field in fields:
+        if i < field.count:
+            field.flat[e, i] = zero(field)
+
+
+def tick(self: Sim, e: int, i: int) -> None:
+    self.steps[e] += 1
+
+
+def update(self: Sim, e: int, i: int) -> None:
+    self.update(e, i)
+
+
+def update_env(self: Sim, e: int, i: int) -> None:
+    self.update_env(e)
+
+
+def solved(self: Sim, e: int) -> bool:
+    return self.success(e)
+
+
+def over(self: Sim, e: int, success: bool) -> bool:
+    return self.terminated(e, success)
+
+
+def conclude(self: Sim, e: int, i: int) -> None:
+    """Decide whether the episode ends, and whether to reset within this step."""
+    success = solved(self, e)
+    ended = over(self, e, success)
+    timed_out = self.steps[e] >= self.max_steps[e]
+    self.succeeded[e] = success
+    self.ended[e] = ended
+    self.timed_out[e] = timed_out
+    self.restart[e] = (ended or timed_out) and self.schedule.auto_reset > 0.0
+
+
+def reward(self: Sim, e: int, i: int) -> None:
+    value = float(self.reward(e, i))
+    self.rewards[e, i] = value
+    if not finite([value, self.pos[e, i]]):
+        report(self, e, Fault.STATE)
+
+
+def observation(self: Sim, e: int, i: int) -> Any:
+    return [self.observe(e, i)]
+
+
+def observe(self: Sim, e: int, i: int) -> None:
+    self.obs[e, i] = observation(self, e, i)
+
+
+def observe_step(self: Sim, e: int, i: int) -> None:
+    """Observe the step just taken. An env that restarts gets its `obs` after the reset."""
+    seen = observation(self, e, i)
+    self.final_obs[e, i] = seen
+    if not self.restart[e]:
+        self.obs[e, i] = seen
+
+
+def choose(self: Sim, e: int, i: int) -> None:
+    """Mark the envs that the caller resets, and forgive their faults."""
+    self.restart[e] = self.mask[e]
+    if self.mask[e]:
+        self.fault[e] = 0
+
+
+def restart(self: Sim, e: int, i: int, state: Any) -> None:
+    """Begin an env's next episode. One thread does it all, so each agent sees the earlier ones."""
+    for field in state:
+        for k in range(field.count):
+            field.flat[e, k] = zero(field)
+    episode = self.episode[e] + 1
+    self.episode[e] = episode
+    self.episode_key[e] = episode_key(self, e, episode)
+    self.reset_env(e)
+    for agent in range(self.world.n_agents):
+        self.reset(e, agent)

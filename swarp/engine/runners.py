@@ -1,0 +1,112 @@
+"""Launches the kernels of a build, given the addresses of its fields."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Sequence
+
+import torch
+import warp as wp
+
+from swarp.compiler.memory import Slot
+from swarp.engine import cuda, team
+from swarp.engine.program import Build
+
+MIN_WORK = 768
+"""Agent-substeps that make it worth waking one more thread."""
+
+_PAGE = 4096
+
+
+class Runner:
+    """The table of addresses and the scratch memory of one build, for one batch."""
+
+    def __init__(self, build: Build, n_envs: int, device: torch.device) -> None:
+        self.build, self.n_envs, self.device = build, n_envs, device
+        self.table = build.module.names["Table"]()
+        self._words = (ctypes.c_uint64 * build.memory.n_slots).from_buffer(self.table)
+        self._words[Slot.LAST] = self._words[Slot.N_ENVS] = n_envs
+        self._pack = struct.Struct(f"{build.memory.n_slots - Slot.NUMBERS}Q").pack_into
+
+    def allocate(self, nbytes: int) -> None:
+        """Make scratch. Its gradient starts at zero, and each backward run leaves it so."""
+        copies = 1 + self.build.memory.gradients
+        with torch.inference_mode(False):
+            self._scratch = torch.zeros(copies, nbytes, dtype=torch.uint8, device=self.device)
+        self._words[Slot.SCRATCH] = self._scratch[0].data_ptr()
+        self._words[Slot.SCRATCH_GRAD] = self._scratch[-1].data_ptr()
+
+    def bind(self, addresses: Sequence[int]) -> None:
+        """Set the table from `Slot.NUMBERS` on."""
+        self._pack(self._words, 8 * Slot.NUMBERS, *addresses)
+
+    def run(self, plan: str) -> None:
+        """Run a plan on what is bound."""
+        raise NotImplementedError
+
+
+class FusedRunner(Runner):
+    """One launch on the CPU, its envs shared among `torch.get_num_threads()` threads."""
+
+    def __init__(self, build: Build, n_envs: int, work: int) -> None:
+        super().__init__(build, n_envs, torch.device("cpu"))
+        if build.memory.n_slots > team.MAX_SLOTS:
+            raise ValueError(f"a scenario may have {team.MAX_SLOTS // 2} fields at most")
+        self._most_workers = max(1, min(n_envs, n_envs * work // MIN_WORK))
+        self._stride = -(-build.memory.scratch_bytes // _PAGE) * _PAGE + _PAGE
+        self._blocks = 0
+        self._launches = {
+            plan: build.module.launch(kernel, 1, "cpu", self.table)
+            for plan, [(kernel, _)] in build.launches.items()
+        }
+        self._jobs = {
+            plan: team.Job(
+                entry=team.address(launch.hooks.forward),
+                bounds=ctypes.addressof(launch.bounds),
+                table=ctypes.addressof(self._words),
+                n_slots=len(self._words),
+                scratch_stride=self._stride,
+            )
+            for plan, launch in self._launches.items()
+        }
+
+    def run(self, plan: str) -> None:
+        threads = torch.get_num_threads()
+        workers = min(threads, self._most_workers)
+        if workers > self._blocks:
+            self.allocate(workers * self._stride)
+            self._blocks = workers
+        if workers == 1:
+            launch = self._launches[plan]
+            launch.hooks.forward(ctypes.byref(launch.bounds), self._words)
+        else:
+            # Asking OpenMP for a smaller team than torch's would end its spare threads.
+            job = self._jobs[plan]
+            job.workers, job.threads = workers, threads
+            team.run(job)
+
+
+class PhasedRunner(Runner):
+    """A launch for each phase, on CUDA or the CPU."""
+
+    def __init__(self, build: Build, n_envs: int, device: torch.device) -> None:
+        super().__init__(build, n_envs, device)
+        self.allocate(build.memory.scratch_bytes * n_envs)
+        widths = {kernel: width for plan in build.launches.values() for kernel, width in plan}
+        if n_envs * max(widths.values()) >= 2**31:
+            raise ValueError(f"n_envs={n_envs} needs more than 2**31 threads in one launch")
+        self._launches = {
+            kernel: build.module.launch(kernel, n_envs * width, str(device), self.table)
+            for kernel, width in widths.items()
+        }
+
+    def bind(self, addresses: Sequence[int]) -> None:
+        super().bind(addresses)
+        for launch in self._launches.values():
+            launch.set_param_at_index(0, self.table)
+
+    def run(self, plan: str, stream: wp.Stream | None = None) -> None:
+        stream = stream or cuda.current_stream(self.device)
+        for kernel, _ in self.build.launches[plan]:
+            self._launches[kernel].launch(stream)

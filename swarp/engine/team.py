@@ -1,0 +1,127 @@
+"""Runs a fused kernel's env ranges on torch's own threads.
+
+Torch's OpenMP workers spin for a while after each operation. Threads of our own would have to
+fight them for the cores, so the ranges go to those same workers.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+
+from swarp.compiler.link import Module
+from swarp.compiler.memory import Slot
+
+MAX_SLOTS = 1024
+
+
+class Job(ctypes.Structure):
+    """A launch to be shared out: worker k takes the k-th range of envs and block of scratch."""
+
+    _fields_ = [  # noqa: RUF012
+        (name, ctypes.c_uint64)
+        for name in (
+            *("entry", "bounds", "table", "n_slots", "scratch_stride", "workers", "threads"),
+            *("parallel", "thread_num", "num_threads", "only"),
+        )
+    ]
+
+
+_SHARE_OUT = f"""
+#if !defined(__CUDA_ARCH__)
+struct Job {{ wp::uint64 {", ".join(name for name, *_ in Job._fields_)}; }};
+void (*work)(void*) = [](void* data) {{
+    const Job& job = *(Job*)data;
+    wp::uint64 k = job.parallel ? ((unsigned (*)())job.thread_num)() : job.only;
+    wp::uint64 stride = job.parallel ? ((unsigned (*)())job.num_threads)() : job.workers;
+    for (; k < job.workers; k += stride) {{
+        wp::uint64 t[{MAX_SLOTS}];
+        for (wp::uint64 s = 0; s < job.n_slots; ++s) t[s] = ((wp::uint64*)job.table)[s];
+        t[{Slot.FIRST:d}] = t[{Slot.N_ENVS:d}] * k / job.workers;
+        t[{Slot.LAST:d}] = t[{Slot.N_ENVS:d}] * (k + 1) / job.workers;
+        t[{Slot.SCRATCH:d}] += k * job.scratch_stride;
+        t[{Slot.SCRATCH_GRAD:d}] += k * job.scratch_stride;
+        ((void (*)(void*, void*))job.entry)((void*)job.bounds, t);
+    }}
+}};
+Job job = *(Job*)&words;
+if (job.parallel) ((void (*)(void (*)(void*), void*, unsigned, unsigned))job.parallel)(work, &job, job.threads, 0);
+else work(&job);
+#endif
+"""
+
+_SOURCE = f"""
+import warp as wp
+
+Words = wp.types.vector({len(Job._fields_)}, wp.uint64)
+
+@wp.func_native({_SHARE_OUT!r})
+def share_out(words: Words): ...
+
+@wp.kernel
+def team(words: Words):
+    share_out(words)
+"""
+
+
+def address(function: Any) -> int:
+    """The address of a ctypes function."""
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+@functools.cache
+def _launcher() -> tuple[Callable[[Any], None], Any]:
+    module = Module(_SOURCE, {})
+    launch = module.launch("team", 1, "cpu", module.names["Words"]())
+    return functools.partial(launch.hooks.forward, ctypes.byref(launch.bounds)), launch
+
+
+@functools.cache
+def _openmp() -> tuple[int, ...]:
+    """The entry points of torch's OpenMP runtime, if it has the GNU ones."""
+    library = ctypes.CDLL(torch._C.__file__)
+    names = ("GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads")
+    found = all(hasattr(library, name) for name in names)
+    return tuple(address(getattr(library, name)) for name in names) if found else ()
+
+
+class _Process:
+    forked = False  # an OpenMP team does not survive a fork, and asking for it would hang
+
+    @classmethod
+    def after_fork(cls) -> None:
+        cls.forked = True
+        _pool.cache_clear()
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="swarp")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Process.after_fork)
+
+
+def run(job: Job) -> None:
+    """Run every range of `job`, and wait for them all."""
+    launch, _ = _launcher()
+    if (openmp := _openmp()) and not _Process.forked:
+        job.parallel, job.thread_num, job.num_threads = openmp
+        launch(ctypes.byref(job))
+        return
+    jobs = [Job.from_buffer_copy(job) for _ in range(job.workers)]
+    for k, each in enumerate(jobs):
+        each.parallel, each.only = 0, k
+    others = [_pool().submit(launch, ctypes.byref(each)) for each in jobs[1:]]
+    try:
+        launch(ctypes.byref(jobs[0]))
+    finally:
+        for other in others:
+            other.result()

@@ -1,0 +1,176 @@
+"""The Warp simulator: a program, its runners, and the tensors that they are bound to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+import warp as wp
+from torch import Tensor
+
+from swarp.compiler.link import start
+from swarp.engine import autograd, cuda
+from swarp.engine.backend import Backend, Tensors
+from swarp.engine.buffers import Batch, Fixed, Fresh, Recycled
+from swarp.engine.layout import Layout
+from swarp.engine.program import Build, program_for, roots
+from swarp.engine.runners import FusedRunner, PhasedRunner, Runner
+from swarp.fields import Role
+
+INPUTS = {"step": "action", "reset": "mask"}
+
+
+class _Call:
+    """The outputs of one plan, and where they and its input go in the forward table."""
+
+    def __init__(self, backend: WarpBackend, plan: str) -> None:
+        fields = backend.program.context.fields
+        external = backend.program.forward.memory.external
+        outputs = [name for name in external if fields[name].role is Role.OUTPUT]
+        if plan == "reset":
+            outputs = ["obs"]
+        elif not backend.auto_reset:
+            outputs.remove("final_obs")
+        self.names = outputs
+        self.fields = [fields[name] for name in outputs]
+        self.input = fields[INPUTS[plan]]
+        # Each slot's place in (null, input, *outputs). Without auto-reset, final_obs is obs.
+        places = ["", self.input.name, *outputs]
+        aliases = {"final_obs": places.index("obs")}
+        self.picks = [
+            places.index(name) if name in places else aliases.get(name, 0)
+            for name in external[len(backend.buffers) :]
+        ]
+
+
+class WarpBackend(Backend):
+    """Runs the fused schedule on the CPU, or the phased one anywhere, with or without a graph."""
+
+    def __init__(
+        self, layout: Layout, batch: Batch, *, auto_reset: bool, fused: bool, graph: bool, copy: bool
+    ) -> None:
+        start(expect_gpu=torch.cuda.is_available())
+        super().__init__(layout, batch, auto_reset=auto_reset)
+        self.fused, self.graph, self.copy = fused, graph, copy
+        host = roots(layout, fused=fused, auto_reset=auto_reset)
+        self.program = program_for(layout, host, batch.dtype.itemsize)
+        self.obs_dim = self.program.obs_dim
+        external = self.program.forward.memory.external
+        self.buffers = {name: self.buffers[name] for name in external[: len(self.buffers)]}
+        with torch.inference_mode(False):
+            self.numbers = self._numbers(host)
+        # A kernel can write to pinned memory, and the host can read it without a sync.
+        on_gpu = batch.device.type == "cuda"
+        self._alarm = torch.zeros(1, dtype=torch.int32, device="cpu", pin_memory=on_gpu)
+        self._alarm_view = memoryview(self._alarm.numpy())
+        self.calls = {plan: _Call(self, plan) for plan in INPUTS}
+        self._runner = self._make_runner(self.program.forward)
+        self.close()
+
+    def _numbers(self, host: Mapping[str, Any]) -> Tensor:
+        values = self.program.numbers(host)
+        return torch.tensor(values, dtype=self.batch.dtype, device=self.batch.device)
+
+    def _make_runner(self, build: Build) -> Runner:
+        if self.fused:
+            world = self.layout.world
+            return FusedRunner(build, self.batch.n_envs, world.n_agents * world.substeps)
+        return PhasedRunner(build, self.batch.n_envs, self.batch.device)
+
+    def close(self) -> None:
+        fresh = Recycled if self.batch.device.type == "cpu" else Fresh
+        self._fresh = {plan: fresh(self.batch, call.fields) for plan, call in self.calls.items()}
+        self._fixed: dict[str, Fixed] = {}
+        self._graphs: dict[str, tuple[wp.Graph, Tensor, list[int]]] = {}
+        self._backward_runners: dict[str, Runner] = {}
+
+    def configure(self, layout: Layout) -> None:
+        host = roots(layout, fused=self.fused, auto_reset=self.auto_reset)
+        if path := self.program.context.changed(host):
+            name = ".".join(map(str, path))
+            raise ValueError(f"that would change {name}, which is compiled in: make a new env")
+        self.numbers.copy_(self._numbers(host))
+        super().configure(layout)
+
+    def drawn(self) -> set[str]:
+        return self.program.stores["reset"] & self.buffers.keys()
+
+    def alarmed(self) -> bool:
+        if not self._alarm_view[0] or cuda.capturing(self.batch.device):
+            return False
+        self._alarm_view[0] = 0
+        return True
+
+    def _addresses(
+        self, plan: str, state: Mapping[str, Tensor], given: Tensor, outputs: Sequence[int]
+    ) -> list[int]:
+        places = (0, given.data_ptr(), *outputs)
+        return [
+            self.numbers.data_ptr(),
+            self._alarm.data_ptr(),
+            *map(Tensor.data_ptr, state.values()),
+            *[places[pick] for pick in self.calls[plan].picks],
+        ]
+
+    def launch(self, plan: str, state: Mapping[str, Tensor], given: Tensor, into: Fresh) -> Tensors:
+        """Run `plan` in place on `state`, which is in the order of the buffers."""
+        outputs, addresses = into.take()
+        self._runner.bind(self._addresses(plan, state, given, addresses))
+        self._runner.run(plan)
+        return dict(zip(self.calls[plan].names, outputs, strict=True))
+
+    def run(self, plan: str, given: Tensor) -> Tensors:
+        if self.graph and not cuda.capturing(self.batch.device):
+            return self._replay(plan, given)
+        into = self._fresh[plan] if self.copy else self._fixed_outputs(plan)
+        return self.launch(plan, self.buffers, given, into)
+
+    def _fixed_outputs(self, plan: str) -> Fixed:
+        if plan not in self._fixed:
+            self._fixed[plan] = Fixed(self.batch, self.calls[plan].fields)
+        return self._fixed[plan]
+
+    def _replay(self, plan: str, given: Tensor) -> Tensors:
+        call, device, runner = self.calls[plan], self.batch.device, self._runner
+        graph, staged, captured = self._graphs.get(plan) or (None, self.batch.zeros(call.input), [])
+        outputs, addresses = self._fixed_outputs(plan).take()
+        addresses = self._addresses(plan, self.buffers, staged, addresses)
+        if graph is None or addresses != captured:
+            assert isinstance(runner, PhasedRunner)
+            runner.bind(addresses)
+            graph = cuda.capture(device, lambda stream: runner.run(plan, stream))
+            self._graphs[plan] = graph, staged, addresses
+        staged.copy_(given.detach())
+        cuda.replay(device, graph)
+        if self.copy:
+            outputs = [output.clone() for output in outputs]
+        return dict(zip(call.names, outputs, strict=True))
+
+    def written(self, plan: str) -> list[str]:
+        """The persistent fields that `plan` may change."""
+        return [name for name in self.buffers if name in self.program.stores[plan]]
+
+    def forward(
+        self, plan: str, state: Mapping[str, Tensor], given: Tensor
+    ) -> tuple[Tensors, Tensors]:
+        """`pure`, without its gradient."""
+        changed = {name: state[name].clone() for name in self.written(plan)}
+        working = {name: changed.get(name, state[name]) for name in self.buffers}
+        return changed, self.launch(plan, working, given, self._fresh[plan])
+
+    def pure(self, plan: str, state: Mapping[str, Tensor], given: Tensor) -> tuple[Tensors, Tensors]:
+        return autograd.apply(self, plan, {n: state[n].contiguous() for n in self.buffers}, given)
+
+    def backward(self, plan: str, numbers: Tensor, values: Tensors, grads: Tensors) -> None:
+        """Turn `grads` of what `plan` made into those of what it was given, in place."""
+        build = self.program.backward(plan)
+        if plan not in self._backward_runners:
+            self._backward_runners[plan] = self._make_runner(build)
+        runner = self._backward_runners[plan]
+        # The rerun repeats faults that are already reported; their alarm finds nothing new.
+        addresses = [numbers.data_ptr(), self._alarm.data_ptr()]
+        for tensors, names in ((values, build.memory.external), (grads, build.memory.differentiable)):
+            addresses += [tensors[name].data_ptr() if name in tensors else 0 for name in names]
+        runner.bind(addresses)
+        runner.run(plan)

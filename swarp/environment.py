@@ -1,0 +1,267 @@
+"""The torch-facing batch of envs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from swarp import registry, snapshots
+from swarp.engine.backend import Backend, Tensors
+from swarp.engine.buffers import Batch
+from swarp.engine.layout import Layout
+from swarp.engine.warp_backend import WarpBackend
+from swarp.errors import SimulationError
+from swarp.fields import Role
+from swarp.options import suggest
+from swarp.scenario import Scenario
+from swarp.settings import Settings
+from swarp.state import Ledger, State
+
+StepResult = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
+
+
+class Environment:
+    """`n_envs` copies of a scenario, stepped together. The keywords are those of `Settings`."""
+
+    def __init__(self, scenario: Scenario, **settings: Any) -> None:
+        if not isinstance(scenario, Scenario):
+            raise TypeError(f"expected a Scenario, got {scenario!r}: swarp.make takes names")
+        self.settings = chosen = Settings(**settings)
+        self.n_envs, self.dtype, self.device = chosen.n_envs, chosen.dtype, chosen.torch_device
+        layout = Layout(scenario)
+        self.n_agents, self.act_dim = layout.world.n_agents, layout.world.act_dim
+        held = layout.with_role(*set(Role) - {Role.SCRATCH if chosen.fused else None})
+        chosen.check_size(self.n_agents, sum(f.nbytes(self.dtype.itemsize) for f in held))
+
+        self._backend = self._make_backend(layout)
+        self.obs_dim = self._backend.obs_dim
+        self._ledger = Ledger(self._backend.buffers)
+        self.state = State(self._ledger)
+        for name, values in layout.parameters.items():
+            self._ledger.set(name, values)
+        self.state.env_index = torch.arange(self.n_envs, device=self.device) + chosen.env_offset
+        self.max_steps = chosen.max_steps or scenario.horizon
+        self._seed(chosen.seed)
+        self._action_shape = torch.Size((self.n_envs, self.n_agents, self.act_dim))
+        self._started = False
+
+    def _make_backend(self, layout: Layout) -> Backend:
+        chosen, batch = self.settings, Batch(self.n_envs, self.dtype, self.device)
+        if chosen.backend == "torch":
+            oracle: Callable[..., Backend] = registry.companion(layout.scenario, "oracle")
+            return oracle(layout, batch, auto_reset=chosen.auto_reset)
+        how = {"fused": chosen.fused, "graph": chosen.graph, "copy": chosen.copy}
+        return WarpBackend(layout, batch, auto_reset=chosen.auto_reset, **how)
+
+    @property
+    def scenario(self) -> Scenario:
+        """The scenario with its present options; see `configure`."""
+        return self._backend.layout.scenario
+
+    @property
+    def world(self) -> Any:
+        """The scenario's `WorldConfig`."""
+        return self._backend.layout.world
+
+    @property
+    def auto_reset(self) -> bool:
+        return self.settings.auto_reset
+
+    @property
+    def max_steps(self) -> int:
+        """Steps after which an episode is truncated. It may be set at any time."""
+        return self._max_steps
+
+    @max_steps.setter
+    def max_steps(self, value: int) -> None:
+        self._max_steps: int = Settings(max_steps=value).max_steps or self.scenario.horizon
+        self.state.max_steps = self._max_steps
+
+    @property
+    def action_bounds(self) -> tuple[Tensor, Tensor]:
+        """The `[n_agents, act_dim]` limits to which actions are clamped; the widest of any env."""
+        low = -torch.ones(self.n_agents, self.act_dim, dtype=self.dtype, device=self.device)
+        high = -low
+        for model in self.world.kinds:
+            agents = [i for i, agent in enumerate(self.world.agents) if agent.kind == model.kind]
+            for slot, (name, signed) in enumerate(model.actions):
+                high[agents, slot] = self.state[name].detach().amax(0)[agents]
+                low[agents, slot] = -high[agents, slot] if signed else 0.0
+        return low, high
+
+    def _seed(self, seed: int) -> None:
+        self.state.seed = Settings(seed=seed).seed
+        self.state.episode = -1
+
+    def reset(self, seed: int | None = None) -> Tensor:
+        """Start the next episode in every env or, given a seed, that seed's first."""
+        if seed is not None:
+            self._seed(seed)
+        self._ledger.detach(self._backend.drawn())
+        self._started = True
+        return self.reset_at(torch.ones(self.n_envs, dtype=torch.bool, device=self.device))
+
+    def reset_at(self, mask: Tensor) -> Tensor:
+        """Start the next episode where the `[n_envs]` bool `mask` is true. Returns every obs."""
+        mask = self._tensor("mask", mask, (self.n_envs,))
+        if mask.dtype != torch.bool:
+            raise TypeError(f"mask must be bool, got {mask.dtype}")
+        return self._checked(self._run("reset", mask.contiguous())["obs"])
+
+    def observe(self) -> Tensor:
+        """The observation of the present state, as after changing `env.state`."""
+        return self.reset_at(torch.zeros(self.n_envs, dtype=torch.bool, device=self.device))
+
+    def step(self, actions: Tensor) -> StepResult:
+        """Advance every env. Returns obs, reward, terminated, truncated and info."""
+        return self._checked(_step_result(self._run("step", self._actions(actions))))
+
+    def pure_step(self, state: Mapping[str, Tensor], actions: Tensor) -> tuple[Tensors, StepResult]:
+        """The state and result that `step` would give from `state`, changing nothing.
+
+        `state` is like `dict(env.state)`. Faults are left in the new state's `fault` field.
+        """
+        fields = {}
+        for name, buffer in self._backend.buffers.items():
+            if name not in state:
+                raise ValueError(f"the state lacks the field {name!r}")
+            field = self._tensor(name, state[name], buffer.shape).to(buffer.dtype)
+            fields[name] = field.clone() if field.data_ptr() == buffer.data_ptr() else field
+        changed, outputs = self._backend.pure("step", fields, self._actions(actions))
+        return fields | changed, _step_result(outputs)
+
+    def _tensor(self, name: str, value: Any, shape: tuple[int, ...]) -> Tensor:
+        if not isinstance(value, Tensor):
+            try:
+                value = torch.tensor(value.copy() if hasattr(value, "strides") else value)
+            except (TypeError, ValueError, RuntimeError) as error:
+                raise TypeError(f"{name} must be a tensor or an array: {error}") from None
+            value = value.to(self.device)
+        if value.shape != shape:
+            raise ValueError(f"{name} must have shape {list(shape)}, got {list(value.shape)}")
+        if value.device != self.device:
+            raise ValueError(f"{name} must be on the env's device {self.device}, not {value.device}")
+        tensor: Tensor = value
+        return tensor
+
+    def _actions(self, value: Tensor) -> Tensor:
+        actions = self._tensor("actions", value, self._action_shape)
+        if actions.dtype is not self.dtype:
+            if not actions.is_floating_point():
+                raise TypeError(f"actions must be floating point, got {actions.dtype}")
+            actions = actions.to(self.dtype)
+        return actions.contiguous()
+
+    def _run(self, plan: str, given: Tensor) -> Tensors:
+        if not self._started:
+            raise RuntimeError("call env.reset() first")
+        ledger = self._ledger
+        if (given.requires_grad or (ledger.shown and ledger.tracked())) and torch.is_grad_enabled():
+            changed, outputs = self._backend.pure(plan, ledger.frozen(), given)
+            ledger.adopt(changed)
+            return outputs
+        if ledger.shown:
+            ledger.detach()
+        return self._backend.run(plan, given)
+
+    def _checked(self, result: Any) -> Any:
+        """`result`, unless a kernel has reported a fault."""
+        if self._backend.alarmed():
+            fault = self._backend.buffers["fault"]
+            envs = fault.nonzero().flatten()
+            faults = dict(zip(envs.tolist(), fault[envs].tolist(), strict=True))
+            fault.zero_()
+            if faults:
+                raise SimulationError.of(faults, result)
+        return result
+
+    def detach(self) -> None:
+        """Cut the state's autograd history, as between the windows of truncated backpropagation."""
+        self._ledger.detach()
+
+    def configure(self, **options: float) -> None:
+        """Change float options of the scenario, with no compile and no new capture."""
+        old = self._backend.layout
+        scenario = old.scenario.replace(**options)
+        for name in options:
+            before, after = getattr(old.scenario, name), getattr(scenario, name)
+            if before != after and not (isinstance(before, float) and isinstance(after, float)):
+                raise ValueError(f"{name} is compiled in: make a new env to change it")
+        layout = Layout(scenario)
+        if layout.fields != old.fields:
+            raise ValueError(f"{', '.join(options)} would change the world's size: make a new env")
+        self._backend.configure(layout)
+        for name, values in layout.parameters.items():
+            if values != old.parameters[name]:
+                self._ledger.set(name, values)
+
+    def snapshot(self) -> snapshots.Snapshot:
+        """All that decides the future: state, parameters, float options and random streams."""
+        if not self._started:
+            raise RuntimeError("call env.reset() first")
+        return snapshots.take(self.scenario, self.max_steps, self._backend.buffers | self._ledger.shown)
+
+    def restore(self, snapshot: snapshots.Snapshot) -> Tensor:
+        """Return to a snapshot, and observe it. One that does not fit changes nothing."""
+        numbers = snapshots.check(snapshot, self.scenario, self._backend.buffers)
+        max_steps = Settings(max_steps=snapshot["max_steps"]).max_steps
+        if numbers:
+            self.configure(**numbers)
+        self._ledger.adopt({name: snapshot["state"][name].detach() for name in self.state})
+        self._max_steps, self._started = max_steps or self.max_steps, True
+        return self.observe()
+
+    def close(self) -> None:
+        """Free graphs and cached buffers. The env stays usable."""
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickling and deep copies rebuild the env, whose runners hold raw addresses."""
+        return {
+            "scenario": self.scenario,
+            "settings": self.settings.options(),
+            "snapshot": snapshots.take(
+                self.scenario, self.max_steps, self._backend.buffers | self._ledger.shown
+            ),
+            "started": self._started,
+        }
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        Environment.__init__(self, stored["scenario"], **stored["settings"])
+        self.restore(stored["snapshot"])
+        self._started = stored["started"]
+
+    def __repr__(self) -> str:
+        return f"Environment({self.scenario!r}, n_envs={self.n_envs}, device='{self.device}')"
+
+
+def _step_result(outputs: Tensors) -> StepResult:
+    pop = outputs.pop
+    outputs["success"] = pop("succeeded")
+    return pop("obs"), pop("rewards"), pop("ended"), pop("timed_out"), outputs
+
+
+def make(scenario: str | type[Scenario] | Scenario, /, **options: Any) -> Environment:
+    """An `Environment`, from the keywords of `Settings` and the scenario's own options."""
+    given = scenario.options() if isinstance(scenario, Scenario) else {}
+    cls = type(scenario) if isinstance(scenario, Scenario) else registry.scenario_class(scenario)
+    valid = cls.hints.keys() | Settings.hints.keys()
+    for name in options.keys() - valid:
+        raise TypeError(f"{cls.__name__} has no option {name!r}. {suggest(name, valid)}")
+    settings = {name: options.pop(name) for name in Settings.hints if name in options}
+    return Environment(cls(**given | options), **settings)
+
+
+def expert(env: Environment) -> Callable[[Tensor], Tensor]:
+    """The scenario's scripted controller, as a function from observations to actions."""
+    policy: Callable[[Tensor], Tensor] = registry.companion(env.scenario, "expert")(env)
+    return policy

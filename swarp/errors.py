@@ -1,0 +1,49 @@
+"""The exceptions that are particular to swarp."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+
+class ScenarioError(Exception):
+    """A scenario's device code cannot be compiled. The message names the file and line."""
+
+
+class Fault(enum.IntEnum):
+    """What went wrong in one env, as recorded on the device."""
+
+    ACTION = 1
+    STATE = 2
+    SPAWN = 3
+
+
+_CAUSES = {
+    Fault.ACTION: "non-finite action (taken as zero)",
+    Fault.STATE: "non-finite state or reward (a reset clears it)",
+    Fault.SPAWN: "no free spot found at reset (the arena is too crowded)",
+}
+
+
+class SimulationError(ValueError):
+    """Some envs went wrong. The call still completed for all the others.
+
+    Attributes:
+        envs: indices of the envs concerned.
+        result: what the call would have returned.
+    """
+
+    envs: list[int]
+    result: Any
+
+    @classmethod
+    def of(cls, faults: dict[int, int], result: Any) -> SimulationError:
+        """The error for a mapping from env index to `Fault`."""
+        parts = []
+        for fault, cause in _CAUSES.items():
+            if envs := [env for env, code in faults.items() if code == fault]:
+                more = f" and {len(envs) - 8} more" if len(envs) > 8 else ""
+                parts.append(f"{cause} in {', '.join(f'env {env}' for env in envs[:8])}{more}")
+        error = cls("; ".join(parts))
+        error.envs, error.result = list(faults), result
+        return error

@@ -1,0 +1,1 @@
+"""Scripted controllers. Each module has `expert(env)`, which returns a batched policy."""

@@ -1,0 +1,44 @@
+"""Vector helpers that the experts share. The last axis of each tensor is x, y."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+Policy = Callable[[Tensor], Tensor]
+
+
+def length(v: Tensor) -> Tensor:
+    """Lengths, with the last axis kept."""
+    result: Tensor = torch.linalg.vector_norm(v, dim=-1, keepdim=True)
+    return result
+
+
+def unit(v: Tensor) -> Tensor:
+    return v / length(v).clamp_min(1e-9)
+
+
+def capped(v: Tensor, most: float | Tensor) -> Tensor:
+    """`v`, shortened to the length `most` where it is longer."""
+    return v * (most / length(v).clamp_min(1e-9)).clamp_max(1.0)
+
+
+def left(v: Tensor) -> Tensor:
+    return torch.stack([-v[..., 1], v[..., 0]], -1)
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    """Dot products, with the last axis kept."""
+    return (a * b).sum(-1, keepdim=True)
+
+
+def swerve(velocity: Tensor, offsets: Tensor, gaps: Tensor, band: float) -> Tensor:
+    """`velocity` [..., 2], bent around things at `offsets` [..., K, 2] and `gaps` [..., K, 1]."""
+    toward = unit(offsets)
+    closing = dot(velocity[..., None, :], toward).clamp_min(0.0)
+    weight = (1.0 - gaps / band).clamp(0.0, 1.0) * closing
+    # Pass on the side that the path already favours; head on, both keep to their right.
+    aside = left(toward) * torch.where(dot(unit(velocity)[..., None, :], left(toward)) > 0.1, 1, -1)
+    return velocity + ((aside - 0.5 * toward) * weight).sum(-2)

@@ -1,0 +1,147 @@
+"""The types of device code, and the annotations that declare per-env data."""
+
+from __future__ import annotations
+
+import enum
+import math
+import typing
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
+
+import warp as wp
+
+# In device code these follow the env's dtype, as do `float` and float literals.
+real: TypeAlias = wp.float32
+vec2: TypeAlias = wp.vec2f
+vec3: TypeAlias = wp.vec3f
+vec4: TypeAlias = wp.vec4f
+
+
+class vec(wp.vec2f):  # type: ignore[misc]
+    """A position or velocity: `vec2` in a planar world, `vec3` in one with flying agents."""
+
+
+Sim: TypeAlias = Any
+"""The `self` of device code: the scenario's options and methods, and every field."""
+
+Scalar: TypeAlias = Literal["real", "int32", "int64", "bool"]
+
+
+class Role(enum.Enum):
+    """Who owns a field, and how long its values last."""
+
+    STATE = "state"  # carried between steps; zeroed by a reset
+    PARAM = "param"  # carried between steps and episodes
+    INPUT = "input"  # given by the caller
+    OUTPUT = "output"  # returned to the caller
+    SCRATCH = "scratch"  # lives for one step
+
+
+@dataclass(frozen=True)
+class Field:
+    """An array with one leading env axis, then `shape`, then `width` components if not 0."""
+
+    name: str
+    role: Role
+    scalar: Scalar = "real"
+    width: int = 0
+    shape: tuple[int, ...] = ()
+
+    @property
+    def count(self) -> int:
+        """Elements in one env."""
+        return math.prod(self.shape)
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The tensor's shape after the env axis."""
+        return (*self.shape, self.width) if self.width else self.shape
+
+    def nbytes(self, real_size: int) -> int:
+        """Bytes in one env."""
+        size = {"real": real_size, "int32": 4, "int64": 8, "bool": 1}[self.scalar]
+        return size * math.prod(self.axes)
+
+
+T = TypeVar("T")
+
+
+class Declared(Generic[T]):
+    """Base of the annotations that declare a field."""
+
+    role: ClassVar[Role] = Role.STATE
+    axes: ClassVar[tuple[str, ...]] = ()
+
+    if typing.TYPE_CHECKING:
+
+        def __getitem__(self, index: Any) -> Any: ...
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+
+
+class PerEnv(Declared[T]):
+    """Task state, indexed `[e]`. Assign `sized(...)` for more axes."""
+
+
+class PerAgent(Declared[T]):
+    """Task state, indexed `[e, i]`."""
+
+    axes = ("n_agents",)
+
+
+class EnvInfo(PerEnv[T]):
+    """A value of one step, reported in `info` unless its name starts with an underscore."""
+
+    role = Role.OUTPUT
+
+
+class AgentInfo(PerAgent[T]):
+    """Like `EnvInfo`, indexed `[e, i]`."""
+
+    role = Role.OUTPUT
+
+
+def sized(*axes: str | int) -> Any:
+    """Extra axes of a field, each a number or the name of an integer option or property."""
+    return axes
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """A field whose sizes are not known yet."""
+
+    role: Role
+    element: Any
+    axes: tuple[str | int, ...]
+
+    @classmethod
+    def parse(cls, annotation: Any, extra_axes: tuple[str | int, ...]) -> Declaration | None:
+        """What `annotation` declares, or None if it is an ordinary option."""
+        origin = typing.get_origin(annotation)
+        if not (isinstance(origin, type) and issubclass(origin, Declared)):
+            return None
+        return cls(origin.role, typing.get_args(annotation)[0], origin.axes + extra_axes)
+
+    def field(self, name: str, owner: Any, n_agents: int, dims: int) -> Field:
+        """The field, with its axes looked up on `owner`."""
+        shape = tuple(
+            n_agents if axis == "n_agents" else getattr(owner, axis) if isinstance(axis, str) else axis
+            for axis in self.axes
+        )
+        hidden = self.role is Role.OUTPUT and name.startswith("_")
+        role = Role.SCRATCH if hidden else self.role
+        kinds: dict[Any, tuple[Scalar, int]] = {
+            real: ("real", 0),
+            float: ("real", 0),
+            vec: ("real", dims),
+            vec2: ("real", 2),
+            vec3: ("real", 3),
+            vec4: ("real", 4),
+            int: ("int32", 0),
+            bool: ("bool", 0),
+        }
+        if self.element not in kinds:
+            raise TypeError(
+                f"field {name!r} must hold real, vec, vec2, vec3, vec4, int or bool, "
+                f"not {self.element!r}"
+            )
+        return Field(name, role, *kinds[self.element], shape)

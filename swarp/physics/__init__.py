@@ -1,0 +1,1 @@
+"""Device functions for motion and contact. Nothing here imports torch."""

@@ -1,0 +1,154 @@
+"""Solid contacts for agents, in two phases a substep. `docs/physics.md` gives the equations.
+
+Impulses first share momentum between agents that would meet. Each agent then slides within a
+convex cell that no other can enter, so nothing overlaps however hard a crowd pushes. The cell is
+drawn twice, so that an agent can follow into room that another has just left.
+"""
+
+from typing import Any
+
+import warp as wp
+
+from swarp.fields import Sim, real, vec
+from swarp.intrinsics import unrolled
+from swarp.physics.maths import TINY, clamp, greater, lesser, limit
+from swarp.physics.pairs import partner, separation
+
+TOLERANCE = 1e-5
+"""Of a substep's travel: less than this beyond a cell's side is rounding error."""
+
+PARALLEL = 1e-6
+"""Sides whose squared sine is below this form no corner."""
+
+
+def travel(self: Sim, e: int, i: int) -> real:
+    """The furthest that an agent moves in a substep."""
+    return self.max_speed[e, i] * self.world.h
+
+
+def impulse(relative: vec, normal: vec, excess: real, friction: real) -> vec:
+    """The relative move that a contact takes away: `excess` along it, and Coulomb friction."""
+    if friction > 0.0:
+        sliding = relative - normal * wp.dot(relative, normal)
+        return normal * excess + limit(sliding, friction * excess)
+    return normal * excess
+
+
+def knock(self: Sim, e: int, i: int, c: int) -> vec:
+    """What the impulse from partner entry `c` adds to an agent's move."""
+    j = partner(self, e, i, c)
+    agent = j < self.world.n_agents
+    if j < 0 or not (agent or self.friction[e, i] > 0.0):
+        return vec(0.0)
+    normal, gap = separation(self, e, i, j, self.pos)
+    relative = self.move[e, i] - self.move[e, j] if agent else self.move[e, i]
+    excess = wp.dot(relative, normal) - gap
+    if excess <= 0.0:
+        return vec(0.0)
+    if agent:
+        friction = 0.5 * (self.friction[e, i] + self.friction[e, j])
+        share = self.mass[e, j] / (self.mass[e, i] + self.mass[e, j])
+        return -impulse(relative, normal, excess, friction) * share
+    # The cell stops an agent at fixed shapes exactly, which leaves only friction.
+    return normal * excess - impulse(relative, normal, excess, self.friction[e, i])
+
+
+def side(self: Sim, e: int, i: int, c: int, at: Any, wish: Any) -> tuple[vec, real]:
+    """One side of an agent's cell: its outward normal, and the room that it leaves.
+
+    Between two agents it lies midway between where they `wish` to be, but within their gap.
+    """
+    j = partner(self, e, i, c)
+    if j < 0:
+        return vec(0.0), 1.0
+    normal, gap = separation(self, e, i, j, at)
+    if j < self.world.n_agents:
+        midway = 0.5 * (gap + wp.dot(normal, wish[e, i] + wish[e, j]))
+        return normal, clamp(midway, 0.0, greater(gap, 0.0))
+    return normal, greater(gap, -travel(self, e, i))
+
+
+def most_crossed(self: Sim, e: int, i: int, at: Any, wish: Any, move: vec) -> int:
+    """The side that `move` goes furthest beyond, or -1."""
+    worst, found = TOLERANCE * travel(self, e, i), int(-1)
+    for c in range(self.n_partners[e, i]):
+        normal, room = side(self, e, i, c, at, wish)
+        beyond = wp.dot(normal, move) - room
+        found = wp.where(beyond > worst, c, found)
+        worst = greater(worst, beyond)
+    return found
+
+
+def first_crossed(self: Sim, e: int, i: int, at: Any, wish: Any, move: vec) -> int:
+    """The side that `move` meets first, or -1. A side with no room counts as touching."""
+    soonest, found = real(1.0), int(-1)
+    for c in range(self.n_partners[e, i]):
+        normal, room = side(self, e, i, c, at, wish)
+        toward, room = wp.dot(normal, move), greater(room, 0.0)
+        if toward - room > TOLERANCE * travel(self, e, i) and room < soonest * toward:
+            soonest, found = room / toward, c
+    return found
+
+
+def slide(self: Sim, e: int, i: int, at: Any, wish: Any, move: vec) -> vec:
+    """The part of `move` that stays in an agent's cell."""
+    c = most_crossed(self, e, i, at, wish, move)
+    if c < 0:
+        return move
+    first, room = side(self, e, i, c, at, wish)
+    along = move - first * (wp.dot(first, move) - room)
+    d = most_crossed(self, e, i, at, wish, along)
+    if d < 0:
+        return along
+    second, second_room = side(self, e, i, d, at, wish)
+    edge = second - first * wp.dot(first, second)
+    corner = along
+    if wp.dot(edge, edge) > PARALLEL:
+        corner = along - edge * ((wp.dot(second, along) - second_room) / wp.dot(edge, edge))
+    corner = limit(corner, travel(self, e, i))
+    b = first_crossed(self, e, i, at, wish, corner)
+    if b < 0:
+        return corner
+    third, third_room = side(self, e, i, b, at, wish)
+    return corner * (greater(third_room, 0.0) / wp.dot(third, corner))
+
+
+def collide(self: Sim, e: int, i: int) -> None:
+    """Take impulses, and move as far as the first cell allows."""
+    if self.n_partners[e, i] > 0:
+        knocks = sum(knock(self, e, i, c) for c in range(self.n_partners[e, i]))
+        wanted = limit(self.move[e, i] + knocks, travel(self, e, i))
+        moved = slide(self, e, i, self.pos, self.move, wanted)
+        self.moved[e, i] = moved
+        self.midway[e, i] = self.pos[e, i] + moved
+        self.remaining[e, i] = wanted - moved
+
+
+def within_travel(moved: vec, more: vec, most: real) -> vec:
+    """`moved` plus as much of `more` as keeps the total no longer than `most`."""
+    used, total = wp.length_sq(moved), wp.length_sq(moved + more)
+    if total > greater(used, most * most) * (1.0 + TOLERANCE):
+        return moved + more * (greater(most * most - used, 0.0) / (total - used + TINY))
+    return moved + more
+
+
+def settle(self: Sim, e: int, i: int) -> None:
+    """Move on as far as the second cell and the arena allow, and update the velocity."""
+    p, free, most = self.pos[e, i], self.move[e, i], travel(self, e, i)
+    move = free
+    if self.n_partners[e, i] > 0:
+        move = self.moved[e, i]
+        if wp.length_sq(self.remaining[e, i]) > 0.0:
+            more = slide(self, e, i, self.midway, self.remaining, self.remaining[e, i])
+            move = within_travel(move, more, most)
+    r = self.radius[e, i]
+    inside = [
+        clamp(
+            move[k],
+            lesser(self.world.lower[k] + r - p[k], most),
+            greater(self.world.upper[k] - r - p[k], -most),
+        )
+        for k in unrolled(self.world.dims)
+    ]
+    self.pos[e, i] = p + inside
+    self.vel[e, i] += (inside - free) / self.world.h

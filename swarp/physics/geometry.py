@@ -1,0 +1,65 @@
+"""Distances from a point to shapes and walls."""
+
+from typing import Any
+
+import warp as wp
+
+from swarp.fields import Sim, real, vec2
+from swarp.intrinsics import argmin, unrolled
+from swarp.physics.maths import TINY, from_frame, greater, lesser, planar, to_frame
+
+
+def core_distance(p: vec2, core: vec2) -> tuple[vec2, real]:
+    """The outward normal and signed distance at `p` of a centred rectangle of half sizes `core`."""
+    side = vec2(wp.sign(p[0]), wp.sign(p[1]))
+    beyond = wp.cw_mul(p, side) - core
+    outside = vec2(greater(beyond[0], 0.0), greater(beyond[1], 0.0))
+    squared = wp.dot(outside, outside)
+    if squared > TINY:
+        distance = wp.sqrt(squared)
+        return wp.cw_mul(outside, side) / distance, distance
+    if beyond[0] > beyond[1]:
+        return vec2(side[0], 0.0), beyond[0]
+    return vec2(0.0, side[1]), beyond[1]
+
+
+def shape_distance(p: vec2, pos: vec2, axis: vec2, core: vec2, rounding: real) -> tuple[vec2, real]:
+    """The outward normal and signed distance at `p` of any shape."""
+    normal, distance = core_distance(to_frame(p - pos, axis), core)
+    return from_frame(normal, axis), distance - rounding
+
+
+def obstacle_distance(self: Sim, e: int, m: int, p: Any) -> tuple[vec2, real]:
+    """The outward normal and signed distance at `p` of obstacle `m`."""
+    normal, distance = shape_distance(
+        planar(p),
+        self.obstacle_pos[e, m],
+        self.obstacle_axis[e, m],
+        self.obstacle_core[e, m],
+        self.obstacle_rounding[e, m],
+    )
+    return normal, distance
+
+
+def obstacle_gap(self: Sim, e: int, m: int, p: Any) -> real:
+    """The signed distance from `p` to obstacle `m`."""
+    _normal, distance = obstacle_distance(self, e, m, p)
+    return distance
+
+
+def wall_gap(self: Sim, p: Any) -> real:
+    """The distance from `p` to the nearest of the arena's four walls."""
+    return lesser(self.world.arena[0] - abs(p[0]), self.world.arena[1] - abs(p[1]))
+
+
+def clearance(self: Sim, e: int, p: Any) -> tuple[vec2, real]:
+    """The outward normal and distance at `p` of the nearest obstacle or wall."""
+    if self.world.n_obstacles > 0:
+        m = argmin(obstacle_gap(self, e, m, p) for m in range(self.world.n_obstacles))
+        normal, distance = obstacle_distance(self, e, max(m, 0), p)
+        if distance < wall_gap(self, p):
+            return normal, distance
+    gaps = [self.world.arena[k] - abs(p[k]) for k in unrolled(2)]
+    if gaps[0] < gaps[1]:
+        return vec2(-wp.sign(p[0]), 0.0), gaps[0]
+    return vec2(0.0, -wp.sign(p[1])), gaps[1]

@@ -1,0 +1,90 @@
+"""Small device functions whose values and gradients are finite everywhere."""
+
+from typing import Any
+
+import warp as wp
+
+from swarp.errors import Fault
+from swarp.fields import Sim, real, vec, vec2
+from swarp.intrinsics import alarm, unrolled
+
+TINY = 1e-18
+"""Added under square roots: lengths below 1e-9 count as none."""
+
+
+def lesser(a: Any, b: Any) -> Any:
+    """The lesser of two scalars, in one instruction. A NaN in `a` comes through."""
+    return wp.where(b < a, b, a)
+
+
+def greater(a: Any, b: Any) -> Any:
+    """The greater of two scalars, in one instruction. A NaN in `a` comes through."""
+    return wp.where(b > a, b, a)
+
+
+def clamp(x: Any, low: Any, high: Any) -> Any:
+    """`x` within [low, high]."""
+    return lesser(greater(x, low), high)
+
+
+def norm(v: Any) -> real:
+    """The length of a vector."""
+    return wp.sqrt(wp.dot(v, v) + TINY)
+
+
+def limit(v: Any, most: real) -> Any:
+    """`v`, shortened to the length `most` if it is longer."""
+    bound = most * most + TINY
+    return v * wp.sqrt(bound / greater(wp.dot(v, v), bound))
+
+
+def ramp(gap: real, band: real) -> real:
+    """0 for a gap wider than `band`, rising to 1 at contact."""
+    return greater(1.0 - gap / band, 0.0)
+
+
+def direction(angle: real) -> vec2:
+    """The unit vector at an angle."""
+    return vec2(wp.cos(angle), wp.sin(angle))
+
+
+def left(v: vec2) -> vec2:
+    """`v` turned a quarter turn anticlockwise."""
+    return vec2(-v[1], v[0])
+
+
+def cross(a: vec2, b: vec2) -> real:
+    """The z component of a planar cross product."""
+    return a[0] * b[1] - a[1] * b[0]
+
+
+def to_frame(v: vec2, axis: vec2) -> vec2:
+    """A world vector in the frame whose x axis is the unit vector `axis`."""
+    return vec2(wp.dot(axis, v), cross(axis, v))
+
+
+def from_frame(v: vec2, axis: vec2) -> vec2:
+    """The inverse of `to_frame`."""
+    return axis * v[0] + left(axis) * v[1]
+
+
+def planar(v: Any) -> vec2:
+    """The x and y of a vector."""
+    return vec2(v[0], v[1])
+
+
+def lift(self: Sim, v: vec2, z: real = 0.0) -> vec:
+    """A planar vector with as many components as the world's."""
+    return [v, [z for _ in unrolled(self.world.dims - 2)]]
+
+
+def finite(v: Any) -> bool:
+    """Whether every component of a vector is finite."""
+    nothing = v - v
+    return wp.dot(nothing, nothing) == 0.0
+
+
+def report(self: Sim, e: int, fault: Fault) -> None:
+    """Record a fault of env `e`, which the host then raises."""
+    self.fault[e] = fault
+    alarm()

@@ -1,0 +1,46 @@
+"""Drawing starts and goals that overlap nothing."""
+
+from typing import Any
+
+import warp as wp
+
+from swarp.errors import Fault
+from swarp.fields import Sim, real, vec2
+from swarp.physics.geometry import obstacle_gap
+from swarp.physics.maths import planar, report
+from swarp.physics.random import DRAWS, uniform2
+
+ATTEMPTS = 1000
+
+
+def sample(self: Sim, e: int, i: int, draw: int, half: vec2, fits: Any) -> vec2:
+    """A point uniform over the part of ±`half` where the method `fits(e, i, point)` holds."""
+    point = vec2(0.0)
+    for attempt in range(ATTEMPTS):
+        point = wp.cw_mul(uniform2(self, e, i, draw + attempt * DRAWS) * 2.0 - vec2(1.0), half)
+        if fits(e, i, point):
+            return point
+    report(self, e, Fault.SPAWN)
+    return point
+
+
+def apart(points: Any, e: int, count: int, p: vec2, distance: real, radii: Any = None) -> bool:
+    """Whether `p` is `distance` or more from the first `count` entries of the field `points`.
+
+    With a field of `radii`, distances are to the discs' edges.
+    """
+    return all(
+        farther(planar(points[e, j]) - p, distance if radii is None else distance + radii[e, j])
+        for j in range(count)
+    )
+
+
+def farther(offset: vec2, distance: real) -> bool:
+    return wp.dot(offset, offset) >= distance * distance
+
+
+def clear_of_obstacles(self: Sim, e: int, p: vec2, distance: real) -> bool:
+    """Whether `p` is at least `distance` from every obstacle."""
+    if self.world.n_obstacles == 0:
+        return True
+    return all(obstacle_gap(self, e, m, p) >= distance for m in range(self.world.n_obstacles))

@@ -1,0 +1,136 @@
+"""The base of the oracles: a whole step in plain torch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp.config import WorldConfig
+from swarp.engine.backend import Backend, Tensors
+from swarp.engine.buffers import Batch
+from swarp.engine.layout import Layout
+from swarp.errors import Fault
+from swarp.fields import Role
+from swarp.reference import contacts, dynamics, random
+from swarp.reference.geometry import from_obstacles, length
+
+
+class Oracle(Backend):
+    """A scenario in torch. Subclasses give `start`, `judge` and `observe`.
+
+    Each takes `s`, whose attributes are the state's tensors. They replace those attributes, and
+    never change a tensor in place.
+    """
+
+    def __init__(self, layout: Layout, batch: Batch, *, auto_reset: bool) -> None:
+        super().__init__(layout, batch, auto_reset=auto_reset)
+        sample = {name: buffer[:1] for name, buffer in self.buffers.items()}
+        self.obs_dim = self.observe(SimpleNamespace(**sample)).shape[-1]
+
+    @property
+    def task(self) -> Any:
+        """The scenario, for its options."""
+        return self.layout.scenario
+
+    @property
+    def world(self) -> WorldConfig:
+        return self.layout.world
+
+    def start(self, s: Any) -> None:
+        """Draw the start of an episode in every env of `s`."""
+        raise NotImplementedError
+
+    def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, Tensors]:
+        """Update the task state after the world has moved. Returns reward, success and info."""
+        raise NotImplementedError
+
+    def terminated(self, s: Any, success: Tensor) -> Tensor:
+        return success.clone()
+
+    def observe(self, s: Any) -> Tensor:
+        raise NotImplementedError
+
+    def draw(self, s: Any, i: int, draw: int, half: Tensor | float, fits: Callable[[Tensor], Tensor]) -> Tensor:
+        """For each env, the first point [E, 2] of entity `i`'s sequence that `fits`."""
+        point = torch.zeros_like(s.pos[:, 0, :2])
+        pending = torch.ones_like(s.steps, dtype=torch.bool)
+        for attempt in range(1000):
+            offer = (2 * random.unit_square(s, i, draw + 65536 * attempt) - 1) * half
+            point = torch.where(pending[:, None], offer, point)
+            pending = pending & ~fits(offer)
+            if not pending.any():
+                break
+        s.fault = s.fault.masked_fill(pending, Fault.SPAWN)
+        return point
+
+    def roomy(self, s: Any, i: int, p: Tensor, earlier: Tensor) -> Tensor:
+        """Whether agent `i` at `p` is half its radius clear of obstacles and `earlier` agents."""
+        margin = 1.5 * s.radius[:, i, None]
+        from_agents = length(earlier[:, :i, :2] - p[:, None]) - s.radius[:, :i]
+        gaps = torch.cat([from_agents, from_obstacles(s, p[:, None])[1][:, 0]], 1)
+        return (gaps >= margin).all(1)
+
+    def place(self, s: Any, i: int) -> None:
+        """Put agent `i` anywhere that is free."""
+        half = s.pos.new_tensor(self.world.arena) - s.radius[:, i, None]
+        spot = self.draw(s, i, 0, half, lambda p: self.roomy(s, i, p, s.pos))
+        s.pos = put(s.pos, i, torch.cat([spot, s.radius[:, i, None]], 1)[:, : self.world.dims])
+
+    def drawn(self) -> set[str]:
+        return {field.name for field in self.layout.with_role(Role.STATE)} | self._drawn_parameters
+
+    _drawn_parameters: set[str] = frozenset()  # type: ignore[assignment]
+
+    def _restart(self, s: Any, mask: Tensor) -> None:
+        envs = mask.nonzero().flatten()
+        if not len(envs):
+            return
+        old = {name: tensor.detach()[envs] for name, tensor in vars(s).items()}
+        new = SimpleNamespace(**old)
+        for field in self.layout.with_role(Role.STATE):
+            setattr(new, field.name, torch.zeros_like(old[field.name]))
+        new.episode = new.episode + 1
+        new.episode_key = random.episode_key(new)
+        self.start(new)
+        drawn = {name for name, tensor in vars(new).items() if tensor is not old[name]}
+        self._drawn_parameters = self._drawn_parameters | drawn
+        for name in drawn:
+            setattr(s, name, getattr(s, name).index_copy(0, envs, getattr(new, name)))
+
+    def _step(self, s: Any, actions: Tensor) -> Tensors:
+        before = SimpleNamespace(**vars(s))
+        near = contacts.in_reach(s, self.world)
+        for _ in range(self.world.substeps):
+            move, bad_action = dynamics.drive(s, self.world, actions)
+            contacts.resolve(s, self.world, near, move)
+        s.steps = s.steps + 1
+        reward, success, info = self.judge(s, before)
+        checked = torch.cat([reward[..., None], s.pos, before.vel], -1)
+        s.fault = s.fault.masked_fill(bad_action, Fault.ACTION)
+        s.fault = s.fault.masked_fill(~checked.isfinite().flatten(1).all(1), Fault.STATE)
+        ended, timed_out = self.terminated(s, success), s.steps >= s.max_steps
+        outputs = {"rewards": reward, "succeeded": success, "ended": ended, "timed_out": timed_out}
+        if self.auto_reset:
+            outputs["final_obs"] = self.observe(s)
+            self._restart(s, ended | timed_out)
+        return outputs | info
+
+    def pure(self, plan: str, state: Mapping[str, Tensor], given: Tensor) -> tuple[Tensors, Tensors]:
+        s = SimpleNamespace(**state)
+        outputs = {}
+        if plan == "step":
+            outputs = self._step(s, given)
+        else:
+            s.fault = s.fault.masked_fill(given, 0)
+            self._restart(s, given)
+        outputs["obs"] = self.observe(s)
+        return {name: new for name, new in vars(s).items() if new is not state[name]}, outputs
+
+
+def put(values: Tensor, i: int, value: Tensor) -> Tensor:
+    """A copy of `values` [E, K, ...] with entry `i` of each env replaced."""
+    return values.select_scatter(value, 1, i)

@@ -1,0 +1,71 @@
+"""The base class of every task."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from swarp.config import MAX_AGENTS, WorldConfig
+from swarp.fields import Sim, real, vec2
+from swarp.options import Options, bounded
+from swarp.physics.maths import lift, planar
+from swarp.physics.models import Holonomic
+from swarp.physics.spawn import apart, clear_of_obstacles, sample
+
+
+class Scenario(Options):
+    """A task, written once: its options, its fields, its world, and hooks in device code.
+
+    A step moves the world and then calls `update`, `update_env`, `success`, `terminated`,
+    `reward` and `observe`. A reset zeroes an env's state and then calls `reset_env`, `reset` for
+    each agent in turn, and `observe`. `docs/writing-scenarios.md` has the rules of device code.
+    """
+
+    sees_fields: ClassVar[bool] = True
+
+    n_agents: int = bounded(4, least=1, most=MAX_AGENTS)
+
+    def world(self) -> WorldConfig:
+        """Describe the world. This runs in Python; hooks see its result as `self.world`."""
+        return WorldConfig(agents=[Holonomic()] * self.n_agents)
+
+    @property
+    def horizon(self) -> int:
+        """The default `max_steps`."""
+        return 100
+
+    def reset_env(self: Sim, e: int) -> None:
+        """Set what an env's agents share, such as obstacles and targets."""
+
+    def reset(self: Sim, e: int, i: int) -> None:
+        """Place agent `i`, after agents 0 to i - 1. By default, anywhere that is free."""
+        r = self.radius[e, i]
+        spot = sample(self, e, i, 0, planar(self.world.arena) - vec2(r), self.start_is_free)
+        self.pos[e, i] = lift(self, spot, r)
+
+    def start_is_free(self: Sim, e: int, i: int, p: vec2) -> bool:
+        """Whether agent `i` may start at `p`: half its radius clear of all placed so far."""
+        r = self.radius[e, i]
+        spaced = apart(self.pos, e, i, p, 1.5 * r, self.radius)
+        return spaced and clear_of_obstacles(self, e, p, 1.5 * r)
+
+    def update(self: Sim, e: int, i: int) -> None:
+        """Write agent `i`'s task state and info."""
+
+    def update_env(self: Sim, e: int) -> None:
+        """Write the env's task state and info, once every agent is updated."""
+
+    def success(self: Sim, e: int) -> bool:
+        """Whether the task is solved. Later hooks read it as `self.succeeded[e]`."""
+        return False
+
+    def terminated(self: Sim, e: int, success: bool) -> bool:
+        """Whether the episode ends. Later hooks read it as `self.ended[e]`."""
+        return success
+
+    def reward(self: Sim, e: int, i: int) -> real:
+        """Agent `i`'s reward. It may write info, and no state."""
+        return 0.0
+
+    def observe(self: Sim, e: int, i: int) -> Any:
+        """Agent `i`'s observation: a vector, or a list of scalars and vectors."""
+        return [self.pos[e, i], self.vel[e, i]]

@@ -1,0 +1,167 @@
+"""Four robots cross a junction of corridors that are one robot wide."""
+
+from typing import Any
+
+import warp as wp
+
+from swarp import (
+    AgentInfo,
+    Box,
+    EnvInfo,
+    Holonomic,
+    PerAgent,
+    PerEnv,
+    Scenario,
+    WorldConfig,
+    bounded,
+    real,
+    vec2,
+)
+from swarp.device import clearance, from_frame, norm, ramp, to_frame, uniform, uniform2
+
+RADIUS = 0.05
+ARM = 0.9  # from the junction to a goal
+JITTER = 0.04
+
+
+class GiveWay(Scenario):
+    """Robots swap ends through a plus-shaped junction, so someone has to back into a side arm.
+
+    Start: robots 0 to 3 travel along +x, -x, +y and -y, each from a jittered spot about 1.8 from
+    its goal. Corridors have a half-width of `half_width` at `difficulty` 1, where two robots never
+    fit abreast, and of `easy_half_width` at 0. A new difficulty applies from an env's next reset.
+
+    Observation, 30 numbers, in the robot's travel frame (x points at its goal): position (2),
+    velocity (2), offset to the goal (2), the travel axis in the world frame (2), the nearest wall's
+    gap (1) and normal (2), and the corridor's half-width (1). Then come the robots that travel a
+    quarter, a half and three quarters of a turn from it: relative position (2), relative velocity
+    (2) and travel axis (2), or zeros. `use_priority` appends the four robots' ranks in that order,
+    own first: a random permutation for each episode, scaled to [0, 1].
+
+    Action: a velocity in the world frame.
+
+    Reward: `progress` toward the goal in metres, mixed with the team's mean by `shaping_share`,
+    minus `contact_penalty` * `crowding`, plus `success_bonus` on success. `crowding` sums a ramp
+    over the other robots and the nearest wall. Its band is half the room beside a centred robot at
+    full difficulty, so driving down a corridor is free.
+
+    Ending: success, when every robot is within `goal_radius` of its goal.
+
+    Info: `distance` to the goal, `progress`, `crowding`, and `collisions`, which counts the other
+    robots within a tenth of a radius.
+    """
+
+    n_agents: int = bounded(4, least=1, most=4)
+    difficulty: float = bounded(1.0, least=0.0, most=1.0)
+    use_priority: bool = False
+    substeps: int = 1
+    dt: float = 0.05
+    half_width: float = bounded(0.07, above=RADIUS, most=0.5)
+    easy_half_width: float = bounded(0.2, above=RADIUS, most=0.5)
+    goal_radius: float = bounded(0.05, above=0.0, most=0.5)
+    shaping_share: float = bounded(0.0, least=0.0, most=1.0)
+    contact_penalty: float = bounded(0.01, least=0.0)
+    success_bonus: float = 2.0
+
+    corridor: PerEnv[real]
+    goal: PerAgent[vec2]
+    priority: PerAgent[real]
+    distance: AgentInfo[real]
+    progress: AgentInfo[real]
+    crowding: AgentInfo[real]
+    collisions: AgentInfo[int]
+    _team_progress: EnvInfo[real]
+
+    @property
+    def horizon(self) -> int:
+        return round(15.0 / self.dt)
+
+    def world(self) -> WorldConfig:
+        corner = 0.5 + self.half_width
+        return WorldConfig(
+            agents=[Holonomic(radius=RADIUS)] * self.n_agents,
+            obstacles=[Box(size=(1, 1), pos=(x * corner, y * corner)) for y in (-1, 1) for x in (-1, 1)],
+            dt=self.dt,
+            substeps=self.substeps,
+        )
+
+    def axis(self, i: int) -> vec2:
+        sign = wp.where(i % 2 == 0, 1.0, -1.0)
+        return wp.where(i < 2, vec2(sign, 0.0), vec2(0.0, sign))
+
+    def turned(self, i: int, quarters: int) -> int:
+        """The robot whose travel axis is that many quarter turns anticlockwise from `i`'s."""
+        turns = (2 * (i % 2) + i // 2 + quarters) % 4
+        return 2 * (turns % 2) + turns // 2
+
+    def reset_env(self, e: int) -> None:
+        corridor = wp.lerp(self.easy_half_width, self.half_width, self.difficulty)
+        self.corridor[e] = corridor
+        for m in range(4):
+            side = vec2(real(2 * (m % 2) - 1), real(2 * (m // 2) - 1))
+            self.obstacle_pos[e, m] = side * (0.5 + corridor)
+
+    def reset(self, e: int, i: int) -> None:
+        jitter = uniform2(self, e, i, 0) * 2.0 - vec2(1.0)
+        start = vec2(JITTER * jitter[0] - ARM, 0.4 * (self.corridor[e] - RADIUS) * jitter[1])
+        self.pos[e, i] = from_frame(start, self.axis(i))
+        self.goal[e, i] = self.axis(i) * ARM
+        rank = sum(int(self.outranks(e, i, j)) for j in range(self.n_agents))
+        self.priority[e, i] = real(rank) / 3.0
+
+    def outranks(self, e: int, i: int, j: int) -> bool:
+        mine, theirs = uniform(self, e, i, 1), uniform(self, e, j, 1)
+        return mine > theirs or (mine == theirs and i > j)
+
+    def to_goal(self, e: int, i: int) -> real:
+        return norm(self.goal[e, i] - self.pos[e, i])
+
+    def gap(self, e: int, i: int, j: int) -> real:
+        return norm(self.pos[e, j] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, j]
+
+    def update(self, e: int, i: int) -> None:
+        distance = self.to_goal(e, i)
+        self.distance[e, i] = distance
+        self.progress[e, i] = self.before.to_goal(e, i) - distance
+        band = 0.5 * (self.half_width - RADIUS)
+        _normal, wall = clearance(self, e, self.pos[e, i])
+        others = sum(ramp(self.gap(e, i, j), band) for j in range(self.n_agents) if j != i)
+        self.crowding[e, i] = others + ramp(wall - self.radius[e, i], band)
+        self.collisions[e, i] = sum(
+            int(self.gap(e, i, j) < 0.1 * RADIUS) for j in range(self.n_agents) if j != i
+        )
+
+    def update_env(self, e: int) -> None:
+        total = sum(self.progress[e, i] for i in range(self.n_agents))
+        self._team_progress[e] = total / real(self.n_agents)
+
+    def success(self, e: int) -> bool:
+        return all(self.distance[e, i] < self.goal_radius for i in range(self.n_agents))
+
+    def reward(self, e: int, i: int) -> real:
+        shaping = wp.lerp(self.progress[e, i], self._team_progress[e], self.shaping_share)
+        bonus = self.success_bonus * real(self.succeeded[e])
+        return shaping - self.contact_penalty * self.crowding[e, i] + bonus
+
+    def other(self, e: int, i: int, quarters: int) -> Any:
+        j = self.turned(i, quarters)
+        present = real(j < self.n_agents)
+        j = min(j, self.n_agents - 1)
+        offset, closing = self.pos[e, j] - self.pos[e, i], self.vel[e, j] - self.vel[e, i]
+        return [to_frame(v, self.axis(i)) * present for v in (offset, closing, self.axis(j))]
+
+    def rank(self, e: int, j: int) -> real:
+        return self.priority[e, j] if j < self.n_agents else 0.0
+
+    def observe(self, e: int, i: int) -> Any:
+        axis, p = self.axis(i), self.pos[e, i]
+        normal, wall = clearance(self, e, p)
+        return [
+            [to_frame(v, axis) for v in (p, self.vel[e, i], self.goal[e, i] - p)],
+            axis,
+            wall - self.radius[e, i],
+            to_frame(normal, axis),
+            self.corridor[e],
+            [self.other(e, i, quarters) for quarters in range(1, 4)],
+            [self.rank(e, self.turned(i, quarters)) for quarters in range(4) if self.use_priority],
+        ]

@@ -1,0 +1,1 @@
+"""Device functions that sense the world. Nothing here imports torch."""

@@ -1,0 +1,90 @@
+"""The options of an `Environment` that are not its scenario's."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import Literal
+
+import torch
+
+from swarp.options import Options, bounded
+
+MAX_INDEX = 2**31 - 1
+MAX_SEED = 2**63 - 1
+
+
+class Settings(Options):
+    """How a scenario is run.
+
+    Attributes:
+        n_envs: envs in the batch.
+        device: CUDA if there is one, else the CPU.
+        seed: with an env's index and episode, decides all that is random in it.
+        max_steps: steps after which an episode is truncated; by default the scenario's horizon.
+        auto_reset: reset an env within the step in which it ends.
+        dtype: torch.float32 or torch.float64.
+        use_graph: replay each call as one graph; "auto" does so on CUDA.
+        copy: if False, results are views that last until the next call.
+        env_offset: the global index of this batch's first env.
+        backend: "torch" runs the scenario's oracle instead of its kernels.
+        schedule: "fused" is one launch a call, for the CPU; "phased" is a launch a phase.
+    """
+
+    n_envs: int = bounded(1, least=1, most=MAX_INDEX)
+    device: torch.device | str | None = None
+    seed: int = bounded(0, least=0, most=MAX_SEED)
+    max_steps: int | None = bounded(None, least=1, most=MAX_INDEX)
+    auto_reset: bool = False
+    dtype: torch.dtype = torch.float32
+    use_graph: Literal["auto", True, False] = "auto"
+    copy: bool = True
+    env_offset: int = bounded(0, least=0, most=MAX_SEED - MAX_INDEX)
+    backend: Literal["warp", "torch"] = "warp"
+    schedule: Literal["auto", "fused", "phased"] = "auto"
+
+    def check(self) -> None:
+        if self.dtype not in (torch.float32, torch.float64):
+            raise ValueError(f"dtype must be torch.float32 or torch.float64, got {self.dtype}")
+        if self.graph + (self.torch_device.type == "cuda") and self.schedule == "fused":
+            raise ValueError("schedule='fused' runs on the CPU and without a graph")
+
+    @cached_property
+    def torch_device(self) -> torch.device:
+        """The device, with its index."""
+        try:
+            device = torch.device(self.device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        except RuntimeError:
+            raise ValueError(f"device must be 'cpu' or 'cuda[:N]', got {self.device!r}") from None
+        if device.type == "cpu":
+            return torch.device("cpu")
+        if device.type != "cuda":
+            raise ValueError(f"device must be 'cpu' or 'cuda[:N]', got {self.device!r}")
+        count = torch.cuda.device_count()
+        if (device.index or 0) >= count:
+            raise RuntimeError(f"device={self.device!r}, but torch finds {count} CUDA devices")
+        return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+
+    @property
+    def graph(self) -> bool:
+        return self.torch_device.type == "cuda" if self.use_graph == "auto" else bool(self.use_graph)
+
+    @property
+    def fused(self) -> bool:
+        return self.torch_device.type == "cpu" and not self.graph and self.schedule != "phased"
+
+    def check_size(self, n_agents: int, env_bytes: int) -> None:
+        """Refuse a batch that cannot be indexed or held, before allocating it."""
+        if self.n_envs * n_agents > MAX_INDEX:
+            raise ValueError(f"n_envs * n_agents must be below 2**31, got {self.n_envs * n_agents}")
+        if self.torch_device.type == "cuda":
+            total = torch.cuda.get_device_properties(self.torch_device).total_memory
+        elif hasattr(os, "sysconf"):
+            total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        else:
+            return
+        if self.n_envs * env_bytes > total:
+            raise MemoryError(
+                f"n_envs={self.n_envs} needs {self.n_envs * env_bytes / 2**30:.0f} GiB, and "
+                f"{self.torch_device} has {total / 2**30:.0f} GiB"
+            )
