@@ -10,7 +10,8 @@ import linecache
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import warp as wp
@@ -18,6 +19,9 @@ import warp as wp
 from swarp.compiler.memory import Memory
 from swarp.compiler.routine import Mode, Origin, Routine
 from swarp.errors import ScenarioError
+
+# In expression nodes: a routine that is always inlined, and what copies of another may add.
+SMALL, GROWTH = map(int,os.environ.get("INL","200,1000").split(","))
 
 _PRELUDE = """
 from typing import Any
@@ -91,7 +95,7 @@ class Module:
         with building():
             self.warp = wp.get_module(name)
             # Without fused multiply-adds, every schedule rounds alike. Gradients come from wp.grad.
-            options = {"max_unroll": 0, "enable_backward": False, "fuse_fp": False}
+            options = {"max_unroll": 0, "enable_backward": False, "fuse_fp": False, "cpu_compiler_flags": "-march=native -Wno-pass-failed "+os.environ.get("FL","")}
             wp.set_module_options(options, self.warp)
             exec(compile(source, filename, "exec", dont_inherit=True), self.names)
 
@@ -131,6 +135,19 @@ class Module:
         return width
 
 
+def _inlined(ordered: Sequence[Routine]) -> set[Routine]:
+    """The routines to inline: all but those whose copies would add much to the compile time."""
+    sites = Counter(callee for routine in ordered for callee in routine.callees)
+    sizes: dict[Routine, int] = {}
+    for routine in ordered:
+        own = sum(isinstance(node, ast.expr) for node in ast.walk(routine.tree))
+        size = own + sum(sizes.get(callee, 0) for callee in routine.callees)
+        if size <= SMALL or (sites[routine] - 1) * size <= GROWTH:
+            sizes[routine] = size
+        elif os.environ.get("DBG"): print("noinline",routine.name,size,sites[routine])
+    return set(sizes)
+
+
 def link(
     routines: Iterable[Routine], kernels: str, memory: Memory, dims: int, loaded: set[str]
 ) -> Module:
@@ -147,7 +164,7 @@ def link(
     for name, (field, kind) in accessors.items():
         parts.append(memory.accessor(name, field, kind, sink=field.name not in loaded))
 
-    origins = {}
+    origins, inlined = {}, _inlined(ordered)
     for routine in ordered:
         text = ast.unparse(ast.fix_missing_locations(routine.tree))
         lines = text.splitlines()
@@ -155,7 +172,7 @@ def link(
         written = (n for n in ast.walk(routine.tree) if isinstance(n, ast.stmt))
         for ours, theirs in zip(generated, written, strict=True):
             origins[routine.name, lines[ours.lineno - 1].strip()] = Origin(routine.file, theirs.lineno)
-        parts.append(f"@wp.func(inline=True)\n{text}")
+        parts.append(f"@wp.func(inline={routine in inlined})\n{text}")
         if routine.mode is Mode.REPLAY:
             parts.append(f"{routine.name}.is_differentiable = False")
 

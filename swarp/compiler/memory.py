@@ -15,7 +15,7 @@ from swarp.fields import Field, Role
 class Slot(enum.IntEnum):
     """The table's first entries. Fields follow in order of role, then their gradients."""
 
-    FIRST = 0  # the fused schedule's env range
+    FIRST = 0  # the fused schedule's range of envs, and then its tile
     LAST = 1
     SCRATCH = 2
     SCRATCH_GRAD = 3
@@ -33,21 +33,28 @@ def element_type(field: Field) -> str:
     return f"wp.types.vector({field.width}, {scalar})" if field.width else scalar
 
 
+def word(slot: int) -> str:
+    """C++ for an entry of the table at `t`."""
+    return f"((const wp::uint64*)t)[{slot:d}]"
+
+
 class Memory:
     """The table's layout for one module.
 
     Args:
         fields: every field that the module's code may touch.
         real_size: bytes in a float.
-        private_scratch: one thread runs a whole env, and reuses one env's worth of scratch.
+        n_numbers: how many live numbers there are.
+        tile: if a thread takes this many envs at a time, it reuses scratch for just those.
         gradients: the module runs backwards. Outputs are then scratch, with outside gradients.
     """
 
     def __init__(
-        self, fields: Iterable[Field], real_size: int, *, private_scratch: bool, gradients: bool
+        self, fields: Iterable[Field], real_size: int, n_numbers: int, *, tile: int | None, gradients: bool
     ) -> None:
-        self.real_size = real_size
-        self.private_scratch = private_scratch
+        self.real_size, self.real = real_size, f"wp::float{8 * real_size}"
+        self.n_numbers = n_numbers
+        self.tile = tile
         self.gradients = gradients
         self.external: list[str] = []
         self.differentiable: list[str] = []
@@ -65,23 +72,20 @@ class Memory:
 
     def _element(self, field: Field, *, grad: bool) -> tuple[str, str]:
         """C++ for an array's address, and for its element at the accessor's indices."""
-        index = "0"
+        index = "(unsigned)e"
         for axis, size in enumerate(field.shape):
-            index = f"({index}) * {size} + (size_t)i{axis}"
+            index = f"({index}) * {size}u + (unsigned)i{axis}"
         names = self.differentiable if grad else self.external
+        shift = ""
         if field.name in names:
-            slot = len(Slot) + names.index(field.name) + grad * len(self.external)
-            base, per_env = f"t.c[{slot}]", True
+            base = word(len(Slot) + names.index(field.name) + grad * len(self.external))
         else:
-            per_env = not self.private_scratch
-            scale = f" * t.c[{Slot.N_ENVS:d}]" if per_env else ""
-            slot = Slot.SCRATCH_GRAD if grad else Slot.SCRATCH
-            base = f"(char*)t.c[{slot:d}] + {self.offsets[field.name]}{scale}"
-        scalar = f"wp::float{8 * self.real_size}" if field.scalar == "real" else f"wp::{field.scalar}"
-        scalar = scalar.replace("wp::bool", "bool")
+            scratch = word(Slot.SCRATCH_GRAD if grad else Slot.SCRATCH)
+            base = f"{scratch} + {self.offsets[field.name]} * {self.tile or word(Slot.N_ENVS)}"
+            shift = f" - {word(Slot.FIRST)} * {field.count}" if self.tile else ""
+        scalar = {"real": self.real, "bool": "bool"}.get(field.scalar, f"wp::{field.scalar}")
         ctype = f"wp::vec_t<{field.width}, {scalar}>" if field.width else scalar
-        env = f"(size_t)e * {field.count} + " if per_env else ""
-        return base, f"(({ctype}*)({base}))[{env}{index}]"
+        return base, f"(({ctype}*)({base}){shift})[(wp::int32)({index})]"
 
     def accessor(self, name: str, field: Field, kind: str, *, sink: bool) -> str:
         """Warp source of a `load`, a `store`, or an `unstore`: a store's adjoint alone.
@@ -89,10 +93,17 @@ class Memory:
         A `sink` is never loaded, so its gradient is only read and may be the caller's tensor.
         """
         _, element = self._element(field, grad=False)
-        checks = f"assert(e >= 0 && e < t.c[{Slot.N_ENVS:d}]); " + "".join(
+        checks = f"assert(e >= 0 && e < {word(Slot.N_ENVS)}); " + "".join(
             f"assert(i{axis} >= 0 && i{axis} < {size}); " for axis, size in enumerate(field.shape)
         )
         forward = {"load": f"return {element};", "store": f"{element} = value;", "unstore": ""}
+        if field.width and kind != "unstore":
+            # Whole-vector moves would stop LLVM from vectorising the loop around them.
+            parts = range(field.width)
+            forward = {
+                "load": f"auto& v = {element}; return {{{', '.join(f'v.c[{k}]' for k in parts)}}};",
+                "store": f"auto& v = {element}; " + " ".join(f"v.c[{k}] = value.c[{k}];" for k in parts),
+            }
         adjoint = ""
         if self.gradients and field.scalar == "real" and kind != "store":
             base, grad = self._element(field, grad=True)
@@ -109,13 +120,14 @@ class Memory:
 
     def prelude(self) -> str:
         """Warp source of the table's type and of the accessors of its first entries."""
-        number = f"return ((wp::float{8 * self.real_size}*)t.c[{Slot.NUMBERS:d}])[k];"
+        number = f"return (({self.real}*){word(Slot.NUMBERS)})[k];"
         return f"""
-Table = wp.types.vector({self.n_slots}, wp.uint64)
+Words = wp.types.vector({self.n_slots}, wp.uint64)
+Table = wp.uint64  # the address of the kernel's Words
 
 @wp.func_native({number!r})
 def _number(t: Table, k: int) -> real: ...
 
-@wp.func_native("*(volatile int*)t.c[{Slot.ALARM:d}] = 1;")
+@wp.func_native("*(volatile int*){word(Slot.ALARM)} = 1;")
 def _alarm(t: Table): ...
 """

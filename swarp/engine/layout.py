@@ -79,7 +79,7 @@ class Layout:
 
         possible = n - 1 + world.n_obstacles + 2 * world.dims
         self._add(Role.SCRATCH, "move moved midway remaining", n, width=world.dims)
-        self._add(Role.SCRATCH, "n_partners", n, scalar="int32")
+        self._add(Role.SCRATCH, "n_partners flaw", n, scalar="int32")
         self._add(Role.SCRATCH, "partners", n, min(possible, pairs.CAPACITY), scalar="int32")
         if world.n_neighbours:
             self._add(Role.SCRATCH, "neighbour", n, world.n_neighbours, scalar="int32")

@@ -5,6 +5,8 @@ Each takes an env and an entity `i`; a phase of the whole env ignores `i`.
 
 from typing import Any
 
+import warp as wp
+
 from swarp.errors import Fault
 from swarp.fields import Sim
 from swarp.intrinsics import zero
@@ -74,8 +76,13 @@ def conclude(self: Sim, e: int, i: int) -> None:
 def reward(self: Sim, e: int, i: int) -> None:
     value = float(self.reward(e, i))
     self.rewards[e, i] = value
-    if not finite([value, self.pos[e, i]]):
-        report(self, e, Fault.STATE)
+    self.flaw[e, i] = wp.where(finite([value, self.pos[e, i]]), self.flaw[e, i], Fault.STATE)
+
+
+def audit(self: Sim, e: int, i: int) -> None:
+    """Report an agent's flaw. Other phases only note them, and so stay free of branches."""
+    if self.flaw[e, i] != 0:
+        report(self, e, self.flaw[e, i])
 
 
 def observation(self: Sim, e: int, i: int) -> Any:

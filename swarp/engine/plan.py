@@ -32,6 +32,7 @@ class Stage:
     restarting: bool = False  # runs only in envs that restart
     rare: bool = False  # off the hot path: compiled once and called, not inlined
     discrete: bool = False  # writes only ints and bools, so it has no adjoint
+    simd: bool = True  # worth running for several entities at once in a CPU's vector registers
 
     @cached_property
     def routine(self) -> Routine:
@@ -97,8 +98,15 @@ class Planner:
     def stage(self, function: Callable[..., None], over: int, **statics: Any) -> Stage:
         return Stage(self.translator, function, over, statics)
 
-    def discrete(self, function: Callable[..., None], over: int) -> Stage:
-        return dataclasses.replace(self.stage(function, over), discrete=True)
+    def discrete(self, function: Callable[..., None], over: int, *, simd: bool = True) -> Stage:
+        return dataclasses.replace(self.stage(function, over), discrete=True, simd=simd)
+
+    def pairwise(self, function: Callable[..., None]) -> Stage:
+        """A search of all pairs, which is vectorised by hand if it takes blocks of agents."""
+        return self.discrete(function, self.blocks, simd=self.blocks == self.n)
+
+    def scalar(self, stage: Stage) -> Stage:
+        return dataclasses.replace(stage, simd=False)
 
     def elementwise(self, function: Callable[..., None], **statics: Sequence[Any]) -> list[Stage]:
         """A stage over the elements of some fields, or of the first of some pairs of fields."""
@@ -125,7 +133,7 @@ class Planner:
         result, stale = [], True
         for stage in stages:
             if stale and "neighbour" in stage.loads:
-                result.append(self.discrete(neighbours.find_neighbours, self.blocks))
+                result.append(self.pairwise(neighbours.find_neighbours))
                 stale = False
             result.append(stage)
             stale |= "pos" in stage.stores
@@ -146,12 +154,12 @@ class Planner:
     def restart(self) -> Stage:
         state = tuple(self.layout.with_role(Role.STATE))
         stage = self.stage(phases.restart, 1, state=state)
-        return self.stateless(dataclasses.replace(stage, restarting=True, rare=True))
+        return self.stateless(dataclasses.replace(stage, restarting=True, rare=True, simd=False))
 
     @cached_property
     def look(self) -> list[Stage]:
         """Observe, outside the flow of a step."""
-        observe = self.stateless(self.hook(phases.observe, self.n, {"obs"}))
+        observe = self.scalar(self.stateless(self.hook(phases.observe, self.n, {"obs"})))
         return [dataclasses.replace(stage, rare=True) for stage in self.sensing([observe])]
 
     @cached_property
@@ -166,18 +174,25 @@ class Planner:
             self.hook(phases.update, self.n, task),
             self.hook(phases.update_env, 1, task),
             dataclasses.replace(self.hook(phases.conclude, 1, flags), discrete=True),
-            self.hook(phases.reward, self.n, info_names | {"rewards"}),
-            self.hook(phases.observe_step, self.n, {"obs", "final_obs"}),
+            self.hook(phases.reward, self.n, info_names | {"rewards", "flaw"}),
+            self.scalar(self.hook(phases.observe_step, self.n, {"obs", "final_obs"})),
+            self.discrete(phases.audit, self.n, simd=False),
         ]
-        substep = [
-            self.stage(dynamics.drive, self.n),
-            self.stage(contacts.collide, self.n),
+        free = [self.stage(dynamics.drive, self.n), self.stage(contacts.coast, self.n)]
+        search = [self.pairwise(pairs.survey), self.discrete(pairs.list_partners, self.n, simd=False)]
+        solid = [
+            self.scalar(self.stage(contacts.collide, self.n)),
+            self.scalar(self.stage(contacts.follow, self.n)),
             self.stage(contacts.settle, self.n),
         ]
+        substeps = range(self.context.lookup(("world", "substeps")))
+        physics: Plan = [*search, Repeat(substeps, [*free, *solid])]
+        if len(substeps) == 1:  # the search can then go by the moves themselves
+            physics = [*free, *search, *solid]
         rest: Plan = [
             *self.elementwise(phases.clear, fields=info),
-            self.discrete(pairs.find_partners, self.blocks),
-            Repeat(range(self.context.lookup(("world", "substeps"))), substep),
+            self.discrete(dynamics.vet, self.n),
+            *physics,
             self.discrete(phases.tick, 1),
             *self.sensing([stage for stage in hooks if stage.stores]),
         ]

@@ -22,6 +22,11 @@ MAX_LANES = 16
 """Agents that the fused schedule tests against another at once: one AVX-512 register."""
 
 
+import os
+TILE = int(os.environ.get("TILE",128))
+"""Agents that the fused schedule takes through each phase together: their data stays in cache."""
+
+
 @dataclass(frozen=True)
 class Schedule:
     """What device code knows of how it is run, as `self.schedule`."""
@@ -33,7 +38,7 @@ class Schedule:
 
 def roots(layout: Layout, *, fused: bool, auto_reset: bool) -> dict[str, Any]:
     """The host objects that device code can see."""
-    lanes = min(MAX_LANES, 1 << (layout.world.n_agents - 1).bit_length()) if fused else 1
+    lanes = MAX_LANES if fused and layout.world.n_agents > MAX_LANES // 2 else 1
     schedule = Schedule(fused, lanes, float(auto_reset))
     return {"scenario": layout.scenario, "world": layout.world, "schedule": schedule}
 
@@ -52,7 +57,7 @@ class Program:
     """Holds the forward build, and makes each backward build when it is first needed."""
 
     def __init__(self, layout: Layout, host: Mapping[str, Any], real_size: int) -> None:
-        self.real_size = real_size
+        self.real_size, self.n_agents = real_size, layout.world.n_agents
         self.fused: bool = host["schedule"].fused
         self.context = Context(host, layout.fields, layout.world.dims)
         translator = Translator(self.context)
@@ -74,21 +79,22 @@ class Program:
 
     def _memory(self, *, gradients: bool) -> Memory:
         fields = self.context.fields.values()
-        return Memory(fields, self.real_size, private_scratch=self.fused, gradients=gradients)
+        tile = max(1, TILE // self.n_agents) if self.fused else None
+        return Memory(fields, self.real_size, len(self.context.numbers), tile=tile, gradients=gradients)
 
     def _build(self, plans: Mapping[str, Plan], *, gradients: bool) -> Build:
-        source = schedules.Source()
+        stages = [stage for plan in plans.values() for stage in stages_of(plan)]
+        routines = [stage.routine for stage in stages]
+        memory = self._memory(gradients=gradients)
+        source = schedules.Source(memory)
         launches = {
             name: [(schedules.fused(plan, source), 0)] if self.fused else schedules.phased(plan, source)
             for name, plan in plans.items()
         }
-        stages = [stage for plan in plans.values() for stage in stages_of(plan)]
         loaded = {name for stage in stages for name in stage.loads}
         loaded |= {f.name for f in self.context.fields.values() if f.role is not Role.OUTPUT}
-        memory = self._memory(gradients=gradients)
         restart = memory.accessor("_restarting", self.context.fields["restart"], "load", sink=False)
-        routines = [stage.routine for stage in stages]
-        module = link(routines, f"{restart}\n\n{source}", memory, self.context.dims, loaded)
+        module = link(routines, f"{restart}\n_restarting.native_func = 'restarting'\n\n{source}", memory, self.context.dims, loaded)
         return Build(module, memory, launches, loaded)
 
     def backward(self, plan: str) -> Build:

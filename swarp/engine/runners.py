@@ -24,7 +24,7 @@ class Runner:
 
     def __init__(self, build: Build, n_envs: int, device: torch.device) -> None:
         self.build, self.n_envs, self.device = build, n_envs, device
-        self.table = build.module.names["Table"]()
+        self.table = build.module.names["Words"]()
         self._words = (ctypes.c_uint64 * build.memory.n_slots).from_buffer(self.table)
         self._words[Slot.LAST] = self._words[Slot.N_ENVS] = n_envs
         self._pack = struct.Struct(f"{build.memory.n_slots - Slot.NUMBERS}Q").pack_into
@@ -54,7 +54,7 @@ class FusedRunner(Runner):
         if build.memory.n_slots > team.MAX_SLOTS:
             raise ValueError(f"a scenario may have {team.MAX_SLOTS // 2} fields at most")
         self._most_workers = max(1, min(n_envs, n_envs * work // MIN_WORK))
-        self._stride = -(-build.memory.scratch_bytes // _PAGE) * _PAGE + _PAGE
+        self._stride = -(-build.memory.scratch_bytes * (build.memory.tile or 1) // _PAGE) * _PAGE + _PAGE
         self._blocks = 0
         self._launches = {
             plan: build.module.launch(kernel, 1, "cpu", self.table)

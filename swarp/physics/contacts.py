@@ -113,6 +113,13 @@ def slide(self: Sim, e: int, i: int, at: Any, wish: Any, move: vec) -> vec:
     return corner * (greater(third_room, 0.0) / wp.dot(third, corner))
 
 
+def coast(self: Sim, e: int, i: int) -> None:
+    """Take the free move, which is the outcome for every agent without partners."""
+    self.moved[e, i] = self.move[e, i]
+    self.midway[e, i] = self.pos[e, i] + self.move[e, i]
+    self.remaining[e, i] = vec(0.0)
+
+
 def collide(self: Sim, e: int, i: int) -> None:
     """Take impulses, and move as far as the first cell allows."""
     if self.n_partners[e, i] > 0:
@@ -132,15 +139,16 @@ def within_travel(moved: vec, more: vec, most: real) -> vec:
     return moved + more
 
 
+def follow(self: Sim, e: int, i: int) -> None:
+    """Move on as far as the second cell allows."""
+    if self.n_partners[e, i] > 0 and wp.length_sq(self.remaining[e, i]) > 0.0:
+        more = slide(self, e, i, self.midway, self.remaining, self.remaining[e, i])
+        self.moved[e, i] = within_travel(self.moved[e, i], more, travel(self, e, i))
+
+
 def settle(self: Sim, e: int, i: int) -> None:
-    """Move on as far as the second cell and the arena allow, and update the velocity."""
-    p, free, most = self.pos[e, i], self.move[e, i], travel(self, e, i)
-    move = free
-    if self.n_partners[e, i] > 0:
-        move = self.moved[e, i]
-        if wp.length_sq(self.remaining[e, i]) > 0.0:
-            more = slide(self, e, i, self.midway, self.remaining, self.remaining[e, i])
-            move = within_travel(move, more, most)
+    """Keep the move within the arena, make it, and correct the velocity."""
+    p, move, most = self.pos[e, i], self.moved[e, i], travel(self, e, i)
     r = self.radius[e, i]
     inside = [
         clamp(
@@ -151,4 +159,4 @@ def settle(self: Sim, e: int, i: int) -> None:
         for k in unrolled(self.world.dims)
     ]
     self.pos[e, i] = p + inside
-    self.vel[e, i] += (inside - free) / self.world.h
+    self.vel[e, i] += (inside - self.move[e, i]) / self.world.h

@@ -8,22 +8,25 @@ from swarp.config import Integrator
 from swarp.errors import Fault
 from swarp.fields import Sim
 from swarp.intrinsics import unrolled
-from swarp.physics.maths import clamp, finite, lift, limit, planar, report
+from swarp.physics.maths import clamp, finite, lift, limit, planar
 
 POSES = ("pos", "heading", "attitude")
 """State that semi-implicit Euler moves second, at the new velocities."""
 
 
-def command(self: Sim, model: Any, e: int, i: int) -> Any:
-    """The slots of an agent's action that its model uses, within their limits."""
+def slots(self: Sim, model: Any, e: int, i: int) -> Any:
+    """The part of an agent's action that its model uses."""
     action = self.action[e, i]
-    u = [action[k] for k in unrolled(len(model.actions))]
-    if not finite(u):
-        report(self, e, Fault.ACTION)
-        u = [0.0 for _ in model.actions]
+    return [action[k] for k in unrolled(len(model.actions))]
+
+
+def command(self: Sim, model: Any, e: int, i: int) -> Any:
+    """An agent's action within its limits, or zero if it is not finite."""
+    u = slots(self, model, e, i)
+    valid = finite(u)
     most = [getattr(self, name)[e, i] for name, _ in model.actions]
     return [
-        clamp(u[k], -most[k] if action_limit[1] else 0.0, most[k])
+        clamp(wp.where(valid, u[k], 0.0), -most[k] if action_limit[1] else 0.0, most[k])
         for k, action_limit in enumerate(model.actions)
     ]
 
@@ -97,10 +100,17 @@ def advance(self: Sim, model: Any, e: int, i: int) -> None:
             getattr(self, name)[e, i] = piece(new, start, stop)
 
 
+def vet(self: Sim, e: int, i: int) -> None:
+    """Note whether an agent begins the step with a finite action and velocity."""
+    flaw = wp.where(finite(self.vel[e, i]), 0, Fault.STATE)
+    for k, model in enumerate(self.world.kinds):
+        if len(self.world.kinds) == 1 or self.kind[e, i] == k:
+            flaw = wp.where(finite(slots(self, model, e, i)), flaw, max(flaw, Fault.ACTION))
+    self.flaw[e, i] = flaw
+
+
 def drive(self: Sim, e: int, i: int) -> None:
     """The first phase of a substep."""
-    if not finite(self.vel[e, i]):
-        report(self, e, Fault.STATE)
     for k, model in enumerate(self.world.kinds):
         if len(self.world.kinds) == 1 or self.kind[e, i] == k:
             advance(self, model, e, i)

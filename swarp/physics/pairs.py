@@ -10,7 +10,7 @@ import warp as wp
 from swarp.fields import Sim, real, vec
 from swarp.intrinsics import unrolled
 from swarp.physics.geometry import obstacle_distance, obstacle_gap
-from swarp.physics.maths import TINY, lift
+from swarp.physics.maths import TINY, greater, lift
 
 CAPACITY = 20
 """Partners listed for an agent. One that has more is checked against everything instead."""
@@ -76,6 +76,73 @@ def near_fixed(self: Sim, e: int, i: int, j: int, at: Any) -> bool:
     return distance < reach(self, e, i)
 
 
+def may_meet(self: Sim, offset: vec, touching: real, mine: vec, theirs: vec) -> bool:
+    """Whether two agents in reach may change each other's moves, `mine` and `theirs`.
+
+    With one substep, they do not if the gap has room for both approaches. The right-hand side
+    never exceeds distance * gap.
+    """
+    if self.world.substeps > 1:
+        return True
+    approach = greater(wp.dot(offset, mine), 0.0) + greater(-wp.dot(offset, theirs), 0.0)
+    return approach > 0.5 * (wp.dot(offset, offset) - touching * touching)
+
+
+def crosses_wall(self: Sim, e: int, i: int) -> bool:
+    p, r = self.pos[e, i] + self.move[e, i], self.radius[e, i]
+    beyond = -wp.inf
+    for k in unrolled(self.world.dims):
+        beyond = greater(beyond, greater(self.world.lower[k] - p[k], p[k] - self.world.upper[k]))
+    return beyond + r > 0.0
+
+
+def lane_agent(self: Sim, block: int, lane: int) -> int:
+    """The agent in a SIMD lane. Lanes past the team's end repeat its last agent."""
+    if self.world.n_agents % self.schedule.lanes == 0:
+        return block * self.schedule.lanes + lane
+    return min(block * self.schedule.lanes + lane, self.world.n_agents - 1)
+
+
+def across_lanes(self: Sim, e: int, block: int, field: Any) -> Any:
+    """A block of agents' vectors, one row an axis, so that loops over lanes vectorise.
+
+    Those loops must not pass the rows to a function, which would copy them each time.
+    """
+    rows = wp.matrix(0.0, shape=(self.world.dims, self.schedule.lanes))
+    for lane in range(self.schedule.lanes):
+        value = field[e, lane_agent(self, block, lane)]
+        for k in unrolled(self.world.dims):
+            rows[k, lane] = value[k]
+    return rows
+
+
+def survey(self: Sim, e: int, block: int) -> None:
+    """Mark the agents of a block that another may disturb, by testing all pairs."""
+    lanes = self.schedule.lanes
+    places = across_lanes(self, e, block, self.pos)
+    known = self.move if self.world.substeps == 1 else self.pos  # unused with more substeps
+    moves = across_lanes(self, e, block, known)
+    radii, reaches = wp.vector(0.0, length=lanes), wp.vector(0.0, length=lanes)
+    deflected, found = wp.vector(0, length=lanes), wp.vector(0, length=lanes)
+    for lane in range(lanes):
+        i = lane_agent(self, block, lane)
+        radii[lane] = self.radius[e, i]
+        reaches[lane] = reach(self, e, i)
+        deflected[lane] = int(self.world.substeps == 1 and crosses_wall(self, e, i))
+    for j in range(self.world.n_agents):
+        p, theirs, r, far = self.pos[e, j], known[e, j], self.radius[e, j], reach(self, e, j)
+        for lane in range(lanes):
+            offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
+            mine = [moves[k, lane] for k in unrolled(self.world.dims)]
+            both = reaches[lane] + far
+            near = int(wp.dot(offset, offset) < both * both) & int(j != block * lanes + lane)
+            meet = int(may_meet(self, offset, radii[lane] + r, mine, theirs))
+            found[lane] = found[lane] | (near & (meet | deflected[lane]))
+    for lane in range(lanes):
+        if self.world.n_agents % lanes == 0 or block * lanes + lane < self.world.n_agents:
+            self.n_partners[e, block * lanes + lane] = found[lane]
+
+
 def note(self: Sim, e: int, i: int, count: int, j: int) -> int:
     """Add `j` to a list of `count` partners, and return the new count."""
     if count < self.partners.shape[1]:
@@ -83,65 +150,25 @@ def note(self: Sim, e: int, i: int, count: int, j: int) -> int:
     return count + 1
 
 
-def list_partners(self: Sim, e: int, i: int, count: int) -> None:
-    """Complete a list that holds `count` agents.
-
-    An agent with nothing near but frictionless walls gets no list: a clamp deals with those.
-    """
+def list_partners(self: Sim, e: int, i: int) -> None:
+    """List all that is in reach of an agent, unless it moves freely or a clamp will do."""
+    n, walls = self.world.n_agents, 2 * self.world.dims
+    if self.n_partners[e, i] == 0 and self.friction[e, i] == 0.0:
+        if self.world.n_obstacles == 0:
+            return
+        if not any(near_fixed(self, e, i, n + m, self.pos) for m in range(self.world.n_obstacles)):
+            return
+    count = 0
+    for j in range(self.world.n_agents):
+        if near_agent(self, e, i, j, self.pos):
+            count = note(self, e, i, count, j)
     for j in range(self.world.n_agents, self.world.n_agents + self.world.n_obstacles):
         if near_fixed(self, e, i, j, self.pos):
             count = note(self, e, i, count, j)
-    if count > 0 or self.friction[e, i] > 0.0:
-        for w in unrolled(2 * self.world.dims):
-            if near_fixed(self, e, i, first_wall(self) + w, self.pos):
-                count = note(self, e, i, count, first_wall(self) + w)
-    everything = first_wall(self) + 2 * self.world.dims
-    self.n_partners[e, i] = wp.where(count > CAPACITY, everything, count)
-
-
-def lane_agent(self: Sim, block: int, lane: int) -> int:
-    """The agent in a SIMD lane. Lanes past the team's end repeat its last agent."""
-    return min(block * self.schedule.lanes + lane, self.world.n_agents - 1)
-
-
-def lane_positions(self: Sim, e: int, block: int) -> Any:
-    """The positions of a block of agents, one row an axis, so that loops over lanes vectorise."""
-    rows = wp.matrix(0.0, shape=(self.world.dims, self.schedule.lanes))
-    for lane in range(self.schedule.lanes):
-        p = self.pos[e, lane_agent(self, block, lane)]
-        for k in unrolled(self.world.dims):
-            rows[k, lane] = p[k]
-    return rows
-
-
-def lane_distance_sq(self: Sim, rows: Any, lane: int, p: vec) -> real:
-    return wp.length_sq([p[k] - rows[k, lane] for k in unrolled(self.world.dims)])
-
-
-def find_partners(self: Sim, e: int, block: int) -> None:
-    """List the partners of a block of agents, by testing all pairs."""
-    lanes = self.schedule.lanes
-    rows = lane_positions(self, e, block)
-    reaches = wp.vector(0.0, length=lanes)
-    for lane in range(lanes):
-        reaches[lane] = reach(self, e, lane_agent(self, block, lane))
-    # The first and last agent in reach, which for most is only the agent itself.
-    first = wp.vector(self.world.n_agents, length=lanes)
-    last = wp.vector(-1, length=lanes)
-    for j in range(self.world.n_agents):
-        p, theirs = self.pos[e, j], reach(self, e, j)
-        for lane in range(lanes):
-            both = reaches[lane] + theirs
-            distance_sq = lane_distance_sq(self, rows, lane, p)
-            near = wp.where(j == block * lanes + lane, wp.inf, distance_sq) < both * both
-            first[lane] = wp.where(near, min(first[lane], j), first[lane])
-            last[lane] = wp.where(near, j, last[lane])
-    for lane in range(min(lanes, self.world.n_agents - block * lanes)):
-        i, count = block * lanes + lane, int(0)
-        for j in range(first[lane], last[lane] + 1):
-            if near_agent(self, e, i, j, self.pos):
-                count = note(self, e, i, count, j)
-        list_partners(self, e, i, count)
+    for w in unrolled(2 * self.world.dims):
+        if near_fixed(self, e, i, first_wall(self) + w, self.pos):
+            count = note(self, e, i, count, first_wall(self) + w)
+    self.n_partners[e, i] = wp.where(count > CAPACITY, first_wall(self) + walls, count)
 
 
 def partner(self: Sim, e: int, i: int, c: int) -> int:
