@@ -1,75 +1,22 @@
-"""Frozen descriptions of shapes, agents and the world."""
+"""Frozen descriptions of agents and the world."""
 
 from __future__ import annotations
 
 import enum
 import inspect
+import itertools
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
+from swarp.fields import Sim, vec2
 from swarp.options import Options, bounded
+from swarp.physics.maths import direction
+from swarp.shapes import Body, Shape, Solid
 
 MAX_AGENTS = 100_000
+MAX_SHAPES = 10_000
 MAX_SUBSTEPS = 256
-
-
-class Solid(Options):
-    """Anything that collides. Two solids do if each one's `layer` shares a bit with the other's
-    `collides_with`. The arena's walls stop everything."""
-
-    layer: int = bounded(1, least=0, most=2**31 - 1)
-    collides_with: int = bounded(-1, least=-(2**31), most=2**31 - 1)
-
-
-class Shape(Solid):
-    """A rectangle `core` (half sizes) grown by `rounding`, at `pos` and turned by `angle`."""
-
-    pos: tuple[float, float] = (0.0, 0.0)
-    angle: float = 0.0
-
-    @property
-    def core(self) -> tuple[float, float]:
-        return (0.0, 0.0)
-
-    @property
-    def rounding(self) -> float:
-        return 0.0
-
-
-class Circle(Shape):
-    """A disc."""
-
-    radius: float = bounded(above=0.0)
-
-    @property
-    def rounding(self) -> float:
-        return self.radius
-
-
-class Box(Shape):
-    """A rectangle of full width and height `size`."""
-
-    size: tuple[float, float] = bounded(above=0.0)
-
-    @property
-    def core(self) -> tuple[float, float]:
-        return (self.size[0] / 2, self.size[1] / 2)
-
-
-class Capsule(Shape):
-    """All points within `radius` of a segment along x. A radius of 0 makes a thin wall."""
-
-    length: float = bounded(above=0.0)
-    radius: float = bounded(least=0.0)
-
-    @property
-    def core(self) -> tuple[float, float]:
-        return (self.length / 2, 0.0)
-
-    @property
-    def rounding(self) -> float:
-        return self.radius
 
 
 Limit = tuple[str, bool]
@@ -105,6 +52,17 @@ class Dynamics(Solid):
     mass: float = bounded(1.0, above=0.0)
     max_speed: float = bounded(1.0, above=0.0)
     friction: float = bounded(0.0, least=0.0)
+
+    def begin(self: Sim, e: int, i: int) -> None:
+        """Device code: set the state that does not start an episode at zero."""
+
+    def constrain(self: Sim, e: int, i: int, name: Any, value: Any) -> Any:
+        """Device code: the value to keep for the state field `name` after a substep."""
+        return value
+
+    def facing(self: Sim, e: int, i: int) -> vec2:
+        """Device code: the unit vector in the plane along which sensors look ahead."""
+        return direction(self.heading[e, i])
 
     @cached_property
     def parameters(self) -> dict[str, float | int]:
@@ -164,20 +122,28 @@ class WorldConfig(Options):
         agents: one model an agent.
         half_extent: the arena spans ±half_extent in x and y; give a pair for a rectangle.
         obstacles: fixed shapes. A scenario may move them for each env at reset.
+        bodies: movable rigid bodies.
+        height: with flying agents, the arena spans 0 to `height` in z, and so does every shape.
+        gravity: in m/s², along -z.
         dt: seconds in a step.
         substeps: physics updates in a step. Contacts are solid at any number.
         n_neighbours: how many nearest agents the field `neighbour[e, i, k]` lists.
         neighbour_range: leaves agents whose centres are further off out of `neighbour`.
+        search: how nearby agents are found. Results are the same; "auto" picks the faster.
     """
 
     agents: Sequence[Dynamics]
     half_extent: float | tuple[float, float] = bounded(1.0, above=0.0)
     obstacles: Sequence[Shape] = ()
+    bodies: Sequence[Body] = ()
+    height: float = bounded(2.0, above=0.0)
+    gravity: float = bounded(9.81, least=0.0)
     dt: float = bounded(0.05, above=0.0)
     substeps: int = bounded(1, least=1, most=MAX_SUBSTEPS)
     integrator: Integrator = Integrator.EULER
     n_neighbours: int = bounded(0, least=0, most=64)
     neighbour_range: float | None = bounded(None, above=0.0)
+    search: Literal["auto", "all_pairs", "grid"] = "auto"
 
     def check(self) -> None:
         if not 1 <= self.n_agents <= MAX_AGENTS:
@@ -185,6 +151,10 @@ class WorldConfig(Options):
         radius = max(agent.radius for agent in self.agents)
         if radius >= min(self.arena):
             raise ValueError(f"an agent of radius {radius} does not fit half_extent={self.arena}")
+        if self.dims == 3 and 2 * radius >= self.height:
+            raise ValueError(f"an agent of radius {radius} does not fit height={self.height}")
+        if self.n_solids > MAX_SHAPES:
+            raise ValueError(f"a world has at most {MAX_SHAPES} shapes, got {self.n_solids}")
 
     @property
     def n_agents(self) -> int:
@@ -193,6 +163,38 @@ class WorldConfig(Options):
     @property
     def n_obstacles(self) -> int:
         return len(self.obstacles)
+
+    @property
+    def n_bodies(self) -> int:
+        return len(self.bodies)
+
+    @cached_property
+    def first_part(self) -> tuple[int, ...]:
+        """Where each body's shapes start among those of all bodies, and where the last one's end."""
+        return (0, *itertools.accumulate(len(body.shapes) for body in self.bodies))
+
+    @cached_property
+    def part_body(self) -> tuple[int, ...]:
+        """The body that each of those shapes belongs to."""
+        return tuple(b for b, body in enumerate(self.bodies) for _ in body.shapes)
+
+    @property
+    def n_parts(self) -> int:
+        return len(self.part_body)
+
+    @property
+    def n_solids(self) -> int:
+        """Obstacles and bodies' shapes together."""
+        return self.n_obstacles + self.n_parts
+
+    @cached_property
+    def scripted(self) -> tuple[int, ...]:
+        return tuple(int(body.scripted) for body in self.bodies)
+
+    @property
+    def mixed_dims(self) -> bool:
+        """Whether some agents fly and others do not."""
+        return any(model.dims != self.dims for model in self.kinds)
 
     @cached_property
     def kinds(self) -> tuple[Dynamics, ...]:
@@ -217,11 +219,11 @@ class WorldConfig(Options):
     @property
     def lower(self) -> tuple[float, ...]:
         """The arena's lowest corner."""
-        return (-self.arena[0], -self.arena[1])
+        return (-self.arena[0], -self.arena[1], 0.0)[: self.dims]
 
     @property
     def upper(self) -> tuple[float, ...]:
-        return self.arena
+        return (*self.arena, self.height)[: self.dims]
 
     @property
     def h(self) -> float:

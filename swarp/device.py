@@ -1,7 +1,8 @@
 """The helpers that a scenario's hooks may call. They work only in device code."""
 
 from swarp.intrinsics import argmax, argmin, unrolled
-from swarp.physics.geometry import clearance, obstacle_distance, obstacle_gap, wall_gap
+from swarp.physics.dynamics import facing
+from swarp.physics.geometry import body_distance, body_gap, clearance, obstacle_distance, obstacle_gap, wall_gap
 from swarp.physics.maths import (
     clamp,
     cross,
@@ -13,18 +14,19 @@ from swarp.physics.maths import (
     norm,
     planar,
     ramp,
+    rotate,
     to_frame,
 )
-from swarp.physics.random import normal, uniform, uniform2
-from swarp.physics.spawn import apart, clear_of_obstacles, sample
+from swarp.physics.random import normal, normal2, uniform, uniform2
+from swarp.physics.spawn import apart, clear_of_shapes, sample
 from swarp.sensors.neighbours import nearest
 
 __all__ = [
     "apart",
     "argmax",
     "argmin",
-    "clamp",
-    "clear_of_obstacles",
+    "clamp", "body_distance", "body_gap", "normal2", "rotate", "facing",
+    "clear_of_shapes",
     "clearance",
     "cross",
     "direction",

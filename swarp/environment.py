@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -9,9 +10,11 @@ import torch
 from torch import Tensor
 
 from swarp import registry, snapshots
+from swarp.config import WorldConfig
 from swarp.engine.backend import Backend, Tensors
 from swarp.engine.buffers import Batch
 from swarp.engine.layout import Layout
+from swarp.engine.graph import NeighbourGraph
 from swarp.engine.warp_backend import WarpBackend
 from swarp.errors import SimulationError
 from swarp.fields import Role
@@ -34,11 +37,12 @@ class Environment:
         layout = Layout(scenario)
         self.n_agents, self.act_dim = layout.world.n_agents, layout.world.act_dim
         held = layout.with_role(*set(Role) - {Role.SCRATCH if chosen.fused else None})
-        chosen.check_size(self.n_agents, sum(f.nbytes(self.dtype.itemsize) for f in held))
+        nbytes = sum(field.nbytes(self.dtype.itemsize) for field in held)
+        chosen.check_size(max(field.count for field in layout.fields.values()), nbytes)
 
         self._backend = self._make_backend(layout)
         self.obs_dim = self._backend.obs_dim
-        self._ledger = Ledger(self._backend.buffers)
+        self._ledger = Ledger(self._backend.buffers, self._backend.shared)
         self.state = State(self._ledger)
         for name, values in layout.parameters.items():
             self._ledger.set(name, values)
@@ -47,6 +51,7 @@ class Environment:
         self._seed(chosen.seed)
         self._action_shape = torch.Size((self.n_envs, self.n_agents, self.act_dim))
         self._started = False
+        self._neighbour_graph: NeighbourGraph | None = None
 
     def _make_backend(self, layout: Layout) -> Backend:
         chosen, batch = self.settings, Batch(self.n_envs, self.dtype, self.device)
@@ -62,7 +67,7 @@ class Environment:
         return self._backend.layout.scenario
 
     @property
-    def world(self) -> Any:
+    def world(self) -> WorldConfig:
         """The scenario's `WorldConfig`."""
         return self._backend.layout.world
 
@@ -119,6 +124,27 @@ class Environment:
         """Advance every env. Returns obs, reward, terminated, truncated and info."""
         return self._checked(_step_result(self._run("step", self._actions(actions))))
 
+    def radius_graph(self, radius: float) -> Tensor:
+        """Every ordered pair of one env's agents whose centres are closer than `radius`.
+
+        The result is `[2, n_edges]`: sources over targets, sorted by target and then by source.
+        Agent `i` of env `e` is node `e * n_agents + i`. This waits for the device.
+        """
+        return self._graph().edges(self._ledger.current("pos"), radius)
+
+    def neighbours(self, k: int, radius: float = math.inf) -> tuple[Tensor, Tensor]:
+        """The fixed-shape form of `radius_graph`, which does not wait for the device.
+
+        Returns the `[n_envs, n_agents, k]` nearest agents within `radius`, nearest first and
+        padded with -1, and the `[n_envs, n_agents]` count within it, which may exceed `k`.
+        """
+        return self._graph().padded(self._ledger.current("pos"), k, radius)
+
+    def _graph(self) -> NeighbourGraph:
+        if self._neighbour_graph is None or self._neighbour_graph.world is not self.world:
+            self._neighbour_graph = NeighbourGraph(self._backend.layout, self._backend.batch, fused=self.settings.fused)
+        return self._neighbour_graph
+
     def pure_step(self, state: Mapping[str, Tensor], actions: Tensor) -> tuple[Tensors, StepResult]:
         """The state and result that `step` would give from `state`, changing nothing.
 
@@ -148,7 +174,8 @@ class Environment:
         return tensor
 
     def _actions(self, value: Tensor) -> Tensor:
-        actions = self._tensor("actions", value, self._action_shape)
+        usual = type(value) is Tensor and value.shape == self._action_shape and value.device == self.device
+        actions = value if usual else self._tensor("actions", value, self._action_shape)
         if actions.dtype is not self.dtype:
             if not actions.is_floating_point():
                 raise TypeError(f"actions must be floating point, got {actions.dtype}")
@@ -217,6 +244,7 @@ class Environment:
     def close(self) -> None:
         """Free graphs and cached buffers. The env stays usable."""
         self._backend.close()
+        self._neighbour_graph = None
 
     def __enter__(self) -> Self:
         return self

@@ -24,6 +24,9 @@ class vec(wp.vec2f):  # type: ignore[misc]
 Sim: TypeAlias = Any
 """The `self` of device code: the scenario's options and methods, and every field."""
 
+Discrete: TypeAlias = Any
+"""As a return annotation, like `int` or `bool`: the result has no gradient."""
+
 Scalar: TypeAlias = Literal["real", "int32", "int64", "bool"]
 
 
@@ -46,6 +49,7 @@ class Field:
     scalar: Scalar = "real"
     width: int = 0
     shape: tuple[int, ...] = ()
+    ragged: bool = False  # the leading axis is not the env, and has any length
 
     @property
     def count(self) -> int:

@@ -30,6 +30,21 @@ def zero(field: Any) -> Any:
     _device_only("zero")
 
 
+def differentiating() -> bool:
+    """Whether this code is being compiled for a gradient."""
+    _device_only("differentiating")
+
+
+def exchange(element: Any, value: int) -> int:
+    """Atomically put `value` in a field's `element`, and return what was there."""
+    _device_only("exchange")
+
+
+def raise_to(element: Any, value: Any) -> Any:
+    """Atomically raise a field's `element` to at least `value`."""
+    _device_only("raise_to")
+
+
 def alarm() -> None:
     """Tell the host to look at the `fault` field."""
     _device_only("alarm")

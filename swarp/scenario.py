@@ -9,20 +9,26 @@ from swarp.fields import Sim, real, vec2
 from swarp.options import Options, bounded
 from swarp.physics.maths import lift, planar
 from swarp.physics.models import Holonomic
-from swarp.physics.spawn import apart, clear_of_obstacles, sample
+from swarp.physics.spawn import apart, clear_of_shapes, sample
 
 
 class Scenario(Options):
     """A task, written once: its options, its fields, its world, and hooks in device code.
 
-    A step moves the world and then calls `update`, `update_env`, `success`, `terminated`,
+    A step calls `steer`, moves the world and then calls `update`, `update_env`, `success`, `terminated`,
     `reward` and `observe`. A reset zeroes an env's state and then calls `reset_env`, `reset` for
     each agent in turn, and `observe`. `docs/writing-scenarios.md` has the rules of device code.
+
+    Attributes:
+        action_noise: the deviation of Gaussian noise on each action, as a share of its limit.
+        observation_noise: the deviation of Gaussian noise on each number observed.
     """
 
     sees_fields: ClassVar[bool] = True
 
     n_agents: int = bounded(4, least=1, most=MAX_AGENTS)
+    action_noise: float | None = bounded(None, least=0.0)
+    observation_noise: float | None = bounded(None, least=0.0)
 
     def world(self) -> WorldConfig:
         """Describe the world. This runs in Python; hooks see its result as `self.world`."""
@@ -46,7 +52,11 @@ class Scenario(Options):
         """Whether agent `i` may start at `p`: half its radius clear of all placed so far."""
         r = self.radius[e, i]
         spaced = apart(self.pos, e, i, p, 1.5 * r, self.radius)
-        return spaced and clear_of_obstacles(self, e, p, 1.5 * r)
+        return spaced and clear_of_shapes(self, e, p, 1.5 * r)
+
+    def steer(self: Sim, e: int, b: int) -> Any:
+        """The velocity of the scripted body `b` for this step: x and y, and optionally spin."""
+        return vec2(0.0)
 
     def update(self: Sim, e: int, i: int) -> None:
         """Write agent `i`'s task state and info."""

@@ -73,10 +73,11 @@ class Settings(Options):
     def fused(self) -> bool:
         return self.torch_device.type == "cpu" and not self.graph and self.schedule != "phased"
 
-    def check_size(self, n_agents: int, env_bytes: int) -> None:
+    def check_size(self, longest_field: int, env_bytes: int) -> None:
         """Refuse a batch that cannot be indexed or held, before allocating it."""
-        if self.n_envs * n_agents > MAX_INDEX:
-            raise ValueError(f"n_envs * n_agents must be below 2**31, got {self.n_envs * n_agents}")
+        if self.n_envs * longest_field > MAX_INDEX:
+            most = MAX_INDEX // longest_field
+            raise ValueError(f"n_envs={self.n_envs} is past 32-bit indices: this scenario takes {most}")
         if self.torch_device.type == "cuda":
             total = torch.cuda.get_device_properties(self.torch_device).total_memory
         elif hasattr(os, "sysconf"):

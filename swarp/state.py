@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableSet
 from typing import Any
 
 import torch
@@ -18,15 +18,20 @@ class Ledger:
     which goes back into the buffer when a call that is not differentiable comes.
     """
 
-    def __init__(self, buffers: dict[str, Tensor]) -> None:
-        self.buffers = buffers
+    def __init__(self, buffers: dict[str, Tensor], shared: MutableSet[str]) -> None:
+        self.buffers, self._shared = buffers, shared
         self.shown: dict[str, Tensor] = {}
 
     def get(self, name: str) -> Tensor:
         if name not in self.shown:
+            self._shared.add(name)
             with torch.inference_mode(False):
                 self.shown[name] = self.buffers[name].detach()
         return self.shown[name]
+
+    def current(self, name: str) -> Tensor:
+        """A field's value, for reading at once."""
+        return self.shown.get(name, self.buffers[name]).detach()
 
     def set(self, name: str, value: Any) -> None:
         buffer = self.buffers[name]

@@ -99,7 +99,9 @@ class Context:
         if getattr(host, "sees_fields", False):
             if name == "before":
                 return dataclasses.replace(view, before=True)
-            if name in self.fields:
+            # A model's or sensor's own attribute wins over a scenario's field of the same name.
+            own = view.path != SCENARIO and hasattr(host, name)
+            if name in self.fields and (not own or name in getattr(host, "parameters", ())):
                 return self.before(self.fields[name]) if view.before else self.fields[name]
             if name != "scenario" and name in self.roots:
                 return View((name,))

@@ -16,7 +16,7 @@ import warp as wp
 from swarp import fields, intrinsics
 from swarp.compiler.context import Context, Number, View
 from swarp.compiler.memory import SCALAR_TYPES
-from swarp.compiler.routine import Origin, Routine
+from swarp.compiler.routine import Mode, Origin, Routine
 from swarp.compiler.source import Source
 from swarp.fields import Field
 
@@ -141,6 +141,8 @@ class Expressions:
         """One vector of all the components of `parts`."""
         if not parts:
             raise TypeError("a list must have at least one value")
+        if len(parts) == 1:
+            return call("_part", self.lower(parts[0]))
         spread = [ast.Starred(call("_part", self.lower(part))) for part in parts]
         return ast.Call(ast.Attribute(ast.Name("wp"), "vector"), list(spread), [])
 
@@ -197,6 +199,8 @@ class Expressions:
             return ast.parse(text, mode="eval").body
         if function is intrinsics.alarm:
             return table_call("_alarm")
+        if function is intrinsics.differentiating:
+            return Static(self.routine.mode is not Mode.FORWARD)
         if function is getattr:
             return self.attribute(*values)
         if function is intrinsics.unrolled:
@@ -244,7 +248,20 @@ class Expressions:
         index = self.visit(node.slice)
         if isinstance(owner, Static) and isinstance(index, Static):
             return Static(owner.value[index.value])
+        if isinstance(owner, Static) and isinstance(owner.value, tuple):
+            return self.look_up(owner.value, self.lower(index))
         return ast.Subscript(self.lower(owner), self.lower(index))
+
+    def look_up(self, table: tuple[Any, ...], index: ast.expr) -> ast.expr:
+        """An entry of a compile-time tuple, at an index known only at run time."""
+        first = table[0]
+        if isinstance(first, Number) and table == tuple(Number(first.index + k) for k in range(len(table))):
+            return table_call("_number", ast.BinOp(ast.Constant(first.index), ast.Add(), index))
+        if all(type(entry) is int for entry in table):
+            length = [ast.keyword("length", ast.Constant(len(table)))]
+            vector = ast.Attribute(ast.Name("wp"), "vector")
+            return ast.Subscript(ast.Call(vector, list(map(ast.Constant, table)), length), index)
+        return ast.Subscript(self.lower(Static(table)), index)
 
     def visit_Slice(self, node: ast.Slice) -> Value:
         return ast.Slice(*(p and self.runtime(p) for p in (node.lower, node.upper, node.step)))

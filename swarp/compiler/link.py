@@ -21,7 +21,15 @@ from swarp.compiler.routine import Mode, Origin, Routine
 from swarp.errors import ScenarioError
 
 # In expression nodes: a routine that is always inlined, and what copies of another may add.
-SMALL, GROWTH = map(int,os.environ.get("INL","200,1000").split(","))
+SMALL, GROWTH = 200, 1000
+
+_OPTIONS = {
+    "max_unroll": 0,
+    "enable_backward": False,  # gradients come from wp.grad
+    "fuse_fp": False,  # so that every schedule rounds alike
+    # Loops over a small team must unroll before the loop around them can vectorise.
+    "cpu_compiler_flags": "-march=native -Wno-pass-failed -mllvm -unroll-threshold=2000",
+}
 
 _PRELUDE = """
 from typing import Any
@@ -94,9 +102,7 @@ class Module:
         self.names: dict[str, Any] = {"__name__": name, **externals}
         with building():
             self.warp = wp.get_module(name)
-            # Without fused multiply-adds, every schedule rounds alike. Gradients come from wp.grad.
-            options = {"max_unroll": 0, "enable_backward": False, "fuse_fp": False, "cpu_compiler_flags": "-march=native -Wno-pass-failed "+os.environ.get("FL","")}
-            wp.set_module_options(options, self.warp)
+            wp.set_module_options(_OPTIONS, self.warp)
             exec(compile(source, filename, "exec", dont_inherit=True), self.names)
 
     @contextlib.contextmanager
@@ -144,7 +150,6 @@ def _inlined(ordered: Sequence[Routine]) -> set[Routine]:
         size = own + sum(sizes.get(callee, 0) for callee in routine.callees)
         if size <= SMALL or (sites[routine] - 1) * size <= GROWTH:
             sizes[routine] = size
-        elif os.environ.get("DBG"): print("noinline",routine.name,size,sites[routine])
     return set(sizes)
 
 

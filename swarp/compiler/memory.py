@@ -70,7 +70,7 @@ class Memory:
                 self.differentiable.append(field.name)
         self.n_slots = len(Slot) + len(self.external) + len(self.differentiable)
 
-    def _element(self, field: Field, *, grad: bool) -> tuple[str, str]:
+    def element(self, field: Field, *, grad: bool = False) -> tuple[str, str]:
         """C++ for an array's address, and for its element at the accessor's indices."""
         index = "(unsigned)e"
         for axis, size in enumerate(field.shape):
@@ -88,25 +88,29 @@ class Memory:
         return base, f"(({ctype}*)({base}){shift})[(wp::int32)({index})]"
 
     def accessor(self, name: str, field: Field, kind: str, *, sink: bool) -> str:
-        """Warp source of a `load`, a `store`, or an `unstore`: a store's adjoint alone.
+        """Warp source of a `load`, a `store`, an atomic, or an `unstore`: a store's adjoint alone.
 
         A `sink` is never loaded, so its gradient is only read and may be the caller's tensor.
         """
-        _, element = self._element(field, grad=False)
-        checks = f"assert(e >= 0 && e < {word(Slot.N_ENVS)}); " + "".join(
+        _, element = self.element(field)
+        checks = "" if field.ragged else f"assert(e >= 0 && e < {word(Slot.N_ENVS)}); "
+        checks += "".join(
             f"assert(i{axis} >= 0 && i{axis} < {size}); " for axis, size in enumerate(field.shape)
         )
-        forward = {"load": f"return {element};", "store": f"{element} = value;", "unstore": ""}
-        if field.width and kind != "unstore":
-            # Whole-vector moves would stop LLVM from vectorising the loop around them.
-            parts = range(field.width)
-            forward = {
-                "load": f"auto& v = {element}; return {{{', '.join(f'v.c[{k}]' for k in parts)}}};",
-                "store": f"auto& v = {element}; " + " ".join(f"v.c[{k}] = value.c[{k}];" for k in parts),
-            }
+        forward = {
+            "load": f"return {element};",
+            "store": f"{element} = value;",
+            "unstore": "",
+            "exchange": f"return wp::atomic_exch(&{element}, value);",
+            "raise_to": f"auto& v = {element}; return value > v ? wp::atomic_max(&v, value) : v;",
+        }
+        if field.width:  # whole-vector moves would stop LLVM vectorising the loop around them
+            parts = [f"c[{k}]" for k in range(field.width)]
+            forward["load"] = f"auto& v = {element}; return {{v.{', v.'.join(parts)}}};"
+            forward["store"] = f"auto& v = {element};" + "".join(f" v.{c} = value.{c};" for c in parts)
         adjoint = ""
-        if self.gradients and field.scalar == "real" and kind != "store":
-            base, grad = self._element(field, grad=True)
+        if self.gradients and field.scalar == "real" and kind in ("load", "unstore"):
+            base, grad = self.element(field, grad=True)
             present = f"if ({base}) " if field.name in self.differentiable else ""
             if kind == "load":
                 adjoint = f"{present}wp::atomic_add(&{grad}, adj_ret);"
@@ -115,7 +119,8 @@ class Memory:
                 adjoint = f"{present}{{ adj_value += {grad};{clear} }}"
         params = "t: Table, e: int" + "".join(f", i{axis}: int" for axis in range(len(field.shape)))
         typed = element_type(field)
-        signature = f"({params}) -> {typed}" if kind == "load" else f"({params}, value: {typed})"
+        signature = f"({params})" if kind == "load" else f"({params}, value: {typed})"
+        signature += "" if kind.endswith("store") else f" -> {typed}"
         return f"@wp.func_native({checks + forward[kind]!r}, {adjoint!r})\ndef {name}{signature}: ..."
 
     def prelude(self) -> str:

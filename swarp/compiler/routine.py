@@ -44,6 +44,7 @@ class Access:
     indexed_by: frozenset[str]  # local names that the index depends on
     origin: Origin
     additive: bool = False  # the load half of `+=`, whose value no gradient needs
+    certain: bool = False  # outside every branch and loop, and before any early return
 
 
 @dataclass(eq=False)
@@ -59,6 +60,10 @@ class Routine:
     callees: list[Routine] = field(default_factory=list)
     externals: dict[str, Any] = field(default_factory=dict)
     accessors: dict[str, tuple[Field, str]] = field(default_factory=dict)
+
+    @property
+    def returns_value(self) -> bool:
+        return any(isinstance(node, ast.Return) and node.value for node in ast.walk(self.tree))
 
     def fields(self, *, store: bool) -> set[str]:
         """Names of the fields that it or its callees store to, or load from."""

@@ -14,6 +14,7 @@ from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from swarp import intrinsics
 from swarp.compiler import loops, reductions
 from swarp.compiler.context import Context, Method, Number
 from swarp.compiler.expressions import Expressions, Static, Value, call, table_call, variable
@@ -42,7 +43,7 @@ class Translator:
     def routine(self, source: Source, mode: Mode, statics: Mapping[str, Static]) -> Routine:
         """Like `function`, from a parsed source."""
         returns = source.tree.returns
-        if mode is Mode.ADJOINT and returns and ast.unparse(returns) in ("int", "bool"):
+        if mode is Mode.ADJOINT and returns and ast.unparse(returns) in ("int", "bool", "Discrete"):
             mode = Mode.REPLAY
         key = (source, mode, tuple((name, repr(value)) for name, value in statics.items()))
         if key in self._routines:
@@ -65,6 +66,13 @@ def _names(node: ast.AST) -> frozenset[str]:
     return frozenset(n.id for n in ast.walk(node) if isinstance(n, ast.Name))
 
 
+def _changeable(value: ast.expr) -> ast.expr:
+    """`value` with its bare literals cast, since Warp lets no loop change one."""
+    if isinstance(value, ast.Tuple):
+        return ast.Tuple([_changeable(item) for item in value.elts])
+    return call(type(value.value).__name__, value) if isinstance(value, ast.Constant) else value
+
+
 def _ends(block: list[ast.stmt]) -> bool:
     return bool(block) and isinstance(block[-1], ast.Return | ast.Continue | ast.Break)
 
@@ -80,6 +88,7 @@ class _Function(Expressions):
         self.bound.update(statics)
         self.assigned = Counter(loops.assignments(source.tree))
         self.stored: set[str] = set()  # fields that may have been written so far
+        self.uncertain = 0  # above 0 where a statement may be skipped
         self.loops: list[tuple[ast.For, Origin]] = []
 
     def translate(self) -> None:
@@ -126,6 +135,13 @@ class _Function(Expressions):
                 break
         return result
 
+    def branch(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        """A block that may not run. If it can return, neither may what follows."""
+        self.uncertain += 1
+        result = self.block(statements)
+        self.uncertain -= not any(isinstance(n, ast.Return) for s in result for n in ast.walk(s))
+        return result
+
     def emit_Pass(self, node: ast.Pass) -> list[ast.stmt]:
         return []
 
@@ -146,17 +162,17 @@ class _Function(Expressions):
         if isinstance(test, bool):
             return self.block(node.body if test else node.orelse)
         before = set(self.stored)
-        body = self.block(node.body)
+        body = self.branch(node.body)
         returned = bool(body) and isinstance(body[-1], ast.Return)
         in_body, self.stored = (set() if returned else self.stored), before
-        orelse = self.block(node.orelse)
+        orelse = self.branch(node.orelse)
         self.stored |= in_body
         return [ast.If(test, body or [ast.Pass()], orelse)]
 
     def emit_While(self, node: ast.While) -> list[ast.stmt]:
         if self.routine.mode is Mode.ADJOINT:
             raise TypeError(f"a while loop has no exact gradient: {_LOOP_HINT}")
-        return [ast.While(self.runtime(node.test), self.block(node.body), [])]
+        return [ast.While(self.runtime(node.test), self.branch(node.body), [])]
 
     def emit_For(self, node: ast.For) -> list[ast.stmt]:
         items = None if isinstance(node.iter, ast.List | ast.Tuple) else self.visit(node.iter)
@@ -170,7 +186,7 @@ class _Function(Expressions):
         origin, first = self.origin, len(self.routine.accesses)
         target = ast.Name(variable(ast.unparse(node.target)))
         with self.binding(node.target, target):
-            loop = ast.For(target, items, self.block(node.body) or [ast.Pass()], [])
+            loop = ast.For(target, items, self.branch(node.body) or [ast.Pass()], [])
         # A store to one place in every iteration comes before the next iteration's loads.
         inside = self.routine.accesses[first:]
         repeated = {a.field.name for a in inside if a.store and target.id not in a.indexed_by}
@@ -210,15 +226,13 @@ class _Function(Expressions):
         if more:
             raise TypeError("assign one name at a time")
         value = self.visit(node.value)
-        if isinstance(target, ast.Name) and isinstance(value, Static):
-            if self.assigned[target.id] == 1 and _bindable(value):
-                self.bound[target.id] = value
-                return []
-            if isinstance(value.value, int):  # Warp lets no loop change a bare literal
-                value = call(type(value.value).__name__, ast.Constant(value.value))
+        once = isinstance(target, ast.Name) and self.assigned[target.id] == 1
+        if once and isinstance(value, Static) and _bindable(value):
+            self.bound[ast.unparse(target)] = value
+            return []
         if isinstance(target, ast.Subscript) and (field := self.field_of(target)):
             return [self.store(field, target.slice, self.lower(value))]
-        return [ast.Assign([self.place(target)], self.lower(value))]
+        return [ast.Assign([self.place(target)], _changeable(self.lower(value)))]
 
     def emit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         value, target = self.runtime(node.value), node.target
@@ -259,7 +273,8 @@ class _Function(Expressions):
             raise TypeError(f"{field.name!r} takes {1 + len(field.shape)} indices, the env first")
         entity = self.parameter(indices[1]) if len(indices) > 1 else None
         indexed_by = _names(ast.Tuple(indices))
-        self.record(Access(field, kind != "load", entity, indexed_by, self.origin, additive))
+        store, certain = kind != "load", not self.uncertain
+        self.record(Access(field, store, entity, indexed_by, self.origin, additive, certain))
         name = f"_{kind}{len(indices)}_{field.name}"
         self.routine.accessors[name] = (field, kind)
         return table_call(name, *indices)
@@ -290,6 +305,11 @@ class _Function(Expressions):
         if function is super:
             owner = self.constant(ast.Name(self.source.tree.args.args[0].arg))
             return Static(dataclasses.replace(owner, after=self.source.names["__class__"]))
+        if function is intrinsics.exchange or function is intrinsics.raise_to:
+            element: Any = node.args[0]
+            atomic = self.access(self.constant(element.value), element.slice, function.__name__)
+            atomic.args.append(self.runtime(node.args[1]))
+            return atomic
         if len(node.args) == 1 and isinstance(node.args[0], ast.GeneratorExp):
             return self.reduce(function, node.args[0])
         args = [
@@ -343,8 +363,10 @@ class _Function(Expressions):
             self.check_order(access, stored)
             indexed_by = _names(ast.Tuple([actual[n] for n in access.indexed_by if n in actual]))
             entity = self.parameter(actual.get(access.entity or ""))
+            # A call with a result may sit in one arm of a conditional expression.
+            certain = access.certain and not self.uncertain and not callee.returns_value
             self.routine.accesses.append(
-                dataclasses.replace(access, entity=entity, indexed_by=indexed_by)
+                dataclasses.replace(access, entity=entity, indexed_by=indexed_by, certain=certain)
             )
         self.stored |= callee.fields(store=True)
         return table_call(callee.name, *passed)

@@ -18,6 +18,7 @@ class Backend:
 
     Attributes:
         buffers: every persistent field. `run` changes them in place.
+        shared: the buffers that the user has seen, and whose memory they may thus have moved.
     """
 
     obs_dim: int
@@ -25,6 +26,7 @@ class Backend:
     def __init__(self, layout: Layout, batch: Batch, *, auto_reset: bool) -> None:
         self.layout, self.batch, self.auto_reset = layout, batch, auto_reset
         self.buffers = {field.name: batch.zeros(field) for field in layout.persistent}
+        self.shared: set[str] = set()
 
     def pure(self, plan: str, state: Mapping[str, Tensor], given: Tensor) -> tuple[Tensors, Tensors]:
         """The fields that `plan` changes, and its outputs. Differentiable; changes nothing."""

@@ -67,20 +67,21 @@ class Recycled(Fresh):
 
     def __init__(self, batch: Batch, fields: Sequence[Field]) -> None:
         super().__init__(batch, fields)
-        self._pools: list[list[tuple[Any, int]]] = [[] for _ in fields]
-        for array, _ in [(object(), 0)]:
-            self._unused = sys.getrefcount(array)
+        self._sets: list[tuple[list[Any], list[int]]] = []
+        [self._unused] = map(sys.getrefcount, [object()])
+        self._all_unused = self._unused * len(fields)
 
     def take(self) -> tuple[list[Tensor], list[int]]:
-        tensors, addresses = [], []
-        for field, pool in zip(self.fields, self._pools, strict=True):
-            for array, address in pool:  # noqa: B007
-                if sys.getrefcount(array) == self._unused:
-                    break
-            else:
-                array = self.batch.empty(field).numpy()
-                address = array.ctypes.data
-                pool[:] = [(array, address), *pool[: self.KEPT - 1]]
-            tensors.append(torch.from_numpy(array))
-            addresses.append(address)
-        return tensors, addresses
+        for arrays, addresses in self._sets:
+            if sum(map(sys.getrefcount, arrays)) == self._all_unused:
+                return list(map(torch.from_numpy, arrays)), addresses
+        # The caller keeps some of every set. What is free in the oldest still serves.
+        old = self._sets.pop(0)[0] if len(self._sets) == self.KEPT else []
+        free = [k for k, count in enumerate(map(sys.getrefcount, old)) if count == self._unused]
+        arrays = [
+            old[k] if k in free else self.batch.empty(field).numpy()
+            for k, field in enumerate(self.fields)
+        ]
+        tensors = list(map(torch.from_numpy, arrays))
+        self._sets.append((arrays, [tensor.data_ptr() for tensor in tensors]))
+        return tensors, self._sets[-1][1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ from swarp.config import WorldConfig
 from swarp.fields import Field, Role, Scalar
 from swarp.physics import pairs
 from swarp.scenario import Scenario
+from swarp.shapes import Shape
 
 RESULTS = ("obs", "rewards", "ended", "timed_out", "succeeded", "final_obs")
 """Outputs of every scenario. The others are its `info`."""
@@ -34,7 +36,8 @@ class Layout:
         self.parameters: dict[str, list[Any]] = {}
         self._add_bookkeeping()
         self._add_agents()
-        self._add_obstacles()
+        self._add_shapes("obstacle", world.obstacles)
+        self._add_bodies()
         for label, declaration in scenario.declared.items():
             if label in self.fields or label in RESULTS or hasattr(Scenario, label):
                 raise TypeError(f"{name} cannot declare {label!r}: the engine uses that name")
@@ -63,6 +66,7 @@ class Layout:
     def _add_agents(self) -> None:
         world, n = self.world, self.world.n_agents
         self._add(Role.INPUT, "action", n, width=world.act_dim)
+        self._add(Role.SCRATCH, "command", n, width=world.act_dim)
         self._add(Role.OUTPUT, "rewards", n)
         self._add(Role.STATE, "pos vel", n, width=world.dims)
         self._add(Role.STATE, "heading", n)
@@ -77,19 +81,31 @@ class Layout:
             kinds = [model.kind for model in world.kinds]
             self._add_parameter("kind", [kinds.index(agent.kind) for agent in world.agents])
 
-        possible = n - 1 + world.n_obstacles + 2 * world.dims
+        possible = n - 1 + world.n_solids + 2 * world.dims
         self._add(Role.SCRATCH, "move moved midway remaining", n, width=world.dims)
         self._add(Role.SCRATCH, "n_partners flaw", n, scalar="int32")
         self._add(Role.SCRATCH, "partners", n, min(possible, pairs.CAPACITY), scalar="int32")
         if world.n_neighbours:
             self._add(Role.SCRATCH, "neighbour", n, world.n_neighbours, scalar="int32")
 
-    def _add_obstacles(self) -> None:
-        if shapes := self.world.obstacles:
+    def _add_shapes(self, prefix: str, shapes: Sequence[Shape]) -> None:
+        if shapes:
             axes = [(math.cos(shape.angle), math.sin(shape.angle)) for shape in shapes]
-            self._add_parameter("obstacle_axis", axes)
+            self._add_parameter(f"{prefix}_axis", axes)
             for name in ("pos", "core", "rounding", "layer", "collides_with"):
-                self._add_parameter(f"obstacle_{name}", [getattr(shape, name) for shape in shapes])
+                self._add_parameter(f"{prefix}_{name}", [getattr(shape, name) for shape in shapes])
+
+    def _add_bodies(self) -> None:
+        if not (bodies := self.world.bodies):
+            return
+        self._add_shapes("part", [part for body in bodies for part in body.parts])
+        for name in ("mass", "gyration", "friction", "table_friction", "drag", "max_speed"):
+            self._add_parameter(f"body_{name}", [getattr(body, name) for body in bodies])
+        self._add_parameter("body_start", [(*body.pos, body.angle) for body in bodies])
+        self._add(Role.STATE, "body_pos body_vel", len(bodies), width=2)
+        self._add(Role.STATE, "body_angle body_spin", len(bodies))
+        self._add(Role.SCRATCH, "body_command body_move body_moved", len(bodies), width=3)
+        self._add(Role.SCRATCH, "part_at part_turn", self.world.n_parts, width=2)
 
     def with_role(self, *roles: Role) -> list[Field]:
         """The fields that have one of `roles`."""

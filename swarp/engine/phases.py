@@ -8,38 +8,44 @@ from typing import Any
 import warp as wp
 
 from swarp.errors import Fault
-from swarp.fields import Sim
-from swarp.intrinsics import zero
-from swarp.physics.maths import finite, report
-from swarp.physics.random import episode_key
+from swarp.fields import Discrete, Sim
+from swarp.intrinsics import differentiating, unrolled, zero
+from swarp.physics.dynamics import is_kind
+from swarp.physics.maths import finite, planar, report
+from swarp.physics.random import episode_key, normal2
+
+OBSERVATION_NOISE = -1024
+"""The first of the engine's draws for observation noise; the rest count down."""
 
 
 def copy(self: Sim, e: int, i: int, pairs: Any) -> None:
     """Copy element `i` of each (source, target) pair of fields."""
     for source, target in pairs:
-        if i < source.count:
-            target.flat[e, i] = source.flat[e, i]
+        target.flat[e, i] = source.flat[e, i]
 
 
 def save(self: Sim, e: int, i: int, substep: int, pairs: Any) -> None:
     """Log element `i` of each (field, log) pair, before a phase overwrites it."""
     for field, log in pairs:
-        if i < field.count:
-            log[e, substep, i] = field.flat[e, i]
+        log[e, substep, i] = field.flat[e, i]
 
 
 def undo(self: Sim, e: int, i: int, substep: int, pairs: Any) -> None:
     """Put back what `save` logged."""
     for field, log in pairs:
-        if i < field.count:
-            field.flat[e, i] = log[e, substep, i]
+        field.flat[e, i] = log[e, substep, i]
 
 
 def clear(self: Sim, e: int, i: int, fields: Any) -> None:
     """Zero element `i` of each field. Its adjoint cuts their gradients."""
     for field in fields:
-        if i < field.count:
-            field.flat[e, i] = zero(field)
+        field.flat[e, i] = zero(field)
+
+
+def steer(self: Sim, e: int, b: int) -> None:
+    if self.world.scripted[b] == 1:
+        wanted = [self.steer(e, b), 0.0]
+        self.body_command[e, b] = [wanted[k] for k in unrolled(3)]
 
 
 def tick(self: Sim, e: int, i: int) -> None:
@@ -89,15 +95,32 @@ def observation(self: Sim, e: int, i: int) -> Any:
     return [self.observe(e, i)]
 
 
+def noise(self: Sim, e: int, i: int) -> Discrete:
+    """Standard normal numbers, one for each of an observation's."""
+    result = zero(self.obs)
+    for k in range(0, self.obs.width, 2):
+        pair = normal2(self, e, i, OBSERVATION_NOISE - k)
+        result[k] = pair[0]
+        if k + 1 < self.obs.width:
+            result[k + 1] = pair[1]
+    return result
+
+
+def sensed(self: Sim, e: int, i: int) -> Any:
+    if self.observation_noise is None:
+        return observation(self, e, i)
+    return observation(self, e, i) + noise(self, e, i) * self.observation_noise
+
+
 def observe(self: Sim, e: int, i: int) -> None:
-    self.obs[e, i] = observation(self, e, i)
+    self.obs[e, i] = sensed(self, e, i)
 
 
 def observe_step(self: Sim, e: int, i: int) -> None:
     """Observe the step just taken. An env that restarts gets its `obs` after the reset."""
-    seen = observation(self, e, i)
+    seen = sensed(self, e, i)
     self.final_obs[e, i] = seen
-    if not self.restart[e]:
+    if not (differentiating() and self.restart[e]):
         self.obs[e, i] = seen
 
 
@@ -116,6 +139,14 @@ def restart(self: Sim, e: int, i: int, state: Any) -> None:
     episode = self.episode[e] + 1
     self.episode[e] = episode
     self.episode_key[e] = episode_key(self, e, episode)
+    for agent in range(self.world.n_agents):
+        for kind, model in enumerate(self.world.kinds):
+            if is_kind(self, e, agent, kind):
+                model.begin(e, agent)
+    for b in range(self.world.n_bodies):
+        start = self.body_start[e, b]
+        self.body_pos[e, b] = planar(start)
+        self.body_angle[e, b] = start[2]
     self.reset_env(e)
     for agent in range(self.world.n_agents):
         self.reset(e, agent)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +15,9 @@ from swarp.compiler.routine import Access, Mode, Routine
 from swarp.compiler.translate import Translator
 from swarp.engine import phases
 from swarp.engine.layout import Layout
+from swarp.engine.search import GRID_FIELDS, SMALL_TEAM
 from swarp.fields import Field, Role
-from swarp.physics import contacts, dynamics, pairs
+from swarp.physics import bodies, contacts, dynamics, grid, pairs, solids, survey
 from swarp.sensors import neighbours
 
 _REPORTS = ("fault",)  # any thread may write these, and no kernel reads them
@@ -30,7 +33,7 @@ class Stage:
     statics: dict[str, Any]
     mode: Mode = Mode.FORWARD
     restarting: bool = False  # runs only in envs that restart
-    rare: bool = False  # off the hot path: compiled once and called, not inlined
+    only: str = ""  # a scratch field: the phase does nothing for entities where it is 0
     discrete: bool = False  # writes only ints and bools, so it has no adjoint
     simd: bool = True  # worth running for several entities at once in a CPU's vector registers
 
@@ -88,12 +91,12 @@ def stages_of(plan: Sequence[Stage | Repeat]) -> Iterator[Stage]:
 class Planner:
     """Builds the plans of one layout."""
 
-    def __init__(self, layout: Layout, translator: Translator, lanes: int) -> None:
+    def __init__(self, layout: Layout, translator: Translator) -> None:
         self.layout = layout
         self.translator = translator
         self.context = translator.context
         self.n = layout.world.n_agents
-        self.blocks = -(-self.n // lanes)
+        self.schedule = self.context.roots["schedule"]
 
     def stage(self, function: Callable[..., None], over: int, **statics: Any) -> Stage:
         return Stage(self.translator, function, over, statics)
@@ -102,17 +105,28 @@ class Planner:
         return dataclasses.replace(self.stage(function, over), discrete=True, simd=simd)
 
     def pairwise(self, function: Callable[..., None]) -> Stage:
-        """A search of all pairs, which is vectorised by hand if it takes blocks of agents."""
-        return self.discrete(function, self.blocks, simd=self.blocks == self.n)
+        """A search for a block of agents at a time. A small team's vectorises across envs."""
+        blocks = -(-self.n // self.schedule.lanes)
+        return self.discrete(function, blocks, simd=self.n <= SMALL_TEAM and not self.schedule.grid)
 
-    def scalar(self, stage: Stage) -> Stage:
-        return dataclasses.replace(stage, simd=False)
+    def scalar(self, stage: Stage, only: str = "") -> Stage:
+        return dataclasses.replace(stage, simd=False, only=only)
+
+    def fill_grid(self, *, reaches: bool = True) -> list[Stage]:
+        if not self.schedule.grid:
+            return []
+        empty = self.discrete(grid.empty_cell, math.prod(self.schedule.grid), simd=False)
+        filling = [grid.enter_cell, grid.note_reach] if reaches else [grid.enter_cell]
+        return [empty, *(self.discrete(function, self.n, simd=False) for function in filling)]
 
     def elementwise(self, function: Callable[..., None], **statics: Sequence[Any]) -> list[Stage]:
         """A stage over the elements of some fields, or of the first of some pairs of fields."""
         [(name, items)] = statics.items()
-        counts = [(item[0] if isinstance(item, tuple) else item).count for item in items]
-        return [self.stage(function, max(counts), **{name: tuple(items)})] if any(counts) else []
+        by_count = defaultdict(list)
+        for item in items:
+            by_count[(item[0] if isinstance(item, tuple) else item).count].append(item)
+        counts = sorted(by_count.keys() - {0}, key=lambda count: count == self.n)
+        return [self.stage(function, count, **{name: tuple(by_count[count])}) for count in counts]
 
     def hook(self, function: Callable[..., None], over: int, may_write: set[str]) -> Stage:
         """A stage that runs a scenario's hook, checked against what that hook may do."""
@@ -129,21 +143,27 @@ class Planner:
         return stage
 
     def sensing(self, stages: Sequence[Stage]) -> list[Stage]:
-        """`stages`, with a neighbour search before each that needs a fresh one."""
-        result, stale = [], True
+        """`stages`, with a fresh grid or neighbour search before each that needs one."""
+        result: list[Stage] = []
+        fresh: set[str] = set()
         for stage in stages:
-            if stale and "neighbour" in stage.loads:
+            needed = stage.loads - fresh
+            if needed & {"neighbour", "cell_first"} and "cell_first" not in fresh:
+                result += self.fill_grid()
+                fresh.add("cell_first")
+            if "neighbour" in needed:
                 result.append(self.pairwise(neighbours.find_neighbours))
-                stale = False
+                fresh.add("neighbour")
             result.append(stage)
-            stale |= "pos" in stage.stores
+            if stage.stores & {"pos", "radius"}:
+                fresh.clear()
         return result
 
     def stateless(self, stage: Stage) -> Stage:
         """Check that a hook which runs outside a step reads nothing that only a step provides."""
         for access in stage.accesses:
             lasting = access.field.role in (Role.STATE, Role.PARAM)
-            searched = access.field.name == "neighbour" and stage.function is phases.observe
+            searched = access.field.name in ("neighbour", *GRID_FIELDS) and stage.function is phases.observe
             if not (lasting or searched or access.field.name == "obs"):
                 raise access.origin.error(
                     f"{access.field.name!r} exists only during a step, and this also runs at reset"
@@ -154,13 +174,50 @@ class Planner:
     def restart(self) -> Stage:
         state = tuple(self.layout.with_role(Role.STATE))
         stage = self.stage(phases.restart, 1, state=state)
-        return self.stateless(dataclasses.replace(stage, restarting=True, rare=True, simd=False))
+        return self.stateless(dataclasses.replace(stage, restarting=True, simd=False))
 
     @cached_property
     def look(self) -> list[Stage]:
         """Observe, outside the flow of a step."""
         observe = self.scalar(self.stateless(self.hook(phases.observe, self.n, {"obs"})))
-        return [dataclasses.replace(stage, rare=True) for stage in self.sensing([observe])]
+        return self.sensing([observe])
+
+    def substep(self) -> list[Stage]:
+        world, n = self.layout.world, self.n
+        before, after = [], []
+        if world.bodies:
+            before = [
+                self.stage(solids.pose_part, world.n_parts),
+                self.stage(bodies.coast_body, world.n_bodies),
+                self.scalar(self.stage(bodies.solve_body, world.n_bodies)),
+            ]
+            after = [self.stage(bodies.settle_body, world.n_bodies)]
+        return [
+            self.stage(dynamics.drive, n),
+            self.stage(contacts.coast, n),
+            *before,
+            *self.fill_grid(),
+            self.pairwise(survey.survey),
+            self.scalar(self.discrete(pairs.list_partners, n), only="n_partners"),
+            self.scalar(self.stage(contacts.collide, n), only="n_partners"),
+            self.scalar(self.stage(contacts.follow, n), only="n_partners"),
+            self.stage(contacts.settle, n),
+            *after,
+        ]
+
+    def unwritten(self, info: Sequence[Field], hooks: Sequence[Stage]) -> list[Field]:
+        """The info that must start at zero: all but what is unused, or surely set before any use."""
+        result = []
+        for field in info:
+            uses = [(s, a) for s in hooks for a in s.accesses if a.field.name == field.name]
+            if not uses:
+                result += [field] * (field.role is Role.OUTPUT)
+                continue
+            stage, first = uses[0]
+            own = first.entity == stage.routine.params[1] and field.shape == (stage.over,)
+            if not (first.store and first.certain and (own or not field.shape)):
+                result.append(field)
+        return result
 
     @cached_property
     def advance(self) -> Plan:
@@ -176,23 +233,16 @@ class Planner:
             dataclasses.replace(self.hook(phases.conclude, 1, flags), discrete=True),
             self.hook(phases.reward, self.n, info_names | {"rewards", "flaw"}),
             self.scalar(self.hook(phases.observe_step, self.n, {"obs", "final_obs"})),
-            self.discrete(phases.audit, self.n, simd=False),
-        ]
-        free = [self.stage(dynamics.drive, self.n), self.stage(contacts.coast, self.n)]
-        search = [self.pairwise(pairs.survey), self.discrete(pairs.list_partners, self.n, simd=False)]
-        solid = [
-            self.scalar(self.stage(contacts.collide, self.n)),
-            self.scalar(self.stage(contacts.follow, self.n)),
-            self.stage(contacts.settle, self.n),
+            self.scalar(self.discrete(phases.audit, self.n), only="flaw"),
         ]
         substeps = range(self.context.lookup(("world", "substeps")))
-        physics: Plan = [*search, Repeat(substeps, [*free, *solid])]
-        if len(substeps) == 1:  # the search can then go by the moves themselves
-            physics = [*free, *search, *solid]
+        scripted = any(self.context.lookup(("world", "scripted")))
+        steer = self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"}) if scripted else None
         rest: Plan = [
-            *self.elementwise(phases.clear, fields=info),
-            self.discrete(dynamics.vet, self.n),
-            *physics,
+            *self.elementwise(phases.clear, fields=self.unwritten(info, hooks)),
+            *self.sensing([steer] if steer else []),
+            self.stage(dynamics.obey, self.n),
+            *([Repeat(substeps, self.substep())] if len(substeps) > 1 else self.substep()),
             self.discrete(phases.tick, 1),
             *self.sensing([stage for stage in hooks if stage.stores]),
         ]
@@ -224,7 +274,7 @@ class Planner:
         for item in plan:
             stages = list(stages_of([item]))
             substeps = item.substeps if isinstance(item, Repeat) else range(1)
-            read |= {name for stage in stages for name in stage.loads}
+            read |= {name for stage in stages if not stage.discrete for name in stage.loads}
             later = {name for stage in order[order.index(stages[0]) :] for name in stage.loads}
             forwards: list[Stage] = []
             backwards: list[Stage] = []
@@ -237,21 +287,19 @@ class Planner:
             redo.append(Repeat(substeps, forwards))
             reverse.insert(0, Repeat(substeps[::-1], backwards))
         drawn = [f for f in self.layout.persistent if f.name in self.restart.stores]
-        [cut] = self.elementwise(phases.clear, fields=[f for f in drawn if f.scalar == "real"])
-        cut = dataclasses.replace(self.adjoint(cut), restarting=True)
-        return [*redo, cut, *reverse] if name == "step" else [*redo, *reverse, cut]
+        wipes = self.elementwise(phases.clear, fields=[f for f in drawn if f.scalar == "real"])
+        cut = [dataclasses.replace(self.adjoint(wipe), restarting=True) for wipe in wipes]
+        return [*redo, *cut, *reverse] if name == "step" else [*redo, *reverse, *cut]
 
     def adjoint(self, stage: Stage) -> Stage:
-        return dataclasses.replace(stage, mode=Mode.ADJOINT, rare=False)
+        return dataclasses.replace(stage, mode=Mode.ADJOINT)
 
     def logs(self, stage: Stage, read: set[str], substeps: int) -> list[tuple[Field, Field]]:
         """Each field that `stage` overwrites after it was read, with scratch to log it in."""
         result = []
         for name in sorted(stage.stores & read):
             field = self.context.fields[name]
-            if not (stage.discrete and field.role is Role.SCRATCH):
-                label = f"log{len(self.context.fields)}_{name}"
-                shape = (substeps, field.count)
-                log = dataclasses.replace(field, name=label, role=Role.SCRATCH, shape=shape)
-                result.append((field, self.context.add(log)))
+            label, shape = f"log{len(self.context.fields)}_{name}", (substeps, field.count)
+            log = dataclasses.replace(field, name=label, role=Role.SCRATCH, shape=shape)
+            result.append((field, self.context.add(log)))
         return result

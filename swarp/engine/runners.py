@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import warp as wp
 
 from swarp.compiler.memory import Slot
 from swarp.engine import cuda, team
-from swarp.engine.program import Build
+from swarp.engine.buffers import Batch
+from swarp.engine.build import Build
 
 MIN_WORK = 768
 """Agent-substeps that make it worth waking one more thread."""
@@ -41,9 +43,21 @@ class Runner:
         """Set the table from `Slot.NUMBERS` on."""
         self._pack(self._words, 8 * Slot.NUMBERS, *addresses)
 
+    def binder(self, count: int) -> Callable[..., None]:
+        """A function that sets the table's last `count` entries to its arguments."""
+        offset = 8 * (len(self._words) - count)
+        return functools.partial(struct.Struct(f"{count}Q").pack_into, self._words, offset)
+
     def run(self, plan: str) -> None:
         """Run a plan on what is bound."""
         raise NotImplementedError
+
+
+def runner_for(build: Build, batch: Batch, work: int) -> Runner:
+    """The runner of a build's schedule. `work` is an env's size in agent-substeps."""
+    if build.memory.tile:
+        return FusedRunner(build, batch.n_envs, work)
+    return PhasedRunner(build, batch.n_envs, batch.device)
 
 
 class FusedRunner(Runner):
@@ -59,6 +73,10 @@ class FusedRunner(Runner):
         self._launches = {
             plan: build.module.launch(kernel, 1, "cpu", self.table)
             for plan, [(kernel, _)] in build.launches.items()
+        }
+        self._alone = {
+            plan: functools.partial(launch.hooks.forward, ctypes.byref(launch.bounds), self._words)
+            for plan, launch in self._launches.items()
         }
         self._jobs = {
             plan: team.Job(
@@ -78,8 +96,7 @@ class FusedRunner(Runner):
             self.allocate(workers * self._stride)
             self._blocks = workers
         if workers == 1:
-            launch = self._launches[plan]
-            launch.hooks.forward(ctypes.byref(launch.bounds), self._words)
+            self._alone[plan]()
         else:
             # Asking OpenMP for a smaller team than torch's would end its spare threads.
             job = self._jobs[plan]
@@ -101,12 +118,8 @@ class PhasedRunner(Runner):
             for kernel, width in widths.items()
         }
 
-    def bind(self, addresses: Sequence[int]) -> None:
-        super().bind(addresses)
-        for launch in self._launches.values():
-            launch.set_param_at_index(0, self.table)
-
     def run(self, plan: str, stream: wp.Stream | None = None) -> None:
         stream = stream or cuda.current_stream(self.device)
         for kernel, _ in self.build.launches[plan]:
+            self._launches[kernel].set_param_at_index(0, self.table)
             self._launches[kernel].launch(stream)

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import itertools
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from swarp.compiler.memory import Memory, Slot
 from swarp.compiler.routine import Mode
 from swarp.engine.plan import Plan, Repeat, Stage
-
-_RESTARTING = "_restarting(_t, e)"
+from swarp.fields import Field
 
 
 def _indent(text: str) -> str:
@@ -24,8 +23,8 @@ def _indent(text: str) -> str:
 class Source:
     """Kernels under construction, with the functions that they need."""
 
-    def __init__(self, memory: Memory) -> None:
-        self.memory = memory
+    def __init__(self, memory: Memory, fields: Mapping[str, Field]) -> None:
+        self.memory, self.fields = memory, fields
         self.definitions: dict[str, str] = {}
 
     def __str__(self) -> str:
@@ -63,56 +62,69 @@ def _groups(stages: Sequence[Stage]) -> Iterator[list[int]]:
         yield group
 
 
+def _loop(stage: Stage, each: str, source: Source) -> str:
+    """C++ that calls `each` for the entities of a tile."""
+    over = stage.over
+    head = f"const int first = table[{Slot.FIRST:d}], last = table[{Slot.LAST:d}];"
+    by_entity = f"const unsigned e = (unsigned)k / {over}u; {each}(t, e, k - e * {over}u, s);"
+    by_env = f"for (int i = 0; i < {over}; ++i) {each}(t, k, i, s);"
+    if stage.restarting or stage.only:
+        # Few entities are marked, so find them 32 at a time. Scratch has room to read past its end.
+        marks = source.fields["restart" if stage.restarting else stage.only]
+        return f"""{head}
+const auto* marks = ({"char" if stage.restarting else "int"}*)({source.memory.element(marks)[0]});
+for (int start = 0, count = (last - first) * {marks.count}; start < count; start += 32) {{
+    unsigned marked = 0;
+    #pragma clang loop vectorize(enable) unroll(disable)
+    for (int lane = 0; lane < 32; ++lane) marked |= (unsigned)(marks[start + lane] != 0) << lane;
+    if (count - start < 32) marked &= (1u << (count - start)) - 1;
+    for (; marked; marked &= marked - 1) {{
+        const int k = first * {marks.count} + start + __builtin_ctz(marked);
+        {by_env if stage.restarting else by_entity}
+    }}
+}}"""
+    if stage.simd and stage.mode is Mode.FORWARD:
+        return f"""{head}
+#pragma clang loop vectorize(assume_safety) interleave(disable)
+for (int k = first * {over}; k < last * {over}; ++k) {{ {by_entity} }}"""
+    return f"{head}\nfor (int k = first; k < last; ++k) {by_env}"
+
+
 def _sweep(stages: Sequence[Stage], source: Source) -> str:
     """Define a function that runs `stages` for every entity of a tile, and return its name.
 
     The stages' threads are independent, as on a GPU. Warp cannot say so to the compiler, so the
     loop itself is C++. Its private copies of the table and numbers can live in registers.
     """
-    memory, over = source.memory, stages[0].over
+    memory = source.memory
     body = "\n".join(source.call(stage, "s") for stage in stages)
     head = f"@wp.func(inline=True)\ndef NAME(_t: Table, e: int, i: int, s: int):\n{_indent(body)}"
     each = source.define("each", f"{head}\nNAME.native_func = 'NAME'")
-    if stages[0].restarting:
-        loop = f"""
-for (unsigned e = table[{Slot.FIRST:d}]; e < table[{Slot.LAST:d}]; ++e)
-    if (restarting((wp::uint64)table, e))
-        for (unsigned i = 0; i < {over}; ++i) {each}((wp::uint64)table, e, i, s);"""
-    elif stages[0].simd:
-        loop = f"""
-const wp::int32 first = table[{Slot.FIRST:d}] * {over}, last = table[{Slot.LAST:d}] * {over};
-#pragma clang loop vectorize(assume_safety) interleave(disable)
-for (wp::int32 k = first; k < last; ++k) {{
-    const unsigned e = (unsigned)k / {over}u;
-    {each}((wp::uint64)table, e, k - e * {over}u, s);
-}}"""
-    else:
-        loop = f"""
-for (wp::int32 e = table[{Slot.FIRST:d}], last = table[{Slot.LAST:d}]; e < last; ++e)
-    for (wp::int32 i = 0; i < {over}; ++i) {each}((wp::uint64)table, e, i, s);"""
     snippet = f"""
 wp::uint64 table[{memory.n_slots}];
 {memory.real} numbers[{memory.n_numbers + 1}];
-__builtin_memcpy(table, (void*)t, sizeof(table));
+__builtin_memcpy(table, (void*)shared, sizeof(table));
 __builtin_memcpy(numbers, (void*)table[{Slot.NUMBERS:d}], {memory.n_numbers * memory.real_size});
-table[{Slot.NUMBERS:d}] = (wp::uint64)numbers;{loop}"""
-    loop = source.define("loop", f"@wp.func_native({snippet!r})\ndef NAME(t: Table, s: int): ...")
+table[{Slot.NUMBERS:d}] = (wp::uint64)numbers;
+const wp::uint64 t = (wp::uint64)table;
+{_loop(stages[0], each, source)}"""
+    loop = source.define("loop", f"@wp.func_native({snippet!r})\ndef NAME(shared: Table, s: int): ...")
     return source.define(
         f"sweep_{stages[0].routine.name}_",
         f"""@wp.func(inline=False)
 def NAME(_t: Table, s: int):
-    if s < 0 and {_RESTARTING.replace("e)", "0)")}:  # never: this has Warp emit what the loop calls
+    if int(0) > 0:  # never: this has Warp emit what the loop calls
         {each}(_t, 0, 0, s)
     {loop}(_t, s)""",
     )
 
 
-def fused(plan: Plan, source: Source) -> str:
-    """Define the kernel that runs `plan`, and return its name."""
+def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
+    """Define the one kernel that runs `plan`."""
 
     def sweeps(stages: Sequence[Stage], substep: int | str) -> str:
         lines = []
-        for _, alike in itertools.groupby(stages, lambda s: (s.restarting, s.simd, s.over)):
+        for _, alike in itertools.groupby(stages, lambda s: (s.restarting, s.only, s.simd, s.over)):
             run = list(alike)
             for group in _groups(run):
                 lines.append(f"{_sweep([run[k] for k in group], source)}(_t, {substep})")
@@ -125,10 +137,12 @@ def fused(plan: Plan, source: Source) -> str:
             pending = []
         else:
             pending += item.stages if isinstance(item, Repeat) else [item]
-    first, last, tile = f"words[{Slot.FIRST:d}]", f"words[{Slot.LAST:d}]", source.memory.tile
-    source.define("_", f"@wp.func_native('((wp::uint64*)t)[{Slot.FIRST:d}] = a; ((wp::uint64*)t)[{Slot.LAST:d}] = b;')\ndef _focus(t: Table, a: int, b: int): ...")
-    each_tile = _indent("\n".join([f"_focus(_t, e, e + min({tile}, end - e))", *body, sweeps(pending, 0)]))
-    return source.kernel("fused", f"end = int({last})\nfor e in range(int({first}), end, {tile}):\n{each_tile}")
+    first, last, tile = f"{Slot.FIRST:d}", f"{Slot.LAST:d}", source.memory.tile
+    snippet = f"((wp::uint64*)t)[{first}] = first; ((wp::uint64*)t)[{last}] = last;"
+    focus = source.define("focus", f"@wp.func_native({snippet!r})\ndef NAME(t: Table, first: int, last: int): ...")
+    body = [f"{focus}(_t, e, e + min({tile}, end - e))", *body, sweeps(pending, 0)]
+    tiles = f"end = int(words[{last}])\nfor e in range(int(words[{first}]), end, {tile}):"
+    return [(source.kernel("fused", "\n".join([tiles, *map(_indent, body)])), 0)]
 
 
 def phased(plan: Plan, source: Source) -> list[tuple[str, int]]:
@@ -144,7 +158,10 @@ def phased(plan: Plan, source: Source) -> list[tuple[str, int]]:
         width = max(flat[k][0].over for k in group)
         lines = ["thread = wp.tid()", f"e = thread // {width}", f"i = thread % {width}"]
         for stage, substep in (flat[k] for k in group):
-            guards = [f"i < {stage.over}"] * (stage.over < width) + [_RESTARTING] * stage.restarting
+            guards = [f"i < {stage.over}"] * (stage.over < width)
+            if stage.restarting:
+                load = source.memory.accessor("NAME", source.fields["restart"], "load", sink=False)
+                guards.append(f"{source.define('restarting', load)}(_t, e)")
             call = source.call(stage, substep)
             lines.append(f"if {' and '.join(guards)}:\n{_indent(call)}" if guards else call)
         launches.append((source.kernel("phase", "\n".join(lines)), width))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,8 +15,9 @@ from swarp.engine import autograd, cuda
 from swarp.engine.backend import Backend, Tensors
 from swarp.engine.buffers import Batch, Fixed, Fresh, Recycled
 from swarp.engine.layout import Layout
-from swarp.engine.program import Build, program_for, roots
-from swarp.engine.runners import FusedRunner, PhasedRunner, Runner
+from swarp.engine.build import Build
+from swarp.engine.program import live_numbers, program_for, roots
+from swarp.engine.runners import PhasedRunner, Runner, runner_for
 from swarp.fields import Role
 
 INPUTS = {"step": "action", "reset": "mask"}
@@ -38,10 +40,9 @@ class _Call:
         # Each slot's place in (null, input, *outputs). Without auto-reset, final_obs is obs.
         places = ["", self.input.name, *outputs]
         aliases = {"final_obs": places.index("obs")}
-        self.picks = [
-            places.index(name) if name in places else aliases.get(name, 0)
-            for name in external[len(backend.buffers) :]
-        ]
+        slots = external[len(backend.buffers) :]
+        picks = [places.index(name) if name in places else aliases.get(name, 0) for name in slots]
+        self.arrange = operator.itemgetter(*picks)
 
 
 class WarpBackend(Backend):
@@ -66,17 +67,17 @@ class WarpBackend(Backend):
         self._alarm_view = memoryview(self._alarm.numpy())
         self.calls = {plan: _Call(self, plan) for plan in INPUTS}
         self._runner = self._make_runner(self.program.forward)
+        self._bind_call = self._runner.binder(len(external) - len(self.buffers))
+        self._bound: Mapping[str, Tensor] | None = None
         self.close()
 
     def _numbers(self, host: Mapping[str, Any]) -> Tensor:
-        values = self.program.numbers(host)
+        values = live_numbers(self.program.context, host)
         return torch.tensor(values, dtype=self.batch.dtype, device=self.batch.device)
 
     def _make_runner(self, build: Build) -> Runner:
-        if self.fused:
-            world = self.layout.world
-            return FusedRunner(build, self.batch.n_envs, world.n_agents * world.substeps)
-        return PhasedRunner(build, self.batch.n_envs, self.batch.device)
+        world = self.layout.world
+        return runner_for(build, self.batch, (world.n_agents + 4 * world.n_parts) * world.substeps)
 
     def close(self) -> None:
         fresh = Recycled if self.batch.device.type == "cpu" else Fresh
@@ -105,20 +106,24 @@ class WarpBackend(Backend):
     def _addresses(
         self, plan: str, state: Mapping[str, Tensor], given: Tensor, outputs: Sequence[int]
     ) -> list[int]:
-        places = (0, given.data_ptr(), *outputs)
         return [
             self.numbers.data_ptr(),
             self._alarm.data_ptr(),
             *map(Tensor.data_ptr, state.values()),
-            *[places[pick] for pick in self.calls[plan].picks],
+            *self.calls[plan].arrange((0, given.data_ptr(), *outputs)),
         ]
 
     def launch(self, plan: str, state: Mapping[str, Tensor], given: Tensor, into: Fresh) -> Tensors:
         """Run `plan` in place on `state`, which is in the order of the buffers."""
         outputs, addresses = into.take()
-        self._runner.bind(self._addresses(plan, state, given, addresses))
+        call = self.calls[plan]
+        if state is self._bound and not self.shared:
+            self._bind_call(*call.arrange((0, given.data_ptr(), *addresses)))
+        else:
+            self._runner.bind(self._addresses(plan, state, given, addresses))
+            self._bound = state if state is self.buffers else None
         self._runner.run(plan)
-        return dict(zip(self.calls[plan].names, outputs, strict=True))
+        return dict(zip(call.names, outputs))  # noqa: B905 (`strict` would cost 2% of a small step)
 
     def run(self, plan: str, given: Tensor) -> Tensors:
         if self.graph and not cuda.capturing(self.batch.device):
@@ -139,6 +144,7 @@ class WarpBackend(Backend):
         if graph is None or addresses != captured:
             assert isinstance(runner, PhasedRunner)
             runner.bind(addresses)
+            self._bound = None
             graph = cuda.capture(device, lambda stream: runner.run(plan, stream))
             self._graphs[plan] = graph, staged, addresses
         staged.copy_(given.detach())

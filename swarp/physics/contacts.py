@@ -11,19 +11,15 @@ import warp as wp
 
 from swarp.fields import Sim, real, vec
 from swarp.intrinsics import unrolled
-from swarp.physics.maths import TINY, clamp, greater, lesser, limit
-from swarp.physics.pairs import partner, separation
+from swarp.physics.dynamics import flies
+from swarp.physics.maths import TINY, clamp, greater, lesser, lift, limit, norm, planar
+from swarp.physics.pairs import against_part, first_part, is_part, partner, separation, travel
 
 TOLERANCE = 1e-5
 """Of a substep's travel: less than this beyond a cell's side is rounding error."""
 
 PARALLEL = 1e-6
 """Sides whose squared sine is below this form no corner."""
-
-
-def travel(self: Sim, e: int, i: int) -> real:
-    """The furthest that an agent moves in a substep."""
-    return self.max_speed[e, i] * self.world.h
 
 
 def impulse(relative: vec, normal: vec, excess: real, friction: real) -> vec:
@@ -37,20 +33,34 @@ def impulse(relative: vec, normal: vec, excess: real, friction: real) -> vec:
 def knock(self: Sim, e: int, i: int, c: int) -> vec:
     """What the impulse from partner entry `c` adds to an agent's move."""
     j = partner(self, e, i, c)
+    if j < 0:
+        return vec(0.0)
     agent = j < self.world.n_agents
-    if j < 0 or not (agent or self.friction[e, i] > 0.0):
+    relative, friction = self.move[e, i], self.friction[e, i]
+    if agent:
+        relative, friction = relative - self.move[e, j], 0.5 * (friction + self.friction[e, j])
+    elif self.world.n_parts > 0 and is_part(self, j):
+        friction = 0.5 * (friction + self.body_friction[e, self.world.part_body[j - first_part(self)]])
+    if not (agent or friction > 0.0):
         return vec(0.0)
     normal, gap = separation(self, e, i, j, self.pos)
-    relative = self.move[e, i] - self.move[e, j] if agent else self.move[e, i]
     excess = wp.dot(relative, normal) - gap
     if excess <= 0.0:
         return vec(0.0)
+    if self.world.n_parts > 0 and is_part(self, j):
+        _inward, _gap, carried = against_part(self, e, i, j)
+        relative = relative - carried
+    taken = impulse(relative, normal, excess, friction)
     if agent:
-        friction = 0.5 * (self.friction[e, i] + self.friction[e, j])
-        share = self.mass[e, j] / (self.mass[e, i] + self.mass[e, j])
-        return -impulse(relative, normal, excess, friction) * share
-    # The cell stops an agent at fixed shapes exactly, which leaves only friction.
-    return normal * excess - impulse(relative, normal, excess, self.friction[e, i])
+        return -taken * (self.mass[e, j] / (self.mass[e, i] + self.mass[e, j]))
+    return normal * excess - taken  # the cell stops an agent at a shape, which leaves only friction
+
+
+def grounded(self: Sim, e: int, i: int, v: vec) -> vec:
+    """`v`, without its height for an agent that cannot fly."""
+    if self.world.mixed_dims and not flies(self, e, i):
+        return lift(self, planar(v))
+    return v
 
 
 def side(self: Sim, e: int, i: int, c: int, at: Any, wish: Any) -> tuple[vec, real]:
@@ -62,10 +72,16 @@ def side(self: Sim, e: int, i: int, c: int, at: Any, wish: Any) -> tuple[vec, re
     if j < 0:
         return vec(0.0), 1.0
     normal, gap = separation(self, e, i, j, at)
+    room = greater(gap, -travel(self, e, i))
     if j < self.world.n_agents:
         midway = 0.5 * (gap + wp.dot(normal, wish[e, i] + wish[e, j]))
-        return normal, clamp(midway, 0.0, greater(gap, 0.0))
-    return normal, greater(gap, -travel(self, e, i))
+        room = clamp(midway, 0.0, greater(gap, 0.0))
+    if self.world.mixed_dims:
+        level = grounded(self, e, i, normal)
+        if wp.length_sq(level) < PARALLEL:
+            return vec(0.0), 1.0
+        return level / norm(level), room / norm(level)
+    return normal, room
 
 
 def most_crossed(self: Sim, e: int, i: int, at: Any, wish: Any, move: vec) -> int:
@@ -124,11 +140,12 @@ def collide(self: Sim, e: int, i: int) -> None:
     """Take impulses, and move as far as the first cell allows."""
     if self.n_partners[e, i] > 0:
         knocks = sum(knock(self, e, i, c) for c in range(self.n_partners[e, i]))
-        wanted = limit(self.move[e, i] + knocks, travel(self, e, i))
+        wanted = limit(self.move[e, i] + grounded(self, e, i, knocks), travel(self, e, i))
         moved = slide(self, e, i, self.pos, self.move, wanted)
         self.moved[e, i] = moved
         self.midway[e, i] = self.pos[e, i] + moved
-        self.remaining[e, i] = wanted - moved
+        if any(0 <= partner(self, e, i, c) < self.world.n_agents for c in range(self.n_partners[e, i])):
+            self.remaining[e, i] = wanted - moved
 
 
 def within_travel(moved: vec, more: vec, most: real) -> vec:

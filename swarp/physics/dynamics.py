@@ -6,38 +6,56 @@ import warp as wp
 
 from swarp.config import Integrator
 from swarp.errors import Fault
-from swarp.fields import Sim
+from swarp.fields import Sim, real, vec2
 from swarp.intrinsics import unrolled
-from swarp.physics.maths import clamp, finite, lift, limit, planar
+from swarp.physics.maths import anew, clamp, finite, lift, limit
+from swarp.physics.random import normal
 
 POSES = ("pos", "heading", "attitude")
 """State that semi-implicit Euler moves second, at the new velocities."""
 
 
-def slots(self: Sim, model: Any, e: int, i: int) -> Any:
-    """The part of an agent's action that its model uses."""
+ACTION_NOISE = -1
+"""The first of the engine's draws for action noise; the rest count down."""
+
+
+def is_kind(self: Sim, e: int, i: int, k: Any) -> bool:
+    """Whether an agent runs the model `self.world.kinds[k]`."""
+    if len(self.world.kinds) == 1:
+        return True
+    return self.kind[e, i] == k
+
+
+def within_limits(self: Sim, model: Any, e: int, i: int, k: Any, u: real) -> real:
+    """Slot `k` of an agent's action, with its noise, clamped."""
+    most = getattr(self, model.actions[k][0])[e, i]
+    if self.action_noise is not None:
+        u += self.action_noise * most * normal(self, e, i, ACTION_NOISE - k)
+    return clamp(u, -most if model.actions[k][1] else 0.0, most)
+
+
+def obey(self: Sim, e: int, i: int) -> None:
+    """Turn an action into the step's command, which is zero if the action is not finite."""
     action = self.action[e, i]
-    return [action[k] for k in unrolled(len(model.actions))]
-
-
-def command(self: Sim, model: Any, e: int, i: int) -> Any:
-    """An agent's action within its limits, or zero if it is not finite."""
-    u = slots(self, model, e, i)
-    valid = finite(u)
-    most = [getattr(self, name)[e, i] for name, _ in model.actions]
-    return [
-        clamp(wp.where(valid, u[k], 0.0), -most[k] if action_limit[1] else 0.0, most[k])
-        for k, action_limit in enumerate(model.actions)
-    ]
+    for kind, model in enumerate(self.world.kinds):
+        if is_kind(self, e, i, kind):
+            used = len(model.actions)
+            valid = finite([anew(action[k]) for k in unrolled(used)])
+            self.command[e, i] = [
+                within_limits(self, model, e, i, k, wp.where(valid, action[k], 0.0)) if k < used else 0.0
+                for k in unrolled(self.world.act_dim)
+            ]
+            flaw = wp.where(valid, 0, Fault.ACTION)
+            self.flaw[e, i] = wp.where(finite(self.vel[e, i]), flaw, Fault.STATE)
+            return
 
 
 def packed_state(self: Sim, model: Any, e: int, i: int) -> Any:
     """A model's state as one vector."""
     return [
-        planar(getattr(self, name)[e, i])
-        if name in ("pos", "vel") and model.dims == 2
-        else getattr(self, name)[e, i]
-        for name in model.state
+        anew(getattr(self, name)[e, i][k] if stop - start > 1 else getattr(self, name)[e, i])
+        for name, start, stop in model.spans
+        for k in unrolled(stop - start)
     ]
 
 
@@ -83,7 +101,9 @@ def spatial(self: Sim, model: Any, v: Any) -> Any:
 def advance(self: Sim, model: Any, e: int, i: int) -> None:
     """Move all of an agent's state but its position, and note how it would like to move."""
     x = packed_state(self, model, e, i)
-    rate = mean_rates(self, model, e, i, command(self, model, e, i), x)
+    command = self.command[e, i]
+    u = [anew(command[k]) for k in unrolled(len(model.actions))]
+    rate = mean_rates(self, model, e, i, u, x)
     new = x + rate * self.world.h
     top = self.max_speed[e, i]
     for name, start, stop in model.spans:
@@ -94,24 +114,28 @@ def advance(self: Sim, model: Any, e: int, i: int) -> None:
                 self.vel[e, i] = velocity
         elif name == "vel":
             self.vel[e, i] = spatial(self, model, limit(piece(new, start, stop), top))
-        elif name == "attitude":
-            self.attitude[e, i] = wp.normalize(piece(new, start, stop))
         else:
-            getattr(self, name)[e, i] = piece(new, start, stop)
-
-
-def vet(self: Sim, e: int, i: int) -> None:
-    """Note whether an agent begins the step with a finite action and velocity."""
-    flaw = wp.where(finite(self.vel[e, i]), 0, Fault.STATE)
-    for k, model in enumerate(self.world.kinds):
-        if len(self.world.kinds) == 1 or self.kind[e, i] == k:
-            flaw = wp.where(finite(slots(self, model, e, i)), flaw, max(flaw, Fault.ACTION))
-    self.flaw[e, i] = flaw
+            getattr(self, name)[e, i] = model.constrain(e, i, name, piece(new, start, stop))
 
 
 def drive(self: Sim, e: int, i: int) -> None:
     """The first phase of a substep."""
     for k, model in enumerate(self.world.kinds):
-        if len(self.world.kinds) == 1 or self.kind[e, i] == k:
+        if is_kind(self, e, i, k):
             advance(self, model, e, i)
             return
+
+
+def flies(self: Sim, e: int, i: int) -> bool:
+    for k, model in enumerate(self.world.kinds):
+        if model.dims == 3 and is_kind(self, e, i, k):
+            return True
+    return False
+
+
+def facing(self: Sim, e: int, i: int) -> vec2:
+    """The unit vector in the plane along which an agent looks."""
+    for k, model in enumerate(self.world.kinds):
+        if k == len(self.world.kinds) - 1 or is_kind(self, e, i, k):
+            return model.facing(e, i)
+    return vec2(1.0, 0.0)

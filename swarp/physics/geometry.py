@@ -1,4 +1,4 @@
-"""Distances from a point to shapes and walls."""
+"""Distances from a point to shapes, bodies and walls."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import warp as wp
 
 from swarp.fields import Sim, real, vec2
 from swarp.intrinsics import argmin, unrolled
-from swarp.physics.maths import TINY, from_frame, greater, lesser, planar, to_frame
+from swarp.physics.maths import TINY, direction, from_frame, greater, lesser, planar, to_frame
 
 
 def core_distance(p: vec2, core: vec2) -> tuple[vec2, real]:
@@ -45,6 +45,42 @@ def obstacle_gap(self: Sim, e: int, m: int, p: Any) -> real:
     """The signed distance from `p` to obstacle `m`."""
     _normal, distance = obstacle_distance(self, e, m, p)
     return distance
+
+
+def body_distance(self: Sim, e: int, b: int, p: Any) -> tuple[vec2, real]:
+    """The outward normal and signed distance at `p` of body `b`."""
+    axis = direction(self.body_angle[e, b])
+    local = to_frame(planar(p) - self.body_pos[e, b], axis)
+    first, last = self.world.first_part[b], self.world.first_part[b + 1]
+    k = argmin(part_gap(self, e, k, local) for k in range(first, last))
+    normal, distance = part_distance(self, e, max(k, 0), local)
+    return from_frame(normal, axis), distance
+
+
+def body_gap(self: Sim, e: int, b: int, p: Any) -> real:
+    """The signed distance from `p` to body `b`."""
+    _normal, distance = body_distance(self, e, b, p)
+    return distance
+
+
+def part_distance(self: Sim, e: int, k: int, local: vec2) -> tuple[vec2, real]:
+    """Like `obstacle_distance`, for one of a body's shapes and in that body's frame."""
+    normal, distance = shape_distance(
+        local, self.part_pos[e, k], self.part_axis[e, k], self.part_core[e, k], self.part_rounding[e, k]
+    )
+    return normal, distance
+
+
+def part_gap(self: Sim, e: int, k: int, local: vec2) -> real:
+    _normal, distance = part_distance(self, e, k, local)
+    return distance
+
+
+def part_pose(self: Sim, e: int, k: int) -> tuple[vec2, vec2]:
+    """Where one of a body's shapes is in the world, and its x axis there."""
+    b = self.world.part_body[k]
+    axis = direction(self.body_angle[e, b])
+    return self.body_pos[e, b] + from_frame(self.part_pos[e, k], axis), from_frame(self.part_axis[e, k], axis)
 
 
 def wall_gap(self: Sim, p: Any) -> real:

@@ -5,7 +5,7 @@ from typing import Any
 import warp as wp
 
 from swarp.errors import Fault
-from swarp.fields import Sim, real, vec, vec2
+from swarp.fields import Sim, real, vec, vec2, vec3, vec4
 from swarp.intrinsics import alarm, unrolled
 
 TINY = 1e-18
@@ -68,9 +68,21 @@ def from_frame(v: vec2, axis: vec2) -> vec2:
     return axis * v[0] + left(axis) * v[1]
 
 
+def rotate(q: vec4, v: vec3) -> vec3:
+    """`v` turned by the unit quaternion x, y, z, w."""
+    axis = vec3(q[0], q[1], q[2])
+    twice = wp.cross(axis, v) * 2.0
+    return v + twice * q[3] + wp.cross(axis, twice)
+
+
+def anew(x: real) -> real:
+    """`x`. LLVM cannot vectorise a loop that builds a vector straight from loaded numbers."""
+    return x + 0.0
+
+
 def planar(v: Any) -> vec2:
     """The x and y of a vector."""
-    return vec2(v[0], v[1])
+    return vec2(anew(v[0]), anew(v[1]))
 
 
 def lift(self: Sim, v: vec2, z: real = 0.0) -> vec:

@@ -1,11 +1,13 @@
-"""The built-in dynamics models."""
+"""The built-in planar dynamics models."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
+
+import warp as wp
 
 from swarp.config import Dynamics, Limit, signed
-from swarp.fields import Sim, vec2
+from swarp.fields import Sim, real, vec2
 from swarp.options import bounded
-from swarp.physics.maths import limit
+from swarp.physics.maths import direction, from_frame, limit
 
 
 class Holonomic(Dynamics):
@@ -39,3 +41,30 @@ class Holonomic(Dynamics):
 
     def force_rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, vel: vec2) -> Any:
         return [vel, u / self.mass[e, i] - vel * self.drag[e, i]]
+
+
+class DifferentialDrive(Dynamics):
+    """A unicycle. Its action is a forward speed and a turn rate in rad/s, both had at once."""
+
+    actions: ClassVar[Any] = (signed("max_speed"), signed("max_turn_rate"))
+
+    max_turn_rate: float = bounded(6.0, above=0.0)
+
+    def rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, heading: real) -> Any:
+        return [direction(heading) * u[0], u[1]]
+
+
+class Bicycle(Dynamics):
+    """A kinematic bicycle, placed midway between its axles.
+
+    Its action is a speed and the front wheel's steering angle in radians, both had at once.
+    """
+
+    actions: ClassVar[Any] = (signed("max_speed"), signed("max_steer"))
+
+    wheelbase: float = bounded(0.08, above=0.0)
+    max_steer: float = bounded(0.7, above=0.0, most=1.5)
+
+    def rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, heading: real) -> Any:
+        velocity = wp.normalize(vec2(1.0, 0.5 * wp.tan(u[1]))) * u[0]  # in its own frame
+        return [from_frame(velocity, direction(heading)), 2.0 * velocity[1] / self.wheelbase[e, i]]

@@ -1,6 +1,6 @@
-"""What each agent could touch within a step, found once when the step begins.
+"""An agent's partners in a substep: what it could touch, and how far off each is.
 
-Partners are numbered agents first, then obstacles, then walls (two an axis).
+Partners are numbered agents first, then obstacles, bodies' shapes, and walls (two an axis).
 """
 
 from typing import Any
@@ -9,20 +9,36 @@ import warp as wp
 
 from swarp.fields import Sim, real, vec
 from swarp.intrinsics import unrolled
-from swarp.physics.geometry import obstacle_distance, obstacle_gap
-from swarp.physics.maths import TINY, greater, lift
+from swarp.physics.geometry import obstacle_distance
+from swarp.physics.grid import cells_touching, first_in, next_in
+from swarp.physics.manifold import from_core
+from swarp.physics.maths import TINY, lift, planar
+from swarp.physics.solids import filters_meet, part_shape, point_move
 
 CAPACITY = 20
 """Partners listed for an agent. One that has more is checked against everything instead."""
 
 
-def first_wall(self: Sim) -> int:
+def first_part(self: Sim) -> int:
     return self.world.n_agents + self.world.n_obstacles
 
 
+def first_wall(self: Sim) -> int:
+    return self.world.n_agents + self.world.n_solids
+
+
+def is_part(self: Sim, j: int) -> bool:
+    return self.world.n_parts > 0 and first_part(self) <= j < first_wall(self)
+
+
+def travel(self: Sim, e: int, i: int) -> real:
+    """The furthest that an agent moves in a substep."""
+    return self.max_speed[e, i] * self.world.h
+
+
 def reach(self: Sim, e: int, i: int) -> real:
-    """How far from its centre an agent can touch something within a step."""
-    return self.radius[e, i] + self.max_speed[e, i] * self.world.dt
+    """How far from its centre an agent can touch something within a substep."""
+    return self.radius[e, i] + travel(self, e, i)
 
 
 def wall(self: Sim, w: int, p: vec) -> tuple[vec, real]:
@@ -36,8 +52,21 @@ def wall(self: Sim, w: int, p: vec) -> tuple[vec, real]:
     return normal, distance
 
 
+def against_part(self: Sim, e: int, i: int, j: int) -> tuple[vec, real, vec]:
+    """The direction to a body's shape and the gap as the substep begins, and that point's move."""
+    k, p = j - first_part(self), planar(self.pos[e, i])
+    b = self.world.part_body[k]
+    outward, to_core = from_core(part_shape(self, e, k), p)
+    distance = to_core - self.part_rounding[e, k]
+    move = point_move(self, e, b, p - outward * distance, self.body_moved[e, b])
+    return lift(self, -outward), distance - self.radius[e, i], lift(self, move)
+
+
 def separation(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
-    """The direction from agent `i` to partner `j` and the gap, with agents at the field `at`."""
+    """The direction from agent `i` to partner `j` and the gap, with agents at the field `at`.
+
+    Bodies have made their moves by now, so the gap to one counts its move.
+    """
     p = at[e, i]
     if j < self.world.n_agents:
         offset = at[e, j] - p
@@ -47,134 +76,87 @@ def separation(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
             distance = wp.sqrt(squared)
             return offset / distance, distance - touching
         return lift(self, [wp.where(i < j, 1.0, -1.0), 0.0]), -touching
-    if self.world.n_obstacles > 0 and j < first_wall(self):
+    if self.world.n_obstacles > 0 and j < first_part(self):
         outward, distance = obstacle_distance(self, e, j - self.world.n_agents, p)
         return lift(self, -outward), distance - self.radius[e, i]
+    if self.world.n_parts > 0 and j < first_wall(self):
+        inward, gap, move = against_part(self, e, i, j)
+        return inward, gap + wp.dot(inward, move - (p - self.pos[e, i]))
     normal, distance = wall(self, j - first_wall(self), p)
     return normal, distance - self.radius[e, i]
 
 
-def filtered_in(self: Sim, e: int, i: int, layer: int, collides_with: int) -> bool:
-    """Whether the collision filters let agent `i` touch a solid."""
-    return (self.layer[e, i] & collides_with) != 0 and (self.collides_with[e, i] & layer) != 0
-
-
-def near_agent(self: Sim, e: int, i: int, j: int, at: Any) -> bool:
-    both = reach(self, e, i) + reach(self, e, j)
-    if wp.length_sq(at[e, j] - at[e, i]) < both * both and j != i:
-        return filtered_in(self, e, i, self.layer[e, j], self.collides_with[e, j])
-    return False
-
-
-def near_fixed(self: Sim, e: int, i: int, j: int, at: Any) -> bool:
-    if self.world.n_obstacles > 0 and j < first_wall(self):
+def filtered_in(self: Sim, e: int, i: int, j: int) -> bool:
+    """Whether the collision filters let agent `i` touch partner `j`."""
+    layer, mask = self.layer[e, i], self.collides_with[e, i]
+    if j < self.world.n_agents:
+        return filters_meet(layer, mask, self.layer[e, j], self.collides_with[e, j])
+    if self.world.n_obstacles > 0 and j < first_part(self):
         m = j - self.world.n_agents
-        if obstacle_gap(self, e, m, at[e, i]) < reach(self, e, i):
-            return filtered_in(self, e, i, self.obstacle_layer[e, m], self.obstacle_collides_with[e, m])
-        return False
-    _normal, distance = wall(self, j - first_wall(self), at[e, i])
+        return filters_meet(layer, mask, self.obstacle_layer[e, m], self.obstacle_collides_with[e, m])
+    if self.world.n_parts > 0 and j < first_wall(self):
+        k = j - first_part(self)
+        return filters_meet(layer, mask, self.part_layer[e, k], self.part_collides_with[e, k])
+    return True
+
+
+def near_agent(self: Sim, e: int, i: int, j: int) -> bool:
+    both = reach(self, e, i) + reach(self, e, j)
+    close = wp.length_sq(self.pos[e, j] - self.pos[e, i]) < both * both
+    return close and j != i and filtered_in(self, e, i, j)
+
+
+def near_solid(self: Sim, e: int, i: int, j: int) -> bool:
+    _normal, gap = separation(self, e, i, j, self.pos)
+    return gap < travel(self, e, i) and filtered_in(self, e, i, j)
+
+
+def near_wall(self: Sim, e: int, i: int, w: int) -> bool:
+    _normal, distance = wall(self, w, self.pos[e, i])
     return distance < reach(self, e, i)
 
 
-def may_meet(self: Sim, offset: vec, touching: real, mine: vec, theirs: vec) -> bool:
-    """Whether two agents in reach may change each other's moves, `mine` and `theirs`.
-
-    With one substep, they do not if the gap has room for both approaches. The right-hand side
-    never exceeds distance * gap.
-    """
-    if self.world.substeps > 1:
-        return True
-    approach = greater(wp.dot(offset, mine), 0.0) + greater(-wp.dot(offset, theirs), 0.0)
-    return approach > 0.5 * (wp.dot(offset, offset) - touching * touching)
-
-
-def crosses_wall(self: Sim, e: int, i: int) -> bool:
-    p, r = self.pos[e, i] + self.move[e, i], self.radius[e, i]
-    beyond = -wp.inf
-    for k in unrolled(self.world.dims):
-        beyond = greater(beyond, greater(self.world.lower[k] - p[k], p[k] - self.world.upper[k]))
-    return beyond + r > 0.0
-
-
-def lane_agent(self: Sim, block: int, lane: int) -> int:
-    """The agent in a SIMD lane. Lanes past the team's end repeat its last agent."""
-    if self.world.n_agents % self.schedule.lanes == 0:
-        return block * self.schedule.lanes + lane
-    return min(block * self.schedule.lanes + lane, self.world.n_agents - 1)
-
-
-def across_lanes(self: Sim, e: int, block: int, field: Any) -> Any:
-    """A block of agents' vectors, one row an axis, so that loops over lanes vectorise.
-
-    Those loops must not pass the rows to a function, which would copy them each time.
-    """
-    rows = wp.matrix(0.0, shape=(self.world.dims, self.schedule.lanes))
-    for lane in range(self.schedule.lanes):
-        value = field[e, lane_agent(self, block, lane)]
-        for k in unrolled(self.world.dims):
-            rows[k, lane] = value[k]
-    return rows
-
-
-def survey(self: Sim, e: int, block: int) -> None:
-    """Mark the agents of a block that another may disturb, by testing all pairs."""
-    lanes = self.schedule.lanes
-    places = across_lanes(self, e, block, self.pos)
-    known = self.move if self.world.substeps == 1 else self.pos  # unused with more substeps
-    moves = across_lanes(self, e, block, known)
-    radii, reaches = wp.vector(0.0, length=lanes), wp.vector(0.0, length=lanes)
-    deflected, found = wp.vector(0, length=lanes), wp.vector(0, length=lanes)
-    for lane in range(lanes):
-        i = lane_agent(self, block, lane)
-        radii[lane] = self.radius[e, i]
-        reaches[lane] = reach(self, e, i)
-        deflected[lane] = int(self.world.substeps == 1 and crosses_wall(self, e, i))
-    for j in range(self.world.n_agents):
-        p, theirs, r, far = self.pos[e, j], known[e, j], self.radius[e, j], reach(self, e, j)
-        for lane in range(lanes):
-            offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
-            mine = [moves[k, lane] for k in unrolled(self.world.dims)]
-            both = reaches[lane] + far
-            near = int(wp.dot(offset, offset) < both * both) & int(j != block * lanes + lane)
-            meet = int(may_meet(self, offset, radii[lane] + r, mine, theirs))
-            found[lane] = found[lane] | (near & (meet | deflected[lane]))
-    for lane in range(lanes):
-        if self.world.n_agents % lanes == 0 or block * lanes + lane < self.world.n_agents:
-            self.n_partners[e, block * lanes + lane] = found[lane]
-
-
 def note(self: Sim, e: int, i: int, count: int, j: int) -> int:
-    """Add `j` to a list of `count` partners, and return the new count."""
+    """Add `j` to a rising list of `count` partners, and return the new count."""
     if count < self.partners.shape[1]:
-        self.partners[e, i, count] = j
+        place = count
+        if self.schedule.grid:
+            while place > 0 and self.partners[e, i, place - 1] > j:
+                self.partners[e, i, place] = self.partners[e, i, place - 1]
+                place -= 1
+        self.partners[e, i, place] = j
     return count + 1
 
 
 def list_partners(self: Sim, e: int, i: int) -> None:
-    """List all that is in reach of an agent, unless it moves freely or a clamp will do."""
-    n, walls = self.world.n_agents, 2 * self.world.dims
-    if self.n_partners[e, i] == 0 and self.friction[e, i] == 0.0:
-        if self.world.n_obstacles == 0:
-            return
-        if not any(near_fixed(self, e, i, n + m, self.pos) for m in range(self.world.n_obstacles)):
-            return
+    """List all that is in reach of an agent that the survey marked, unless a clamp will do."""
+    if self.n_partners[e, i] == 0:
+        return
     count = 0
-    for j in range(self.world.n_agents):
-        if near_agent(self, e, i, j, self.pos):
+    cells = cells_touching(self, e, self.pos[e, i], reach(self, e, i))
+    j = first_in(self, e, cells)
+    while j < self.world.n_agents:
+        if near_agent(self, e, i, j):
             count = note(self, e, i, count, j)
-    for j in range(self.world.n_agents, self.world.n_agents + self.world.n_obstacles):
-        if near_fixed(self, e, i, j, self.pos):
-            count = note(self, e, i, count, j)
-    for w in unrolled(2 * self.world.dims):
-        if near_fixed(self, e, i, first_wall(self) + w, self.pos):
-            count = note(self, e, i, count, first_wall(self) + w)
-    self.n_partners[e, i] = wp.where(count > CAPACITY, first_wall(self) + walls, count)
+        j = next_in(self, e, cells, j)
+    for solid in range(self.world.n_agents, self.world.n_agents + self.world.n_solids):
+        if near_solid(self, e, i, solid):
+            count = note(self, e, i, count, solid)
+    if count > 0 or self.friction[e, i] > 0.0:
+        for w in unrolled(2 * self.world.dims):
+            if near_wall(self, e, i, w):
+                count = note(self, e, i, count, first_wall(self) + w)
+    self.n_partners[e, i] = wp.where(count > CAPACITY, first_wall(self) + 2 * self.world.dims, count)
+
+
+def unlisted_partner(self: Sim, e: int, i: int, j: int) -> int:
+    if j < self.world.n_agents:
+        return wp.where(near_agent(self, e, i, j), j, -1)
+    return wp.where(near_solid(self, e, i, j), j, -1)
 
 
 def partner(self: Sim, e: int, i: int, c: int) -> int:
     """Entry `c` of an agent's `n_partners`, or -1 for one to skip."""
     if self.partners.shape[1] == CAPACITY and self.n_partners[e, i] > CAPACITY:
-        if c < self.world.n_agents:
-            return wp.where(near_agent(self, e, i, c, self.before.pos), c, -1)
-        return wp.where(near_fixed(self, e, i, c, self.before.pos), c, -1)
+        return unlisted_partner(self, e, i, c)
     return self.partners[e, i, c]

@@ -10,6 +10,7 @@ import math
 import warp as wp
 
 from swarp.fields import Sim, real, vec2
+from swarp.physics.maths import direction
 
 GOLDEN = 0x9E3779B97F4A7C15
 MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
@@ -45,7 +46,13 @@ def uniform(self: Sim, e: int, i: int, draw: int, low: real = 0.0, high: real = 
     return low + (high - low) * unit[0]
 
 
+def normal2(self: Sim, e: int, i: int, draw: int) -> vec2:
+    """Two independent standard normal numbers."""
+    unit = uniform2(self, e, i, draw)
+    return direction(2.0 * math.pi * unit[1]) * wp.sqrt(-2.0 * wp.log(1.0 - unit[0]))
+
+
 def normal(self: Sim, e: int, i: int, draw: int) -> real:
     """A standard normal number."""
-    unit = uniform2(self, e, i, draw)
-    return wp.sqrt(-2.0 * wp.log(1.0 - unit[0])) * wp.cos(2.0 * math.pi * unit[1])
+    pair = normal2(self, e, i, draw)
+    return pair[0]

@@ -6,7 +6,7 @@ import warp as wp
 
 from swarp.errors import Fault
 from swarp.fields import Sim, real, vec2
-from swarp.physics.geometry import obstacle_gap
+from swarp.physics.geometry import body_gap, obstacle_gap
 from swarp.physics.maths import planar, report
 from swarp.physics.random import DRAWS, uniform2
 
@@ -39,8 +39,11 @@ def farther(offset: vec2, distance: real) -> bool:
     return wp.dot(offset, offset) >= distance * distance
 
 
-def clear_of_obstacles(self: Sim, e: int, p: vec2, distance: real) -> bool:
-    """Whether `p` is at least `distance` from every obstacle."""
-    if self.world.n_obstacles == 0:
+def clear_of_shapes(self: Sim, e: int, p: vec2, distance: real) -> bool:
+    """Whether `p` is at least `distance` from every obstacle and body."""
+    for m in range(self.world.n_obstacles):
+        if obstacle_gap(self, e, m, p) < distance:
+            return False
+    if self.world.n_bodies == 0:
         return True
-    return all(obstacle_gap(self, e, m, p) >= distance for m in range(self.world.n_obstacles))
+    return all(body_gap(self, e, b, p) >= distance for b in range(self.world.n_bodies))

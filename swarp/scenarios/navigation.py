@@ -5,7 +5,10 @@ from typing import Any, Literal
 
 from swarp import (
     AgentInfo,
+    Bicycle,
     Circle,
+    DifferentialDrive,
+    Lidar,
     EnvInfo,
     Holonomic,
     PerAgent,
@@ -15,7 +18,7 @@ from swarp import (
     real,
     vec2,
 )
-from swarp.device import apart, clear_of_obstacles, clearance, norm, ramp, sample, unrolled
+from swarp.device import apart, clear_of_shapes, clearance, norm, ramp, sample, unrolled, direction, uniform
 
 
 class Navigation(Scenario):
@@ -26,9 +29,11 @@ class Navigation(Scenario):
 
     Observation, 6 + 4 * n_neighbours numbers: position (2), velocity (2), offset to the goal (2),
     then each nearest neighbour's relative position and velocity (4; zeros if there is none).
-    With obstacles, the outward normal and gap of the nearest obstacle or wall (3) follow.
+    Then come, where they apply: the outward normal and gap of the nearest obstacle or wall (3),
+    the heading as a unit vector (2) for `dynamics` that have one, and the `lidar`'s distances.
 
-    Action: a velocity, or a force if `control="force"`.
+    Action: that of `dynamics`. A holonomic agent takes a velocity, or a force if
+    `control="force"`.
 
     Reward: `progress` toward the goal in metres, minus `crowding_penalty` * `crowding`, plus
     `success_bonus` on success. `crowding` sums a ramp, 0 at a gap of `margin` and 1 at contact,
@@ -43,7 +48,10 @@ class Navigation(Scenario):
 
     n_neighbours: int = bounded(3, least=1, most=64)
     n_obstacles: int = bounded(0, least=0, most=1000)
+    dynamics: Literal["holonomic", "differential", "bicycle"] = "holonomic"
     control: Literal["velocity", "force"] = "velocity"
+    lidar: Lidar | None = None
+    search: Literal["auto", "all_pairs", "grid"] = "auto"
     shared_reward: bool = False
     substeps: int = 1
     dt: float = 0.05
@@ -73,6 +81,8 @@ class Navigation(Scenario):
         return math.ceil(5 * self.extent / (self.max_speed * self.dt) - 1e-9)
 
     def check(self) -> None:
+        if self.control != "velocity" and self.dynamics != "holonomic":
+            raise ValueError(f"control={self.control!r} needs dynamics='holonomic'")
         r, lane = self.agent_radius, 1.5 * self.agent_radius
         taken = self.n_agents * (1.25 * r) ** 2 + self.goal_radius**2
         taken += self.n_obstacles * (self.obstacle_radius + lane) ** 2
@@ -85,7 +95,8 @@ class Navigation(Scenario):
             )
 
     def world(self) -> WorldConfig:
-        agent = Holonomic(control=self.control, radius=self.agent_radius, max_speed=self.max_speed)
+        models = {"holonomic": Holonomic(control=self.control), "differential": DifferentialDrive(), "bicycle": Bicycle()}
+        agent = models[self.dynamics].replace(radius=self.agent_radius, max_speed=self.max_speed)
         return WorldConfig(
             agents=[agent] * self.n_agents,
             obstacles=[Circle(radius=self.obstacle_radius)] * self.n_obstacles,
@@ -93,6 +104,7 @@ class Navigation(Scenario):
             dt=self.dt,
             substeps=self.substeps,
             n_neighbours=self.n_neighbours,
+            search=self.search,
         )
 
     def reset_env(self, e: int) -> None:
@@ -106,12 +118,14 @@ class Navigation(Scenario):
 
     def reset(self, e: int, i: int) -> None:
         super().reset(e, i)
+        if self.dynamics != "holonomic":
+            self.heading[e, i] = uniform(self, e, i, 3, -math.pi, math.pi)
         self.goal[e, i] = sample(self, e, i, 1, vec2(self.extent - self.radius[e, i]), self.goal_is_free)
 
     def goal_is_free(self, e: int, i: int, p: vec2) -> bool:
         room = 1.5 * self.radius[e, i]
         away = norm(p - self.pos[e, i]) >= 2.0 * self.goal_radius
-        return away and apart(self.goal, e, i, p, room, self.radius) and clear_of_obstacles(self, e, p, room)
+        return away and apart(self.goal, e, i, p, room, self.radius) and clear_of_shapes(self, e, p, room)
 
     def to_goal(self, e: int, i: int) -> real:
         return norm(self.goal[e, i] - self.pos[e, i])
@@ -122,9 +136,9 @@ class Navigation(Scenario):
             _normal, distance = clearance(self, e, self.pos[e, i])
             return distance - self.radius[e, i]
         j = self.neighbour[e, i, k]
-        if j < 0:
-            return math.inf
-        return norm(self.pos[e, j] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, j]
+        other = max(j, 0)
+        gap = norm(self.pos[e, other] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, other]
+        return math.inf if j < 0 else gap
 
     def update(self, e: int, i: int) -> None:
         distance = self.to_goal(e, i)
@@ -169,4 +183,6 @@ class Navigation(Scenario):
             self.goal[e, i] - self.pos[e, i],
             [self.relative(e, i, k) for k in range(self.n_neighbours)],
             self.surroundings(e, i) if self.n_obstacles else [],
+            direction(self.heading[e, i]) if self.dynamics != "holonomic" else [],
+            self.lidar.scan(e, i) if self.lidar else [],
         ]

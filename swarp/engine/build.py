@@ -1,0 +1,44 @@
+"""Plans, compiled into one Warp module."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from swarp.compiler.context import Context
+from swarp.compiler.link import Module, link
+from swarp.compiler.memory import Memory
+from swarp.engine import schedules
+from swarp.engine.plan import Plan, stages_of
+from swarp.fields import Role
+
+TILE = 256
+"""Agents that the fused schedule takes through each phase together: their data stays in cache."""
+
+
+@dataclass(frozen=True)
+class Build:
+    """A module, its memory, and for each of its plans the kernels and their threads an env."""
+
+    module: Module
+    memory: Memory
+    launches: dict[str, list[tuple[str, int]]]
+    loaded: set[str]
+
+
+def memory_of(context: Context, real_size: int, *, gradients: bool = False) -> Memory:
+    """The memory of every field that `context` has by now."""
+    tile = max(1, TILE // context.roots["world"].n_agents) if context.roots["schedule"].fused else None
+    return Memory(context.fields.values(), real_size, len(context.numbers), tile=tile, gradients=gradients)
+
+
+def build(context: Context, plans: Mapping[str, Plan], real_size: int, *, gradients: bool = False) -> Build:
+    stages = [stage for plan in plans.values() for stage in stages_of(plan)]
+    routines = [stage.routine for stage in stages]
+    memory = memory_of(context, real_size, gradients=gradients)
+    source = schedules.Source(memory, context.fields)
+    schedule = schedules.fused if memory.tile else schedules.phased
+    launches = {name: schedule(plan, source) for name, plan in plans.items()}
+    loaded = {name for stage in stages for name in stage.loads}
+    loaded |= {field.name for field in context.fields.values() if field.role is not Role.OUTPUT}
+    return Build(link(routines, str(source), memory, context.dims, loaded), memory, launches, loaded)

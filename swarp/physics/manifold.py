@@ -1,0 +1,125 @@
+"""Where two rounded rectangles touch: one normal and two points.
+
+A shape is passed as one vector: its position, x axis, core and rounding.
+"""
+
+from typing import Any
+
+import warp as wp
+
+from swarp.fields import real, vec2
+from swarp.intrinsics import argmax, argmin
+from swarp.physics.geometry import shape_distance
+from swarp.physics.maths import clamp, from_frame, greater, left, lesser, to_frame
+
+SLACK = 1e-4
+"""Two corners give the normal only if they are this much further apart than any two faces."""
+
+
+def centre_of(shape: Any) -> vec2:
+    return vec2(shape[0], shape[1])
+
+
+def axis_of(shape: Any) -> vec2:
+    return vec2(shape[2], shape[3])
+
+
+def core_of(shape: Any) -> vec2:
+    return vec2(shape[4], shape[5])
+
+
+def bound_of(shape: Any) -> real:
+    """A radius that holds the shape."""
+    return shape[4] + shape[5] + shape[6]
+
+
+def from_core(shape: Any, p: vec2) -> tuple[vec2, real]:
+    normal, distance = shape_distance(p, centre_of(shape), axis_of(shape), core_of(shape), 0.0)
+    return normal, distance
+
+
+def half_width(shape: Any, normal: vec2) -> real:
+    local = to_frame(normal, axis_of(shape))
+    return abs(local[0]) * shape[4] + abs(local[1]) * shape[5]
+
+
+def face(a: Any, b: Any, k: int) -> vec2:
+    """The normal of one of the four pairs of faces, pointing from `a` to `b`."""
+    axis = axis_of(a) if k < 2 else axis_of(b)
+    normal = axis if k % 2 == 0 else left(axis)
+    return normal * wp.sign(wp.dot(normal, centre_of(b) - centre_of(a)))
+
+
+def apart_along(a: Any, b: Any, normal: vec2) -> real:
+    return wp.dot(normal, centre_of(b) - centre_of(a)) - half_width(a, normal) - half_width(b, normal)
+
+
+def corner(shape: Any, k: int) -> vec2:
+    signs = vec2(real(2 * (k % 2) - 1), real(2 * (k // 2 % 2) - 1))
+    return centre_of(shape) + from_frame(wp.cw_mul(signs, core_of(shape)), axis_of(shape))
+
+
+def across_corner(a: Any, b: Any, k: int) -> tuple[vec2, real]:
+    """The direction from `a` to `b` and their cores' distance, at one of the eight corners."""
+    if k < 4:
+        outward, distance = from_core(b, corner(a, k))
+        return -outward, distance
+    outward, distance = from_core(a, corner(b, k))
+    return outward, distance
+
+
+def corner_gap(a: Any, b: Any, k: int) -> real:
+    _normal, distance = across_corner(a, b, k)
+    return distance
+
+
+def contact_normal(a: Any, b: Any) -> vec2:
+    """From `a` to `b`: between their nearest points or, if the cores overlap, the way out."""
+    normal = face(a, b, max(argmax(apart_along(a, b, face(a, b, k)) for k in range(4)), 0))
+    faces = apart_along(a, b, normal)
+    if faces > 0.0:
+        across, distance = across_corner(a, b, max(argmin(corner_gap(a, b, k) for k in range(8)), 0))
+        if distance > faces + SLACK:
+            return across
+    return normal
+
+
+def front_edge(shape: Any, frame: vec2, sign: real) -> Any:
+    """The core's edge that best faces `sign * frame`, in that frame: its middle and its half."""
+    axis = to_frame(axis_of(shape), frame)
+    centre = to_frame(centre_of(shape), frame)
+    x, y = axis * shape[4], left(axis) * shape[5]
+    if abs(axis[0]) > abs(axis[1]):
+        return [centre + x * (sign * wp.sign(axis[0])), y * wp.sign(axis[0])]
+    return [centre - y * (sign * wp.sign(axis[1])), x * wp.sign(axis[1])]
+
+
+def depth_at(edge: Any, across: real) -> real:
+    """How far along the normal an edge is, at a place across it."""
+    if edge[3] > 0.0:
+        return edge[0] + edge[2] * clamp((across - edge[1]) / edge[3], -1.0, 1.0)
+    return edge[0]
+
+
+def manifold(a: Any, b: Any) -> Any:
+    """The normal from `a` to `b`, then for each of two points on `a` its position and gap."""
+    if a[4] + a[5] == 0.0 or b[4] + b[5] == 0.0:  # a circle touches at one point
+        first = a[4] + a[5] == 0.0
+        toward, distance = across_corner(a, b, wp.where(first, 0, 4))
+        point = centre_of(a) if first else centre_of(b) - toward * distance
+        touch = [point + toward * a[6], distance - a[6] - b[6]]
+        return [toward, touch, touch]
+    normal = contact_normal(a, b)
+    mine, theirs = front_edge(a, normal, 1.0), front_edge(b, normal, -1.0)
+    low = greater(mine[1] - mine[3], theirs[1] - theirs[3])
+    high = lesser(mine[1] + mine[3], theirs[1] + theirs[3])
+    return [
+        normal,
+        [
+            [
+                from_frame(vec2(depth_at(mine, across) + a[6], across), normal),
+                depth_at(theirs, across) - depth_at(mine, across) - a[6] - b[6],
+            ]
+            for across in (low, high)
+        ],
+    ]

@@ -1,0 +1,57 @@
+"""Obstacles, bodies' shapes and walls as contacts see them during a substep.
+
+A body's move is x, y and its turn times its radius of gyration, so that its mass is the same along
+all three.
+"""
+
+from typing import Any
+
+import warp as wp
+
+from swarp.fields import Sim, real, vec2, vec3
+from swarp.physics.geometry import part_pose
+from swarp.physics.maths import cross, left, planar
+
+
+def pose_part(self: Sim, e: int, k: int) -> None:
+    at, turn = part_pose(self, e, k)
+    self.part_at[e, k] = at
+    self.part_turn[e, k] = turn
+
+
+def part_shape(self: Sim, e: int, k: int) -> Any:
+    return [self.part_at[e, k], self.part_turn[e, k], self.part_core[e, k], self.part_rounding[e, k]]
+
+
+def obstacle_shape(self: Sim, e: int, m: int) -> Any:
+    pose = [self.obstacle_pos[e, m], self.obstacle_axis[e, m]]
+    return [pose, self.obstacle_core[e, m], self.obstacle_rounding[e, m]]
+
+
+def wall_shape(self: Sim, w: int) -> Any:
+    """Side wall `w` as a thick box."""
+    half = planar(self.world.arena)
+    sign = real(2 * (w % 2) - 1)
+    outward = vec2(sign, 0.0) if w < 2 else vec2(0.0, sign)
+    return [wp.cw_mul(outward, half) * 3.0, 1.0, 0.0, half * 2.0, 0.0]
+
+
+def filters_meet(layer: int, collides_with: int, other_layer: int, other_collides_with: int) -> bool:
+    return (layer & other_collides_with) != 0 and (collides_with & other_layer) != 0
+
+
+def lever(self: Sim, e: int, b: int, point: vec2, along: vec2) -> vec3:
+    """Dotted with a body's move, how far its `point` goes `along` a direction."""
+    return vec3(along[0], along[1], cross(point - self.body_pos[e, b], along) / self.body_gyration[e, b])
+
+
+def point_move(self: Sim, e: int, b: int, point: vec2, move: vec3) -> vec2:
+    return planar(move) + left(point - self.body_pos[e, b]) * (move[2] / self.body_gyration[e, b])
+
+
+def sweep(self: Sim, e: int, k: int, move: vec3) -> real:
+    """No point of shape `k` goes further than this when its body makes `move`."""
+    offset, core = self.part_pos[e, k], self.part_core[e, k]
+    arm = abs(offset[0]) + abs(offset[1]) + core[0] + core[1] + self.part_rounding[e, k]
+    gyration = self.body_gyration[e, self.world.part_body[k]]
+    return abs(move[0]) + abs(move[1]) + abs(move[2]) * arm / gyration
