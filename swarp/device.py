@@ -2,7 +2,14 @@
 
 from swarp.intrinsics import argmax, argmin, unrolled
 from swarp.physics.dynamics import facing
-from swarp.physics.geometry import body_distance, body_gap, clearance, obstacle_distance, obstacle_gap, wall_gap
+from swarp.physics.geometry import (
+    body_distance,
+    body_gap,
+    clearance,
+    obstacle_distance,
+    obstacle_gap,
+    wall_gap,
+)
 from swarp.physics.maths import (
     clamp,
     cross,
@@ -25,11 +32,14 @@ __all__ = [
     "apart",
     "argmax",
     "argmin",
-    "clamp", "body_distance", "body_gap", "normal2", "rotate", "facing",
+    "body_distance",
+    "body_gap",
+    "clamp",
     "clear_of_shapes",
     "clearance",
     "cross",
     "direction",
+    "facing",
     "from_frame",
     "left",
     "lift",
@@ -37,10 +47,12 @@ __all__ = [
     "nearest",
     "norm",
     "normal",
+    "normal2",
     "obstacle_distance",
     "obstacle_gap",
     "planar",
     "ramp",
+    "rotate",
     "sample",
     "to_frame",
     "uniform",

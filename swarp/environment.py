@@ -13,8 +13,8 @@ from swarp import registry, snapshots
 from swarp.config import WorldConfig
 from swarp.engine.backend import Backend, Tensors
 from swarp.engine.buffers import Batch
-from swarp.engine.layout import Layout
 from swarp.engine.graph import NeighbourGraph
+from swarp.engine.layout import Layout
 from swarp.engine.warp_backend import WarpBackend
 from swarp.errors import SimulationError
 from swarp.fields import Role
@@ -142,7 +142,9 @@ class Environment:
 
     def _graph(self) -> NeighbourGraph:
         if self._neighbour_graph is None or self._neighbour_graph.world is not self.world:
-            self._neighbour_graph = NeighbourGraph(self._backend.layout, self._backend.batch, fused=self.settings.fused)
+            self._neighbour_graph = NeighbourGraph(
+                self._backend.layout, self._backend.batch, fused=self.settings.fused
+            )
         return self._neighbour_graph
 
     def pure_step(self, state: Mapping[str, Tensor], actions: Tensor) -> tuple[Tensors, StepResult]:
@@ -169,12 +171,18 @@ class Environment:
         if value.shape != shape:
             raise ValueError(f"{name} must have shape {list(shape)}, got {list(value.shape)}")
         if value.device != self.device:
-            raise ValueError(f"{name} must be on the env's device {self.device}, not {value.device}")
+            raise ValueError(
+                f"{name} must be on the env's device {self.device}, not {value.device}"
+            )
         tensor: Tensor = value
         return tensor
 
     def _actions(self, value: Tensor) -> Tensor:
-        usual = type(value) is Tensor and value.shape == self._action_shape and value.device == self.device
+        usual = (
+            type(value) is Tensor
+            and value.shape == self._action_shape
+            and value.device == self.device
+        )
         actions = value if usual else self._tensor("actions", value, self._action_shape)
         if actions.dtype is not self.dtype:
             if not actions.is_floating_point():
@@ -229,7 +237,9 @@ class Environment:
         """All that decides the future: state, parameters, float options and random streams."""
         if not self._started:
             raise RuntimeError("call env.reset() first")
-        return snapshots.take(self.scenario, self.max_steps, self._backend.buffers | self._ledger.shown)
+        return snapshots.take(
+            self.scenario, self.max_steps, self._backend.buffers | self._ledger.shown
+        )
 
     def restore(self, snapshot: snapshots.Snapshot) -> Tensor:
         """Return to a snapshot, and observe it. One that does not fit changes nothing."""

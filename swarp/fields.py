@@ -128,7 +128,11 @@ class Declaration:
     def field(self, name: str, owner: Any, n_agents: int, dims: int) -> Field:
         """The field, with its axes looked up on `owner`."""
         shape = tuple(
-            n_agents if axis == "n_agents" else getattr(owner, axis) if isinstance(axis, str) else axis
+            n_agents
+            if axis == "n_agents"
+            else getattr(owner, axis)
+            if isinstance(axis, str)
+            else axis
             for axis in self.axes
         )
         hidden = self.role is Role.OUTPUT and name.startswith("_")

@@ -26,7 +26,9 @@ _BUILT_IN = {"navigation": "Navigation", "giveway": "GiveWay"}
 
 _entries = {
     name: _Entry(
-        f"swarp.scenarios.{name}:{cls}", f"swarp.experts.{name}:expert", f"swarp.reference.{name}:{cls}"
+        f"swarp.scenarios.{name}:{cls}",
+        f"swarp.experts.{name}:expert",
+        f"swarp.reference.{name}:{cls}",
     )
     for name, cls in _BUILT_IN.items()
 }

@@ -67,7 +67,9 @@ class Settings(Options):
 
     @property
     def graph(self) -> bool:
-        return self.torch_device.type == "cuda" if self.use_graph == "auto" else bool(self.use_graph)
+        return (
+            self.torch_device.type == "cuda" if self.use_graph == "auto" else bool(self.use_graph)
+        )
 
     @property
     def fused(self) -> bool:
@@ -77,7 +79,9 @@ class Settings(Options):
         """Refuse a batch that cannot be indexed or held, before allocating it."""
         if self.n_envs * longest_field > MAX_INDEX:
             most = MAX_INDEX // longest_field
-            raise ValueError(f"n_envs={self.n_envs} is past 32-bit indices: this scenario takes {most}")
+            raise ValueError(
+                f"n_envs={self.n_envs} is past 32-bit indices: this scenario takes {most}"
+            )
         if self.torch_device.type == "cuda":
             total = torch.cuda.get_device_properties(self.torch_device).total_memory
         elif hasattr(os, "sysconf"):

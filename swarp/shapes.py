@@ -41,7 +41,9 @@ class Shape(Solid):
         """The integral over its area of the squared distance from its centre."""
         (a, b), r = self.core, self.rounding
         core = 4 * a * b * (a**2 + b**2) / 3
-        strips = sum(4 * u * r * (u**2 / 3 + r**2 / 12 + (v + r / 2) ** 2) for u, v in ((a, b), (b, a)))
+        strips = sum(
+            4 * u * r * (u**2 / 3 + r**2 / 12 + (v + r / 2) ** 2) for u, v in ((a, b), (b, a))
+        )
         corners = math.pi * r**2 * (a**2 + b**2 + r**2 / 2) + 8 * (a + b) * r**3 / 3
         return core + strips + corners
 

@@ -35,7 +35,9 @@ def check(snapshot: Any, scenario: Scenario, state: Mapping[str, Tensor]) -> dic
     if not isinstance(snapshot, Mapping):
         raise TypeError(f"expected a snapshot from env.snapshot(), got {type(snapshot).__name__}")
     if snapshot.get("format", FORMAT) != FORMAT:
-        raise ValueError(f"the snapshot has format {snapshot['format']!r}; this swarp reads {FORMAT}")
+        raise ValueError(
+            f"the snapshot has format {snapshot['format']!r}; this swarp reads {FORMAT}"
+        )
     for key in _KEYS:
         if key not in snapshot:
             raise ValueError(f"the snapshot is incomplete: it lacks {key!r}")

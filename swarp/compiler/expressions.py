@@ -201,6 +201,12 @@ class Expressions:
             return table_call("_alarm")
         if function is intrinsics.differentiating:
             return Static(self.routine.mode is not Mode.FORWARD)
+        if (
+            len(values) == 1
+            and isinstance(values[0], bool)
+            and function in (int, float, fields.real)
+        ):
+            return Static(int(values[0]) if function is int else float(values[0]))
         if function is getattr:
             return self.attribute(*values)
         if function is intrinsics.unrolled:
@@ -255,7 +261,9 @@ class Expressions:
     def look_up(self, table: tuple[Any, ...], index: ast.expr) -> ast.expr:
         """An entry of a compile-time tuple, at an index known only at run time."""
         first = table[0]
-        if isinstance(first, Number) and table == tuple(Number(first.index + k) for k in range(len(table))):
+        if isinstance(first, Number) and table == tuple(
+            Number(first.index + k) for k in range(len(table))
+        ):
             return table_call("_number", ast.BinOp(ast.Constant(first.index), ast.Add(), index))
         if all(type(entry) is int for entry in table):
             length = [ast.keyword("length", ast.Constant(len(table)))]
@@ -294,7 +302,9 @@ class Expressions:
         if len(node.ops) > 1:
             operands = [node.left, *node.comparators]
             pairs = zip(operands, node.ops, operands[1:], strict=False)
-            return self.visit(ast.BoolOp(ast.And(), [ast.Compare(a, [o], [b]) for a, o, b in pairs]))
+            return self.visit(
+                ast.BoolOp(ast.And(), [ast.Compare(a, [o], [b]) for a, o, b in pairs])
+            )
         a, b = self.visit(node.left), self.visit(node.comparators[0])
         identity = isinstance(node.ops[0], ast.Is | ast.IsNot)
         if isinstance(a, Static) and isinstance(b, Static) and (identity or _plain(a) & _plain(b)):

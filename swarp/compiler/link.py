@@ -27,9 +27,9 @@ _OPTIONS = {
     "max_unroll": 0,
     "enable_backward": False,  # gradients come from wp.grad
     "fuse_fp": False,  # so that every schedule rounds alike
-    # Loops over a small team must unroll before the loop around them can vectorise.
-    "cpu_compiler_flags": "-march=native -Wno-pass-failed -mllvm -unroll-threshold=2000",
 }
+_FLAGS = "-march=native -Wno-pass-failed"
+_UNROLL = " -mllvm -unroll-threshold=2000"
 
 _PRELUDE = """
 from typing import Any
@@ -91,9 +91,12 @@ def start(*, expect_gpu: bool) -> None:
 
 
 class Module:
-    """Generated Warp source, loaded as a Python module. `source` is there to be read."""
+    """Generated Warp source, loaded as a Python module. `source` is there to be read.
 
-    def __init__(self, source: str, externals: dict[str, Any]) -> None:
+    With `unroll`, short loops are written out on the CPU, so that the loops around them vectorise.
+    """
+
+    def __init__(self, source: str, externals: dict[str, Any], *, unroll: bool = False) -> None:
         self.source = source
         self.origins: dict[tuple[str, str], Origin] = {}
         name = f"swarp_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
@@ -102,7 +105,9 @@ class Module:
         self.names: dict[str, Any] = {"__name__": name, **externals}
         with building():
             self.warp = wp.get_module(name)
-            wp.set_module_options(_OPTIONS, self.warp)
+            wp.set_module_options(
+                _OPTIONS | {"cpu_compiler_flags": _FLAGS + _UNROLL * unroll}, self.warp
+            )
             exec(compile(source, filename, "exec", dont_inherit=True), self.names)
 
     @contextlib.contextmanager
@@ -126,7 +131,9 @@ class Module:
     def launch(self, kernel: str, dim: int, device: str, *args: Any) -> wp.Launch:
         """Build the module if need be, and record a launch of one of its kernels."""
         with self.compiling():
-            launch: wp.Launch = wp.launch(self.names[kernel], dim, args, device=device, record_cmd=True)
+            launch: wp.Launch = wp.launch(
+                self.names[kernel], dim, args, device=device, record_cmd=True
+            )
         return launch
 
     def returned_width(self, routine: Routine) -> int:
@@ -154,7 +161,13 @@ def _inlined(ordered: Sequence[Routine]) -> set[Routine]:
 
 
 def link(
-    routines: Iterable[Routine], kernels: str, memory: Memory, dims: int, loaded: set[str]
+    routines: Iterable[Routine],
+    kernels: str,
+    memory: Memory,
+    dims: int,
+    loaded: set[str],
+    *,
+    unroll: bool = False,
 ) -> Module:
     """A module of `routines`, all that they call, and the source `kernels`.
 
@@ -176,12 +189,14 @@ def link(
         generated = (n for n in ast.walk(ast.parse(text).body[0]) if isinstance(n, ast.stmt))
         written = (n for n in ast.walk(routine.tree) if isinstance(n, ast.stmt))
         for ours, theirs in zip(generated, written, strict=True):
-            origins[routine.name, lines[ours.lineno - 1].strip()] = Origin(routine.file, theirs.lineno)
+            origins[routine.name, lines[ours.lineno - 1].strip()] = Origin(
+                routine.file, theirs.lineno
+            )
         parts.append(f"@wp.func(inline={routine in inlined})\n{text}")
         if routine.mode is Mode.REPLAY:
             parts.append(f"{routine.name}.is_differentiable = False")
 
     externals = {name: value for routine in ordered for name, value in routine.externals.items()}
-    module = Module("\n\n".join([*parts, kernels]), externals)
+    module = Module("\n\n".join([*parts, kernels]), externals, unroll=unroll)
     module.origins = origins
     return module

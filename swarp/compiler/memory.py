@@ -50,7 +50,13 @@ class Memory:
     """
 
     def __init__(
-        self, fields: Iterable[Field], real_size: int, n_numbers: int, *, tile: int | None, gradients: bool
+        self,
+        fields: Iterable[Field],
+        real_size: int,
+        n_numbers: int,
+        *,
+        tile: int | None,
+        gradients: bool,
     ) -> None:
         self.real_size, self.real = real_size, f"wp::float{8 * real_size}"
         self.n_numbers = n_numbers
@@ -107,7 +113,9 @@ class Memory:
         if field.width:  # whole-vector moves would stop LLVM vectorising the loop around them
             parts = [f"c[{k}]" for k in range(field.width)]
             forward["load"] = f"auto& v = {element}; return {{v.{', v.'.join(parts)}}};"
-            forward["store"] = f"auto& v = {element};" + "".join(f" v.{c} = value.{c};" for c in parts)
+            forward["store"] = f"auto& v = {element};" + "".join(
+                f" v.{c} = value.{c};" for c in parts
+            )
         adjoint = ""
         if self.gradients and field.scalar == "real" and kind in ("load", "unstore"):
             base, grad = self.element(field, grad=True)
@@ -121,7 +129,9 @@ class Memory:
         typed = element_type(field)
         signature = f"({params})" if kind == "load" else f"({params}, value: {typed})"
         signature += "" if kind.endswith("store") else f" -> {typed}"
-        return f"@wp.func_native({checks + forward[kind]!r}, {adjoint!r})\ndef {name}{signature}: ..."
+        return (
+            f"@wp.func_native({checks + forward[kind]!r}, {adjoint!r})\ndef {name}{signature}: ..."
+        )
 
     def prelude(self) -> str:
         """Warp source of the table's type and of the accessors of its first entries."""

@@ -81,7 +81,11 @@ class _Function(Expressions):
     """The translation of one function."""
 
     def __init__(
-        self, translator: Translator, source: Source, routine: Routine, statics: Mapping[str, Static]
+        self,
+        translator: Translator,
+        source: Source,
+        routine: Routine,
+        statics: Mapping[str, Static],
     ) -> None:
         super().__init__(translator.context, source, routine)
         self.translator = translator
@@ -268,7 +272,9 @@ class _Function(Expressions):
         return ast.Expr(access)
 
     def access(self, field: Field, index: ast.expr, kind: str, additive: bool = False) -> ast.Call:
-        indices = [self.runtime(i) for i in (index.elts if isinstance(index, ast.Tuple) else [index])]
+        indices = [
+            self.runtime(i) for i in (index.elts if isinstance(index, ast.Tuple) else [index])
+        ]
         if len(indices) != 1 + len(field.shape):
             raise TypeError(f"{field.name!r} takes {1 + len(field.shape)} indices, the env first")
         entity = self.parameter(indices[1]) if len(indices) > 1 else None
@@ -315,7 +321,9 @@ class _Function(Expressions):
         args = [
             item
             for arg in node.args
-            for item in (self.items(arg.value) if isinstance(arg, ast.Starred) else [self.visit(arg)])
+            for item in (
+                self.items(arg.value) if isinstance(arg, ast.Starred) else [self.visit(arg)]
+            )
         ]
         keywords = {str(k.arg): self.visit(k.value) for k in node.keywords}
         if not keywords and (folded := self.fold_call(function, args)):
@@ -332,7 +340,9 @@ class _Function(Expressions):
     def reduce(self, reducer: Any, generator: ast.GeneratorExp) -> Value:
         """Call a new function that computes the reduction from the locals that it mentions."""
         tree = reductions.outline(reducer, generator, adjoint=self.routine.mode is Mode.ADJOINT)
-        own = {ast.unparse(n.target) for n in ast.walk(generator) if isinstance(n, ast.comprehension)}
+        own = {
+            ast.unparse(n.target) for n in ast.walk(generator) if isinstance(n, ast.comprehension)
+        }
         used = sorted((_names(generator) - own) & (self.variables | self.bound.keys()))
         tree.args.args = [ast.arg(name) for name in used]
         names = ChainMap(reductions.NAMES, self.source.names)  # type: ignore[arg-type]

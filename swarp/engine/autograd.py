@@ -45,7 +45,7 @@ class _Plan(torch.autograd.Function):
         fields, loaded = backend.program.context.fields, backend.program.backward(ctx.plan).loaded
         made = dict(zip([*written, *call.names], incoming, strict=True))
         grads = {}
-        for name in (made.keys() | wanted):
+        for name in made.keys() | wanted:
             grad = made.get(name)
             if name not in loaded and grad is not None:
                 grads[name] = grad.contiguous()
@@ -57,7 +57,9 @@ class _Plan(torch.autograd.Function):
         return None, None, *(grads[name] if name in wanted else None for name in inputs)
 
 
-def apply(backend: WarpBackend, plan: str, state: Tensors, given: Tensor) -> tuple[Tensors, Tensors]:
+def apply(
+    backend: WarpBackend, plan: str, state: Tensors, given: Tensor
+) -> tuple[Tensors, Tensors]:
     """The changed fields and the outputs of `plan`, attached to the autograd graph."""
     results = _Plan.apply(backend, plan, given, *state.values())  # type: ignore[no-untyped-call]
     written = backend.written(plan)

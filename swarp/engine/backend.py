@@ -28,7 +28,9 @@ class Backend:
         self.buffers = {field.name: batch.zeros(field) for field in layout.persistent}
         self.shared: set[str] = set()
 
-    def pure(self, plan: str, state: Mapping[str, Tensor], given: Tensor) -> tuple[Tensors, Tensors]:
+    def pure(
+        self, plan: str, state: Mapping[str, Tensor], given: Tensor
+    ) -> tuple[Tensors, Tensors]:
         """The fields that `plan` changes, and its outputs. Differentiable; changes nothing."""
         raise NotImplementedError
 

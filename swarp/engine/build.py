@@ -10,6 +10,7 @@ from swarp.compiler.link import Module, link
 from swarp.compiler.memory import Memory
 from swarp.engine import schedules
 from swarp.engine.plan import Plan, stages_of
+from swarp.engine.search import SMALL_TEAM
 from swarp.fields import Role
 
 TILE = 256
@@ -28,11 +29,17 @@ class Build:
 
 def memory_of(context: Context, real_size: int, *, gradients: bool = False) -> Memory:
     """The memory of every field that `context` has by now."""
-    tile = max(1, TILE // context.roots["world"].n_agents) if context.roots["schedule"].fused else None
-    return Memory(context.fields.values(), real_size, len(context.numbers), tile=tile, gradients=gradients)
+    tile = (
+        max(1, TILE // context.roots["world"].n_agents) if context.roots["schedule"].fused else None
+    )
+    return Memory(
+        context.fields.values(), real_size, len(context.numbers), tile=tile, gradients=gradients
+    )
 
 
-def build(context: Context, plans: Mapping[str, Plan], real_size: int, *, gradients: bool = False) -> Build:
+def build(
+    context: Context, plans: Mapping[str, Plan], real_size: int, *, gradients: bool = False
+) -> Build:
     stages = [stage for plan in plans.values() for stage in stages_of(plan)]
     routines = [stage.routine for stage in stages]
     memory = memory_of(context, real_size, gradients=gradients)
@@ -41,4 +48,6 @@ def build(context: Context, plans: Mapping[str, Plan], real_size: int, *, gradie
     launches = {name: schedule(plan, source) for name, plan in plans.items()}
     loaded = {name for stage in stages for name in stage.loads}
     loaded |= {field.name for field in context.fields.values() if field.role is not Role.OUTPUT}
-    return Build(link(routines, str(source), memory, context.dims, loaded), memory, launches, loaded)
+    unroll = bool(memory.tile) and not gradients and context.roots["world"].n_agents <= SMALL_TEAM
+    module = link(routines, str(source), memory, context.dims, loaded, unroll=unroll)
+    return Build(module, memory, launches, loaded)

@@ -44,13 +44,20 @@ class NeighbourGraph:
         with building():
             planner = Planner(layout, Translator(context))
             plans: dict[str, Plan] = {
-                name: [*planner.fill_grid(reaches=False), planner.scalar(planner.stage(link, n, nearest_first=ordered))]
+                name: [
+                    *planner.fill_grid(reaches=False),
+                    planner.scalar(planner.stage(link, n, nearest_first=ordered)),
+                ]
                 for name, ordered in (("nearest", True), ("any", False))
             }
             self._runner = runner_for(build(context, plans, batch.dtype.itemsize), batch, n)
-        self._numbers = torch.tensor(live_numbers(context, host), dtype=batch.dtype, device=batch.device)
+        self._numbers = torch.tensor(
+            live_numbers(context, host), dtype=batch.dtype, device=batch.device
+        )
 
-    def _link(self, plan: str, pos: Tensor, radius: float, room: Tensor, total: int) -> tuple[Tensor, Tensor]:
+    def _link(
+        self, plan: str, pos: Tensor, radius: float, room: Tensor, total: int
+    ) -> tuple[Tensor, Tensor]:
         """Up to `room` [E, A] neighbours of each agent, end to end, and how many it has."""
         if total > MAX_LINKS:
             raise ValueError(f"a graph may have {MAX_LINKS} links, and this one would have {total}")
@@ -78,7 +85,9 @@ class NeighbourGraph:
 
     def edges(self, pos: Tensor, radius: float) -> Tensor:
         """See `Environment.radius_graph`."""
-        _, count = self._link("any", pos, radius, pos.new_zeros(pos.shape[:2], dtype=torch.int32), 0)
+        _, count = self._link(
+            "any", pos, radius, pos.new_zeros(pos.shape[:2], dtype=torch.int32), 0
+        )
         links, _ = self._link("any", pos, radius, count, int(count.sum()))
         n = self.world.n_agents
         targets = torch.repeat_interleave(count.flatten().long(), output_size=len(links))

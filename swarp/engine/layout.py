@@ -30,7 +30,9 @@ class Layout:
         if not isinstance(world, WorldConfig):
             raise TypeError(f"{name}.world() must return a WorldConfig, got {world!r}")
         if world.n_agents != scenario.n_agents:
-            raise ValueError(f"{name} has n_agents={scenario.n_agents} but a world of {world.n_agents}")
+            raise ValueError(
+                f"{name} has n_agents={scenario.n_agents} but a world of {world.n_agents}"
+            )
         self.scenario, self.world = scenario, world
         self.fields: dict[str, Field] = {}
         self.parameters: dict[str, list[Any]] = {}

@@ -163,7 +163,10 @@ class Planner:
         """Check that a hook which runs outside a step reads nothing that only a step provides."""
         for access in stage.accesses:
             lasting = access.field.role in (Role.STATE, Role.PARAM)
-            searched = access.field.name in ("neighbour", *GRID_FIELDS) and stage.function is phases.observe
+            searched = (
+                access.field.name in ("neighbour", *GRID_FIELDS)
+                and stage.function is phases.observe
+            )
             if not (lasting or searched or access.field.name == "obs"):
                 raise access.origin.error(
                     f"{access.field.name!r} exists only during a step, and this also runs at reset"
@@ -237,7 +240,11 @@ class Planner:
         ]
         substeps = range(self.context.lookup(("world", "substeps")))
         scripted = any(self.context.lookup(("world", "scripted")))
-        steer = self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"}) if scripted else None
+        steer = (
+            self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"})
+            if scripted
+            else None
+        )
         rest: Plan = [
             *self.elementwise(phases.clear, fields=self.unwritten(info, hooks)),
             *self.sensing([steer] if steer else []),

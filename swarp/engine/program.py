@@ -35,10 +35,14 @@ class Program:
         translator = Translator(self.context)
 
         observation = translator.function(phases.observation, Mode.FORWARD, self=View())
-        probe = link([observation], "", memory_of(self.context, real_size), self.context.dims, set())
+        probe = link(
+            [observation], "", memory_of(self.context, real_size), self.context.dims, set()
+        )
         self.obs_dim = probe.returned_width(observation)
         for name in ("obs", "final_obs"):
-            self.context.add(Field(name, Role.OUTPUT, "real", self.obs_dim, (layout.world.n_agents,)))
+            self.context.add(
+                Field(name, Role.OUTPUT, "real", self.obs_dim, (layout.world.n_agents,))
+            )
 
         self._planner = Planner(layout, translator)
         plans = self._planner.forward

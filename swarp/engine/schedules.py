@@ -39,15 +39,11 @@ class Source:
         head = "@wp.kernel(grid_stride=False)\ndef NAME(words: Words):"
         return self.define(stem, f"{head}\n    _t = wp.address_of(words)\n{_indent(body)}")
 
-    def call(self, stage: Stage, substep: int | str) -> str:
-        """The statement that runs `stage` for entity `i` of env `e`."""
-        if stage.mode is Mode.ADJOINT:
-            # wp.grad needs a result. The gradients themselves move through the accessors.
-            body = f"    {stage.routine.name}(_t, e, i)\n    return real(0.0)"
-            head = "@wp.func(inline=True)\ndef NAME(_t: Table, e: int, i: int):"
-            return f"wp.grad({self.define('reverse', head + chr(10) + body)})(_t, e, i)"
-        extra = f", {substep}" if "substep" in stage.routine.params else ""
-        return f"{stage.routine.name}(_t, e, i{extra})"
+
+def _call(stage: Stage, substep: int | str) -> str:
+    """The statement that calls a stage's routine for entity `i` of env `e`."""
+    extra = f", {substep}" if "substep" in stage.routine.params else ""
+    return f"{stage.routine.name}(_t, e, i{extra})"
 
 
 def _groups(stages: Sequence[Stage]) -> Iterator[list[int]]:
@@ -62,12 +58,12 @@ def _groups(stages: Sequence[Stage]) -> Iterator[list[int]]:
         yield group
 
 
-def _loop(stage: Stage, each: str, source: Source) -> str:
-    """C++ that calls `each` for the entities of a tile."""
-    over = stage.over
+def _loop(stages: Sequence[Stage], run: str, source: Source) -> str:
+    """C++ that does `run` for each entity `i` of each env `e` in a tile."""
+    stage, over = stages[0], stages[0].over
     head = f"const int first = table[{Slot.FIRST:d}], last = table[{Slot.LAST:d}];"
-    by_entity = f"const unsigned e = (unsigned)k / {over}u; {each}(t, e, k - e * {over}u, s);"
-    by_env = f"for (int i = 0; i < {over}; ++i) {each}(t, k, i, s);"
+    by_entity = f"const unsigned e = (unsigned)k / {over}u, i = k - e * {over}u; {run};"
+    by_env = f"for (int e = k, i = 0; i < {over}; ++i) {run};"
     if stage.restarting or stage.only:
         # Few entities are marked, so find them 32 at a time. Scratch has room to read past its end.
         marks = source.fields["restart" if stage.restarting else stage.only]
@@ -83,7 +79,9 @@ for (int start = 0, count = (last - first) * {marks.count}; start < count; start
         {by_env if stage.restarting else by_entity}
     }}
 }}"""
-    if stage.simd and stage.mode is Mode.FORWARD:
+    if stage.simd and (
+        stage.mode is Mode.FORWARD or not stage.shared
+    ):  # adjoints add to what they read
         return f"""{head}
 #pragma clang loop vectorize(assume_safety) interleave(disable)
 for (int k = first * {over}; k < last * {over}; ++k) {{ {by_entity} }}"""
@@ -96,10 +94,11 @@ def _sweep(stages: Sequence[Stage], source: Source) -> str:
     The stages' threads are independent, as on a GPU. Warp cannot say so to the compiler, so the
     loop itself is C++. Its private copies of the table and numbers can live in registers.
     """
-    memory = source.memory
-    body = "\n".join(source.call(stage, "s") for stage in stages)
+    memory, adjoint = source.memory, stages[0].mode is Mode.ADJOINT
+    body = "\n".join(_call(stage, "s") for stage in stages)
     head = f"@wp.func(inline=True)\ndef NAME(_t: Table, e: int, i: int, s: int):\n{_indent(body)}"
     each = source.define("each", f"{head}\nNAME.native_func = 'NAME'")
+    run = f"adj_{each}(t, e, i, s, unused, none, none, none)" if adjoint else f"{each}(t, e, i, s)"
     snippet = f"""
 wp::uint64 table[{memory.n_slots}];
 {memory.real} numbers[{memory.n_numbers + 1}];
@@ -107,16 +106,23 @@ __builtin_memcpy(table, (void*)shared, sizeof(table));
 __builtin_memcpy(numbers, (void*)table[{Slot.NUMBERS:d}], {memory.n_numbers * memory.real_size});
 table[{Slot.NUMBERS:d}] = (wp::uint64)numbers;
 const wp::uint64 t = (wp::uint64)table;
-{_loop(stages[0], each, source)}"""
-    loop = source.define("loop", f"@wp.func_native({snippet!r})\ndef NAME(shared: Table, s: int): ...")
-    return source.define(
+wp::uint64 unused = 0;
+int none = 0;
+{_loop(stages, run, source)}"""
+    # Warp emits all adjoints after all other functions, so a loop over them must be one too.
+    snippets = ("return 0;", snippet) if adjoint else (f"{snippet} return 0;",)
+    loop = source.define(
+        "loop", f"@wp.func_native(*{snippets!r})\ndef NAME(shared: Table, s: int) -> real: ..."
+    )
+    sweep = source.define(
         f"sweep_{stages[0].routine.name}_",
         f"""@wp.func(inline=False)
 def NAME(_t: Table, s: int):
     if int(0) > 0:  # never: this has Warp emit what the loop calls
         {each}(_t, 0, 0, s)
-    {loop}(_t, s)""",
+    return {loop}(_t, s)""",
     )
+    return f"wp.grad({sweep})" if adjoint else sweep
 
 
 def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
@@ -133,13 +139,19 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
     body, pending = [], list[Stage]()
     for item in plan:
         if isinstance(item, Repeat) and len(item.substeps) > 1:
-            body += [sweeps(pending, 0), f"for s in {item.substeps}:", _indent(sweeps(item.stages, "s"))]
+            body += [
+                sweeps(pending, 0),
+                f"for s in {item.substeps}:",
+                _indent(sweeps(item.stages, "s")),
+            ]
             pending = []
         else:
             pending += item.stages if isinstance(item, Repeat) else [item]
     first, last, tile = f"{Slot.FIRST:d}", f"{Slot.LAST:d}", source.memory.tile
     snippet = f"((wp::uint64*)t)[{first}] = first; ((wp::uint64*)t)[{last}] = last;"
-    focus = source.define("focus", f"@wp.func_native({snippet!r})\ndef NAME(t: Table, first: int, last: int): ...")
+    focus = source.define(
+        "focus", f"@wp.func_native({snippet!r})\ndef NAME(t: Table, first: int, last: int): ..."
+    )
     body = [f"{focus}(_t, e, e + min({tile}, end - e))", *body, sweeps(pending, 0)]
     tiles = f"end = int(words[{last}])\nfor e in range(int(words[{first}]), end, {tile}):"
     return [(source.kernel("fused", "\n".join([tiles, *map(_indent, body)])), 0)]
@@ -162,7 +174,12 @@ def phased(plan: Plan, source: Source) -> list[tuple[str, int]]:
             if stage.restarting:
                 load = source.memory.accessor("NAME", source.fields["restart"], "load", sink=False)
                 guards.append(f"{source.define('restarting', load)}(_t, e)")
-            call = source.call(stage, substep)
+            call = _call(stage, substep)
+            if stage.mode is Mode.ADJOINT:
+                # wp.grad needs a result. The gradients themselves move through the accessors.
+                head = "@wp.func(inline=True)\ndef NAME(_t: Table, e: int, i: int):"
+                reverse = source.define("reverse", f"{head}\n    {call}\n    return real(0.0)")
+                call = f"wp.grad({reverse})(_t, e, i)"
             lines.append(f"if {' and '.join(guards)}:\n{_indent(call)}" if guards else call)
         launches.append((source.kernel("phase", "\n".join(lines)), width))
     return launches

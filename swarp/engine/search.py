@@ -49,6 +49,10 @@ class Schedule:
         """The grid's scratch."""
         if not self.grid:
             return {}
-        kinds: list[Any] = [("int32", 0, (math.prod(self.grid),)), *[("int32", 0, (n_agents,))] * 3, ()]
+        kinds: list[Any] = [
+            ("int32", 0, (math.prod(self.grid),)),
+            *[("int32", 0, (n_agents,))] * 3,
+            (),
+        ]
         pairs = zip(GRID_FIELDS, kinds, strict=True)
         return {name: Field(name, Role.SCRATCH, *kind) for name, kind in pairs}

@@ -24,7 +24,7 @@ MAX_SLOTS = 1024
 class Job(ctypes.Structure):
     """A launch to be shared out: worker k takes the k-th range of envs and block of scratch."""
 
-    _fields_ = [  # noqa: RUF012
+    _fields_ = [
         (name, ctypes.c_uint64)
         for name in (
             *("entry", "bounds", "table", "n_slots", "scratch_stride", "workers", "threads"),

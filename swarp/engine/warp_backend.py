@@ -14,8 +14,8 @@ from swarp.compiler.link import start
 from swarp.engine import autograd, cuda
 from swarp.engine.backend import Backend, Tensors
 from swarp.engine.buffers import Batch, Fixed, Fresh, Recycled
-from swarp.engine.layout import Layout
 from swarp.engine.build import Build
+from swarp.engine.layout import Layout
 from swarp.engine.program import live_numbers, program_for, roots
 from swarp.engine.runners import PhasedRunner, Runner, runner_for
 from swarp.fields import Role
@@ -49,7 +49,14 @@ class WarpBackend(Backend):
     """Runs the fused schedule on the CPU, or the phased one anywhere, with or without a graph."""
 
     def __init__(
-        self, layout: Layout, batch: Batch, *, auto_reset: bool, fused: bool, graph: bool, copy: bool
+        self,
+        layout: Layout,
+        batch: Batch,
+        *,
+        auto_reset: bool,
+        fused: bool,
+        graph: bool,
+        copy: bool,
     ) -> None:
         start(expect_gpu=torch.cuda.is_available())
         super().__init__(layout, batch, auto_reset=auto_reset)
@@ -165,7 +172,9 @@ class WarpBackend(Backend):
         working = {name: changed.get(name, state[name]) for name in self.buffers}
         return changed, self.launch(plan, working, given, self._fresh[plan])
 
-    def pure(self, plan: str, state: Mapping[str, Tensor], given: Tensor) -> tuple[Tensors, Tensors]:
+    def pure(
+        self, plan: str, state: Mapping[str, Tensor], given: Tensor
+    ) -> tuple[Tensors, Tensors]:
         return autograd.apply(self, plan, {n: state[n].contiguous() for n in self.buffers}, given)
 
     def backward(self, plan: str, numbers: Tensor, values: Tensors, grads: Tensors) -> None:
@@ -176,7 +185,10 @@ class WarpBackend(Backend):
         runner = self._backward_runners[plan]
         # The rerun repeats faults that are already reported; their alarm finds nothing new.
         addresses = [numbers.data_ptr(), self._alarm.data_ptr()]
-        for tensors, names in ((values, build.memory.external), (grads, build.memory.differentiable)):
+        for tensors, names in (
+            (values, build.memory.external),
+            (grads, build.memory.differentiable),
+        ):
             addresses += [tensors[name].data_ptr() if name in tensors else 0 for name in names]
         runner.bind(addresses)
         runner.run(plan)

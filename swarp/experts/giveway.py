@@ -28,7 +28,9 @@ def expert(env: Any) -> Policy:
         in_bay = (across.abs() > ON_LINE) & (along.abs() < CLEAR)
         room = (across[..., opposite] > CLEAR) | (along > -CLEAR)
 
-        x = torch.where(yields, torch.where(passed & ~in_bay, goal, 0.0), torch.where(room, goal, -BAY))
+        x = torch.where(
+            yields, torch.where(passed & ~in_bay, goal, 0.0), torch.where(room, goal, -BAY)
+        )
         x = torch.where(my_turn, x, -QUEUE)
         y = BAY * (yields & ~passed & (along.abs() < ON_LINE))
         wanted = capped(torch.stack([x - along, y - across], -1) / env.scenario.dt, 1.0)

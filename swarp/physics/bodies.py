@@ -33,7 +33,9 @@ ROUNDS = 3
 
 def coast_body(self: Sim, e: int, b: int) -> None:
     """Note how a body would move if it touched nothing."""
-    velocity = [self.body_vel[e, b], self.body_spin[e, b]] / (1.0 + self.body_drag[e, b] * self.world.h)
+    velocity = [self.body_vel[e, b], self.body_spin[e, b]] / (
+        1.0 + self.body_drag[e, b] * self.world.h
+    )
     if max(self.world.scripted) == 1 and self.world.scripted[b] == 1:
         velocity = self.body_command[e, b]
     scaled = vec3(velocity[0], velocity[1], velocity[2] * self.body_gyration[e, b])
@@ -48,7 +50,11 @@ def pair_impulse(self: Sim, e: int, k: int, other: int) -> Any:
     """The point on shape `k` and the impulse there, in mass times move, that `other` takes."""
     a, b = self.world.part_body[k], self.world.part_body[other]
     touch = manifold(part_shape(self, e, k), part_shape(self, e, other))
-    normal, first, second = vec2(touch[0], touch[1]), vec2(touch[2], touch[3]), vec2(touch[5], touch[6])
+    normal, first, second = (
+        vec2(touch[0], touch[1]),
+        vec2(touch[2], touch[3]),
+        vec2(touch[5], touch[6]),
+    )
     one = greater(closing(self, e, a, b, first, normal) - touch[4], 0.0)
     two = greater(closing(self, e, a, b, second, normal) - touch[7], 0.0)
     if one + two < 1e-12:
@@ -96,7 +102,9 @@ def bump(self: Sim, e: int, b: int, k: int, other: int) -> vec3:
 
 
 def bumps(self: Sim, e: int, b: int, k: int) -> vec3:
-    return sum(bump(self, e, b, k, j) for j in range(self.world.n_parts) if parts_may_meet(self, e, k, j))
+    return sum(
+        bump(self, e, b, k, j) for j in range(self.world.n_parts) if parts_may_meet(self, e, k, j)
+    )
 
 
 def spring(j: vec3, target: real, weight: real) -> Any:
@@ -109,7 +117,16 @@ def no_spring() -> Any:
 
 
 def contact(
-    self: Sim, e: int, b: int, move: vec3, point: vec2, normal: vec2, gap: real, theirs: vec2, weight: real, friction: real
+    self: Sim,
+    e: int,
+    b: int,
+    move: vec3,
+    point: vec2,
+    normal: vec2,
+    gap: real,
+    theirs: vec2,
+    weight: real,
+    friction: real,
 ) -> Any:
     """The springs of a contact with a mass of `weight` bodies that makes the move `theirs`."""
     j, room = lever(self, e, b, point, normal), gap + wp.dot(normal, theirs)
@@ -127,8 +144,13 @@ def contact(
 
 
 def agent_may_meet(self: Sim, e: int, k: int, i: int, bound: real) -> bool:
-    return within(planar(self.pos[e, i]) - self.part_at[e, k], bound + reach(self, e, i)) and filters_meet(
-        self.part_layer[e, k], self.part_collides_with[e, k], self.layer[e, i], self.collides_with[e, i]
+    return within(
+        planar(self.pos[e, i]) - self.part_at[e, k], bound + reach(self, e, i)
+    ) and filters_meet(
+        self.part_layer[e, k],
+        self.part_collides_with[e, k],
+        self.layer[e, i],
+        self.collides_with[e, i],
     )
 
 
@@ -138,7 +160,18 @@ def from_agent(self: Sim, e: int, b: int, k: int, i: int, move: vec3, rubbing: r
     distance = to_core - shape[6]
     friction = rubbing * 0.5 * (self.body_friction[e, b] + self.friction[e, i])
     gap, weight = distance - self.radius[e, i], self.mass[e, i] / self.body_mass[e, b]
-    return contact(self, e, b, move, p - normal * distance, normal, gap, planar(self.move[e, i]), weight, friction)
+    return contact(
+        self,
+        e,
+        b,
+        move,
+        p - normal * distance,
+        normal,
+        gap,
+        planar(self.move[e, i]),
+        weight,
+        friction,
+    )
 
 
 def from_agents(self: Sim, e: int, b: int, k: int, move: vec3, rubbing: real) -> Any:
@@ -169,15 +202,23 @@ def fixed_may_meet(self: Sim, e: int, k: int, m: int, bound: real) -> bool:
     return distance < bound
 
 
-def from_fixed(self: Sim, e: int, b: int, k: int, m: int, move: vec3, weight: real, rubbing: real) -> Any:
+def from_fixed(
+    self: Sim, e: int, b: int, k: int, m: int, move: vec3, weight: real, rubbing: real
+) -> Any:
     touch = manifold(part_shape(self, e, k), fixed_shape(self, e, m))
     normal, friction = vec2(touch[0], touch[1]), rubbing * self.body_friction[e, b]
-    one = contact(self, e, b, move, vec2(touch[2], touch[3]), normal, touch[4], vec2(0.0), weight, friction)
-    two = contact(self, e, b, move, vec2(touch[5], touch[6]), normal, touch[7], vec2(0.0), weight, friction)
+    one = contact(
+        self, e, b, move, vec2(touch[2], touch[3]), normal, touch[4], vec2(0.0), weight, friction
+    )
+    two = contact(
+        self, e, b, move, vec2(touch[5], touch[6]), normal, touch[7], vec2(0.0), weight, friction
+    )
     return one + two
 
 
-def from_all_fixed(self: Sim, e: int, b: int, k: int, move: vec3, weight: real, rubbing: real) -> Any:
+def from_all_fixed(
+    self: Sim, e: int, b: int, k: int, move: vec3, weight: real, rubbing: real
+) -> Any:
     bound = bound_of(part_shape(self, e, k)) + sweep(self, e, k, move)
     first = wp.where(wall_gap(self, self.part_at[e, k]) < bound, 0, 4)
     return sum(
@@ -192,7 +233,9 @@ def springs(self: Sim, e: int, b: int, move: vec3, rubbing: real) -> Any:
     first, last = self.world.first_part[b], self.world.first_part[b + 1]
     agents = sum(from_agents(self, e, b, k, move, rubbing) for k in range(first, last))
     weight = STIFFNESS * (1.0 + agents[0] + agents[3])
-    return agents + sum(from_all_fixed(self, e, b, k, move, weight, rubbing) for k in range(first, last))
+    return agents + sum(
+        from_all_fixed(self, e, b, k, move, weight, rubbing) for k in range(first, last)
+    )
 
 
 def balance(free: vec3, s: Any) -> vec3:

@@ -40,7 +40,9 @@ def knock(self: Sim, e: int, i: int, c: int) -> vec:
     if agent:
         relative, friction = relative - self.move[e, j], 0.5 * (friction + self.friction[e, j])
     elif self.world.n_parts > 0 and is_part(self, j):
-        friction = 0.5 * (friction + self.body_friction[e, self.world.part_body[j - first_part(self)]])
+        friction = 0.5 * (
+            friction + self.body_friction[e, self.world.part_body[j - first_part(self)]]
+        )
     if not (agent or friction > 0.0):
         return vec(0.0)
     normal, gap = separation(self, e, i, j, self.pos)
@@ -86,7 +88,7 @@ def side(self: Sim, e: int, i: int, c: int, at: Any, wish: Any) -> tuple[vec, re
 
 def most_crossed(self: Sim, e: int, i: int, at: Any, wish: Any, move: vec) -> int:
     """The side that `move` goes furthest beyond, or -1."""
-    worst, found = TOLERANCE * travel(self, e, i), int(-1)
+    worst, found = TOLERANCE * travel(self, e, i), (-1)
     for c in range(self.n_partners[e, i]):
         normal, room = side(self, e, i, c, at, wish)
         beyond = wp.dot(normal, move) - room
@@ -97,7 +99,7 @@ def most_crossed(self: Sim, e: int, i: int, at: Any, wish: Any, move: vec) -> in
 
 def first_crossed(self: Sim, e: int, i: int, at: Any, wish: Any, move: vec) -> int:
     """The side that `move` meets first, or -1. A side with no room counts as touching."""
-    soonest, found = real(1.0), int(-1)
+    soonest, found = real(1.0), (-1)
     for c in range(self.n_partners[e, i]):
         normal, room = side(self, e, i, c, at, wish)
         toward, room = wp.dot(normal, move), greater(room, 0.0)
@@ -144,7 +146,9 @@ def collide(self: Sim, e: int, i: int) -> None:
         moved = slide(self, e, i, self.pos, self.move, wanted)
         self.moved[e, i] = moved
         self.midway[e, i] = self.pos[e, i] + moved
-        if any(0 <= partner(self, e, i, c) < self.world.n_agents for c in range(self.n_partners[e, i])):
+        if any(
+            0 <= partner(self, e, i, c) < self.world.n_agents for c in range(self.n_partners[e, i])
+        ):
             self.remaining[e, i] = wanted - moved
 
 

@@ -42,7 +42,9 @@ def obey(self: Sim, e: int, i: int) -> None:
             used = len(model.actions)
             valid = finite([anew(action[k]) for k in unrolled(used)])
             self.command[e, i] = [
-                within_limits(self, model, e, i, k, wp.where(valid, action[k], 0.0)) if k < used else 0.0
+                within_limits(self, model, e, i, k, wp.where(valid, action[k], 0.0))
+                if k < used
+                else 0.0
                 for k in unrolled(self.world.act_dim)
             ]
             flaw = wp.where(valid, 0, Fault.ACTION)

@@ -11,16 +11,15 @@ from swarp.physics.maths import TINY, direction, from_frame, greater, lesser, pl
 
 def core_distance(p: vec2, core: vec2) -> tuple[vec2, real]:
     """The outward normal and signed distance at `p` of a centred rectangle of half sizes `core`."""
-    side = vec2(wp.sign(p[0]), wp.sign(p[1]))
-    beyond = wp.cw_mul(p, side) - core
-    outside = vec2(greater(beyond[0], 0.0), greater(beyond[1], 0.0))
-    squared = wp.dot(outside, outside)
-    if squared > TINY:
-        distance = wp.sqrt(squared)
-        return wp.cw_mul(outside, side) / distance, distance
-    if beyond[0] > beyond[1]:
-        return vec2(side[0], 0.0), beyond[0]
-    return vec2(0.0, side[1]), beyond[1]
+    sx, sy = wp.sign(p[0]), wp.sign(p[1])
+    x, y = p[0] * sx - core[0], p[1] * sy - core[1]
+    beyond_x, beyond_y = greater(x, 0.0), greater(y, 0.0)
+    squared = beyond_x * beyond_x + beyond_y * beyond_y
+    outside, distance = squared > TINY, wp.sqrt(greater(squared, TINY))
+    # Scalar selects, which vectorise: outside it is the nearest point, inside the nearest face.
+    nx = wp.where(outside, beyond_x / distance, real(x > y))
+    ny = wp.where(outside, beyond_y / distance, real(x <= y))
+    return vec2(nx * sx, ny * sy), wp.where(outside, distance, greater(y, x))
 
 
 def shape_distance(p: vec2, pos: vec2, axis: vec2, core: vec2, rounding: real) -> tuple[vec2, real]:
@@ -66,7 +65,11 @@ def body_gap(self: Sim, e: int, b: int, p: Any) -> real:
 def part_distance(self: Sim, e: int, k: int, local: vec2) -> tuple[vec2, real]:
     """Like `obstacle_distance`, for one of a body's shapes and in that body's frame."""
     normal, distance = shape_distance(
-        local, self.part_pos[e, k], self.part_axis[e, k], self.part_core[e, k], self.part_rounding[e, k]
+        local,
+        self.part_pos[e, k],
+        self.part_axis[e, k],
+        self.part_core[e, k],
+        self.part_rounding[e, k],
     )
     return normal, distance
 
@@ -80,7 +83,9 @@ def part_pose(self: Sim, e: int, k: int) -> tuple[vec2, vec2]:
     """Where one of a body's shapes is in the world, and its x axis there."""
     b = self.world.part_body[k]
     axis = direction(self.body_angle[e, b])
-    return self.body_pos[e, b] + from_frame(self.part_pos[e, k], axis), from_frame(self.part_axis[e, k], axis)
+    return self.body_pos[e, b] + from_frame(self.part_pos[e, k], axis), from_frame(
+        self.part_axis[e, k], axis
+    )
 
 
 def wall_gap(self: Sim, p: Any) -> real:
@@ -88,14 +93,25 @@ def wall_gap(self: Sim, p: Any) -> real:
     return lesser(self.world.arena[0] - abs(p[0]), self.world.arena[1] - abs(p[1]))
 
 
-def clearance(self: Sim, e: int, p: Any) -> tuple[vec2, real]:
-    """The outward normal and distance at `p` of the nearest obstacle or wall."""
-    if self.world.n_obstacles > 0:
-        m = argmin(obstacle_gap(self, e, m, p) for m in range(self.world.n_obstacles))
-        normal, distance = obstacle_distance(self, e, max(m, 0), p)
-        if distance < wall_gap(self, p):
-            return normal, distance
-    gaps = [self.world.arena[k] - abs(p[k]) for k in unrolled(2)]
-    if gaps[0] < gaps[1]:
-        return vec2(-wp.sign(p[0]), 0.0), gaps[0]
-    return vec2(0.0, -wp.sign(p[1])), gaps[1]
+def wall_distance(self: Sim, p: Any) -> tuple[vec2, real]:
+    """The inward normal and distance at `p` of the nearest of the arena's four walls."""
+    x, y = self.world.arena[0] - abs(p[0]), self.world.arena[1] - abs(p[1])
+    return vec2(-wp.sign(p[0]) * real(x < y), -wp.sign(p[1]) * real(x >= y)), lesser(y, x)
+
+
+def clearance(self: Sim, e: int, p: Any, m: Any = None) -> tuple[vec2, real]:
+    """The outward normal and distance at `p` of the nearest obstacle or wall.
+
+    Give `m` if you know which obstacle is nearest.
+    """
+    normal, distance = wall_distance(self, p)
+    if self.world.n_obstacles == 0:
+        return normal, distance
+    if m is None:
+        nearest = max(argmin(obstacle_gap(self, e, k, p) for k in range(self.world.n_obstacles)), 0)
+    else:
+        nearest = m
+    outward, gap = obstacle_distance(self, e, nearest, p)
+    return [wp.where(gap < distance, outward[k], normal[k]) for k in unrolled(2)], lesser(
+        distance, gap
+    )

@@ -51,7 +51,9 @@ def face(a: Any, b: Any, k: int) -> vec2:
 
 
 def apart_along(a: Any, b: Any, normal: vec2) -> real:
-    return wp.dot(normal, centre_of(b) - centre_of(a)) - half_width(a, normal) - half_width(b, normal)
+    return (
+        wp.dot(normal, centre_of(b) - centre_of(a)) - half_width(a, normal) - half_width(b, normal)
+    )
 
 
 def corner(shape: Any, k: int) -> vec2:
@@ -78,7 +80,9 @@ def contact_normal(a: Any, b: Any) -> vec2:
     normal = face(a, b, max(argmax(apart_along(a, b, face(a, b, k)) for k in range(4)), 0))
     faces = apart_along(a, b, normal)
     if faces > 0.0:
-        across, distance = across_corner(a, b, max(argmin(corner_gap(a, b, k) for k in range(8)), 0))
+        across, distance = across_corner(
+            a, b, max(argmin(corner_gap(a, b, k) for k in range(8)), 0)
+        )
         if distance > faces + SLACK:
             return across
     return normal

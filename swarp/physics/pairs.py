@@ -9,7 +9,7 @@ import warp as wp
 
 from swarp.fields import Sim, real, vec
 from swarp.intrinsics import unrolled
-from swarp.physics.geometry import obstacle_distance
+from swarp.physics.geometry import obstacle_distance, obstacle_gap
 from swarp.physics.grid import cells_touching, first_in, next_in
 from swarp.physics.manifold import from_core
 from swarp.physics.maths import TINY, lift, planar
@@ -93,7 +93,9 @@ def filtered_in(self: Sim, e: int, i: int, j: int) -> bool:
         return filters_meet(layer, mask, self.layer[e, j], self.collides_with[e, j])
     if self.world.n_obstacles > 0 and j < first_part(self):
         m = j - self.world.n_agents
-        return filters_meet(layer, mask, self.obstacle_layer[e, m], self.obstacle_collides_with[e, m])
+        return filters_meet(
+            layer, mask, self.obstacle_layer[e, m], self.obstacle_collides_with[e, m]
+        )
     if self.world.n_parts > 0 and j < first_wall(self):
         k = j - first_part(self)
         return filters_meet(layer, mask, self.part_layer[e, k], self.part_collides_with[e, k])
@@ -107,7 +109,10 @@ def near_agent(self: Sim, e: int, i: int, j: int) -> bool:
 
 
 def near_solid(self: Sim, e: int, i: int, j: int) -> bool:
-    _normal, gap = separation(self, e, i, j, self.pos)
+    if self.world.n_obstacles > 0 and j < first_part(self):  # the common case, without a normal
+        gap = obstacle_gap(self, e, j - self.world.n_agents, self.pos[e, i]) - self.radius[e, i]
+    else:
+        _normal, gap = separation(self, e, i, j, self.pos)
     return gap < travel(self, e, i) and filtered_in(self, e, i, j)
 
 
@@ -146,7 +151,9 @@ def list_partners(self: Sim, e: int, i: int) -> None:
         for w in unrolled(2 * self.world.dims):
             if near_wall(self, e, i, w):
                 count = note(self, e, i, count, first_wall(self) + w)
-    self.n_partners[e, i] = wp.where(count > CAPACITY, first_wall(self) + 2 * self.world.dims, count)
+    self.n_partners[e, i] = wp.where(
+        count > CAPACITY, first_wall(self) + 2 * self.world.dims, count
+    )
 
 
 def unlisted_partner(self: Sim, e: int, i: int, j: int) -> int:

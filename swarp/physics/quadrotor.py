@@ -100,21 +100,42 @@ class Quadrotor(Dynamics):
         mixed = (vec4(u[0]) + share[0] * ROLL + share[1] * PITCH + share[2] * YAW) * 0.25
         return [clamp(mixed[k], 0.0, self.max_thrust[e, i]) for k in unrolled(4)]
 
-    def motion(self: Sim, e: int, i: int, thrust: vec4, vel: vec3, attitude: vec4, body_rate: vec3) -> Any:
+    def motion(
+        self: Sim, e: int, i: int, thrust: vec4, vel: vec3, attitude: vec4, body_rate: vec3
+    ) -> Any:
         """The rates of `pos`, `vel`, `attitude` and `body_rate`."""
         lift = vec3(0.0, 0.0, wp.dot(thrust, vec4(1.0)) / self.mass[e, i])
-        acceleration = rotate(attitude, lift) - vec3(0.0, 0.0, self.world.gravity) - vel * self.drag[e, i]
+        acceleration = (
+            rotate(attitude, lift) - vec3(0.0, 0.0, self.world.gravity) - vel * self.drag[e, i]
+        )
         axis = vec3(attitude[0], attitude[1], attitude[2])
         turning = [body_rate * attitude[3] + wp.cross(axis, body_rate), -wp.dot(axis, body_rate)]
-        torque = wp.cw_mul(self.levers(e, i), [wp.dot(thrust, signs) for signs in (ROLL, PITCH, YAW)])
+        torque = wp.cw_mul(
+            self.levers(e, i), [wp.dot(thrust, signs) for signs in (ROLL, PITCH, YAW)]
+        )
         gyroscopic = wp.cross(body_rate, wp.cw_mul(self.inertia(e, i), body_rate))
-        return [vel, acceleration, turning * 0.5, wp.cw_div(torque - gyroscopic, self.inertia(e, i))]
+        return [
+            vel,
+            acceleration,
+            turning * 0.5,
+            wp.cw_div(torque - gyroscopic, self.inertia(e, i)),
+        ]
 
-    def prompt_rates(self: Sim, e: int, i: int, u: vec4, pos: vec3, vel: vec3, attitude: vec4, body_rate: vec3) -> Any:
+    def prompt_rates(
+        self: Sim, e: int, i: int, u: vec4, pos: vec3, vel: vec3, attitude: vec4, body_rate: vec3
+    ) -> Any:
         return self.motion(e, i, self.demanded(e, i, u, body_rate), vel, attitude, body_rate)
 
     def lagged_rates(
-        self: Sim, e: int, i: int, u: vec4, pos: vec3, vel: vec3, attitude: vec4, body_rate: vec3, thrust: vec4
+        self: Sim,
+        e: int,
+        i: int,
+        u: vec4,
+        pos: vec3,
+        vel: vec3,
+        attitude: vec4,
+        body_rate: vec3,
+        thrust: vec4,
     ) -> Any:
         lag = greater(self.motor_lag[e, i], self.world.h)  # a shorter one would be unstable
         spooling = (self.demanded(e, i, u, body_rate) - thrust) / lag

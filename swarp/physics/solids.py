@@ -20,7 +20,12 @@ def pose_part(self: Sim, e: int, k: int) -> None:
 
 
 def part_shape(self: Sim, e: int, k: int) -> Any:
-    return [self.part_at[e, k], self.part_turn[e, k], self.part_core[e, k], self.part_rounding[e, k]]
+    return [
+        self.part_at[e, k],
+        self.part_turn[e, k],
+        self.part_core[e, k],
+        self.part_rounding[e, k],
+    ]
 
 
 def obstacle_shape(self: Sim, e: int, m: int) -> Any:
@@ -36,13 +41,17 @@ def wall_shape(self: Sim, w: int) -> Any:
     return [wp.cw_mul(outward, half) * 3.0, 1.0, 0.0, half * 2.0, 0.0]
 
 
-def filters_meet(layer: int, collides_with: int, other_layer: int, other_collides_with: int) -> bool:
+def filters_meet(
+    layer: int, collides_with: int, other_layer: int, other_collides_with: int
+) -> bool:
     return (layer & other_collides_with) != 0 and (collides_with & other_layer) != 0
 
 
 def lever(self: Sim, e: int, b: int, point: vec2, along: vec2) -> vec3:
     """Dotted with a body's move, how far its `point` goes `along` a direction."""
-    return vec3(along[0], along[1], cross(point - self.body_pos[e, b], along) / self.body_gyration[e, b])
+    return vec3(
+        along[0], along[1], cross(point - self.body_pos[e, b], along) / self.body_gyration[e, b]
+    )
 
 
 def point_move(self: Sim, e: int, b: int, point: vec2, move: vec3) -> vec2:

@@ -100,7 +100,10 @@ def survey(self: Sim, e: int, block: int) -> None:
     for m in range(self.world.n_solids):
         shape, swept = solid(self, e, m)
         for lane in range(lanes):
-            at, move = vec2(anew(places[0, lane]), places[1, lane]), vec2(anew(moves[0, lane]), moves[1, lane])
+            at, move = (
+                vec2(anew(places[0, lane]), places[1, lane]),
+                vec2(anew(moves[0, lane]), moves[1, lane]),
+            )
             found[lane] = found[lane] | int(may_hit(shape, at, move, radii[lane] + swept))
     for lane in range(lanes):
         if self.world.n_agents % lanes == 0 or block * lanes + lane < self.world.n_agents:

@@ -1,4 +1,4 @@
-"""Contacts, over dense tables of every agent against every agent, obstacle and wall."""
+"""Contacts, over dense tables of every agent against every agent, shape and wall."""
 
 from __future__ import annotations
 
@@ -9,11 +9,20 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from swarp.config import WorldConfig
-from swarp.reference.geometry import dot, from_obstacles, from_walls, pick, shorten
+from swarp.reference.bodies import Parts
+from swarp.reference.geometry import (
+    dot,
+    from_obstacles,
+    from_walls,
+    length,
+    may_touch,
+    pick,
+    shorten,
+)
 
 
-def _table(s: Any, world: WorldConfig, pos: Tensor) -> tuple[Tensor, Tensor]:
-    """Directions [E, A, P, D] from each agent to each partner, and gaps [E, A, P]."""
+def _table(s: Any, world: WorldConfig, pos: Tensor, parts: Parts) -> tuple[Tensor, Tensor]:
+    """Directions [E, A, P, D] from each agent at `pos` to each partner, and gaps [E, A, P]."""
     n, extra = world.n_agents, (0, world.dims - 2)
     offset = pos[:, None] - pos[:, :, None]
     apart = dot(offset, offset) > 1e-18
@@ -22,24 +31,19 @@ def _table(s: Any, world: WorldConfig, pos: Tensor) -> tuple[Tensor, Tensor]:
     by_index = pad(later[..., None], (0, world.dims - 1))
     to_agents = torch.where(apart[..., None], offset / distance[..., None], by_index)
     obstacle_normals, to_obstacles = from_obstacles(s, pos)
+    to_parts = parts.distance - dot(parts.normal, parts.move - (pos - s.pos)[:, :, None, :2])
     wall_normals, to_walls = from_walls(world, pos)
-    normals = torch.cat([to_agents, -pad(obstacle_normals, extra), -wall_normals], 2)
-    gaps = torch.cat([distance * apart - s.radius[:, None], to_obstacles, to_walls], 2)
-    return normals, gaps - s.radius[..., None]
+    flat = -pad(torch.cat([obstacle_normals, parts.normal], 2), extra)
+    gaps = torch.cat([distance * apart - s.radius[:, None], to_obstacles, to_parts, to_walls], 2)
+    return torch.cat([to_agents, flat, -wall_normals], 2), gaps - s.radius[..., None]
 
 
-def in_reach(s: Any, world: WorldConfig) -> Tensor:
-    """Which entries of the table count during this step."""
-    n = world.n_agents
-    _, gaps = _table(s, world, s.pos.detach())
-    stride = s.max_speed * world.dt
+def _in_reach(s: Any, world: WorldConfig, gaps: Tensor) -> Tensor:
+    """Which entries of the table count."""
+    n, stride = world.n_agents, s.max_speed * world.h
     near = gaps < stride[..., None] + pad(stride, (0, gaps.shape[-1] - n))[:, None]
-    layers, masks = s.layer, s.collides_with
-    if world.obstacles:
-        layers = torch.cat([layers, s.obstacle_layer], 1)
-        masks = torch.cat([masks, s.obstacle_collides_with], 1)
-    allowed = (s.layer[..., None] & masks[:, None] != 0) & (s.collides_with[..., None] & layers[:, None] != 0)
-    allowed &= ~torch.eye(n, layers.shape[1], dtype=torch.bool, device=near.device)
+    allowed = torch.cat([may_touch(s, "", kind) for kind in ("", "obstacle_", "part_")], 2)
+    allowed &= ~torch.eye(n, allowed.shape[2], dtype=torch.bool, device=near.device)
     near &= pad(allowed, (0, 2 * world.dims), value=True)
     # Frictionless walls alone are left to the final clamp.
     listed = near[..., : -2 * world.dims].any(-1) | (s.friction > 0)
@@ -71,36 +75,58 @@ def _slide(move: Tensor, normals: Tensor, room: Tensor, near: Tensor, stride: Te
     return torch.where(depth[..., None] > 0, corner * share[..., None], move)
 
 
-def _room(s: Any, world: WorldConfig, normals: Tensor, gaps: Tensor, wish: Tensor) -> Tensor:
+def _cell(
+    s: Any, world: WorldConfig, normals: Tensor, gaps: Tensor, wish: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The normal of each side of each agent's cell, and the room that it leaves."""
     n = world.n_agents
     between = gaps[..., :n]
     middle = (between + dot(normals[:, :, :n], wish[:, None] + wish[:, :, None])) / 2
     shared = torch.where(middle > between, between, middle).clamp_min(0.0)
-    return torch.cat([shared, torch.maximum(gaps[..., n:], -world.h * s.max_speed[..., None])], -1)
+    room = torch.cat([shared, torch.maximum(gaps[..., n:], -world.h * s.max_speed[..., None])], -1)
+    if not world.mixed_dims:
+        return normals, room
+    level = normals * _free_axes(world, normals)[:, None]
+    counts = dot(level, level) >= 1e-6
+    return level * (counts / length(level))[..., None], torch.where(
+        counts, room / length(level), 1.0
+    )
 
 
-def resolve(s: Any, world: WorldConfig, near: Tensor, free: Tensor) -> None:
+def _free_axes(world: WorldConfig, like: Tensor) -> Tensor:
+    return like.new_tensor([[k < agent.dims for k in range(world.dims)] for agent in world.agents])
+
+
+def resolve(s: Any, world: WorldConfig, free: Tensor, parts: Parts) -> None:
     """Move the agents of `s`, which would like to move by `free`."""
-    n, stride = world.n_agents, s.max_speed * world.h
-    normals, gaps = _table(s, world, s.pos)
-    fixed = gaps.shape[-1] - n
+    n, stride, walls = world.n_agents, s.max_speed * world.h, 2 * world.dims
+    normals, gaps = _table(s, world, s.pos, parts)
+    near = _in_reach(s, world, gaps)
 
-    relative = free[:, :, None] - pad(free, (0, 0, 0, fixed))[:, None]
-    closing = dot(relative, normals)
-    excess = torch.where(near & (closing > gaps), closing - gaps, 0.0)
+    theirs = pad(parts.move, (0, world.dims - 2, n + world.n_obstacles, walls))
+    theirs = theirs + pad(free, (0, 0, 0, gaps.shape[-1] - n))[:, None]
+    relative = free[:, :, None] - theirs
+    # The gap to a body's shape already counts its move.
+    approach = torch.cat([relative[:, :, :n], free[:, :, None].expand_as(relative)[:, :, n:]], 2)
+    excess = torch.where(near, dot(approach, normals) - gaps, 0.0).relu()
     own = s.friction[..., None]
-    friction = torch.cat([(own + s.friction[:, None]) / 2, own.expand(-1, -1, fixed)], -1)
-    rubbed = shorten(relative - normals * closing[..., None], friction * excess)
-    rubbed = rubbed * ((friction > 0) & (excess > 0))[..., None]
+    friction = [(own + s.friction[:, None]) / 2, own.expand(-1, -1, world.n_obstacles)]
+    friction += [(own + parts.friction[:, None]) / 2, own.expand(-1, -1, walls)]
+    grip = torch.cat(friction, -1) * excess
+    rubbed = (
+        shorten(relative - normals * dot(relative, normals)[..., None], grip)
+        * (grip > 0)[..., None]
+    )
     share = s.mass[:, None] / (s.mass[:, None] + s.mass[..., None])
     exchanged = (normals * excess[..., None] + rubbed)[:, :, :n] * share[..., None]
-    wanted = free - exchanged.sum(2) - rubbed[:, :, n:].sum(2)
+    wanted = free - (exchanged.sum(2) + rubbed[:, :, n:].sum(2)) * _free_axes(world, free)
     wanted = torch.where(near.any(-1, keepdim=True), shorten(wanted, stride), free)
 
-    first = _slide(wanted, normals, _room(s, world, normals, gaps, free), near, stride)
-    rest = wanted - first
-    normals, gaps = _table(s, world, s.pos + first)
-    second = _slide(rest, normals, _room(s, world, normals, gaps, rest), near, stride)
+    first = _slide(wanted, *_cell(s, world, normals, gaps, free), near, stride)
+    rest = (wanted - first) * near[..., :n].any(-1, keepdim=True)
+    second = _slide(
+        rest, *_cell(s, world, *_table(s, world, s.pos + first, parts), rest), near, stride
+    )
     second = second * (dot(rest, rest) > 0)[..., None]
     used, total = dot(first, first), dot(first + second, first + second)
     over = total > torch.maximum(used, stride**2) * (1 + 1e-5)

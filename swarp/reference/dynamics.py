@@ -3,29 +3,98 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from swarp.config import Integrator, WorldConfig
-from swarp.physics.models import Holonomic
-from swarp.reference.geometry import shorten
+from swarp.physics.models import Bicycle, DifferentialDrive, Holonomic
+from swarp.physics.quadrotor import Quadrotor
+from swarp.reference import random
+from swarp.reference.geometry import dot, length, shorten, unit_at
 
 Fields = dict[str, Tensor]
 
 
-def _holonomic(model: Any, p: Any, x: Fields, u: Tensor, h: float) -> Fields:
+def _holonomic(model: Any, p: Any, x: Fields, u: Tensor, world: WorldConfig) -> Fields:
     if model.control == "velocity":
         return {"pos": u}
     if model.control == "servo":
-        force = shorten((shorten(u, p.max_speed) - x["vel"]) * p.mass[..., None] / h, p.max_force)
-        return {"pos": x["vel"], "vel": force / p.mass[..., None]}
+        wanted = (shorten(u, p.max_speed) - x["vel"]) * p.mass[..., None] / world.h
+        return {"pos": x["vel"], "vel": shorten(wanted, p.max_force) / p.mass[..., None]}
     return {"pos": x["vel"], "vel": u / p.mass[..., None] - p.drag[..., None] * x["vel"]}
 
 
-_MODELS: dict[type, Callable[..., Fields]] = {Holonomic: _holonomic}
+def _differential(model: Any, p: Any, x: Fields, u: Tensor, world: WorldConfig) -> Fields:
+    return {"pos": u[..., :1] * unit_at(x["heading"]), "heading": u[..., 1]}
+
+
+def _bicycle(model: Any, p: Any, x: Fields, u: Tensor, world: WorldConfig) -> Fields:
+    slip = (u[..., 1].tan() / 2).atan()
+    turn = u[..., 0] * slip.cos() * u[..., 1].tan() / p.wheelbase
+    return {"pos": u[..., :1] * unit_at(x["heading"] + slip), "heading": turn}
+
+
+def _quadrotor(model: Any, p: Any, x: Fields, u: Tensor, world: WorldConfig) -> Fields:
+    rate, inertia = x["body_rate"], torch.stack([p.inertia_x, p.inertia_y, p.inertia_z], -1)
+    rotors = p.arm[..., None, None] * unit_at(u.new_tensor([1, 3, 5, 7]) * torch.pi / 4)
+    drag = p.torque_ratio[..., None] * u.new_tensor([-1, 1, -1, 1])
+    mixer = torch.stack([torch.ones_like(drag), rotors[..., 1], -rotors[..., 0], drag], -2)
+    if model.control == "rates":
+        torque = inertia * (u[..., 1:] - rate) * p.rate_gain.clamp_max(1 / world.h)[..., None]
+        u = torch.linalg.solve(mixer, torch.cat([u[..., :1], torque], -1))
+        u = u.clamp_min(0.0).clamp_max(p.max_thrust[..., None])
+    thrust = x.get("thrust", u)
+    wrench = (mixer @ thrust[..., None])[..., 0]
+    qx, qy, qz, qw = x["attitude"].unbind(-1)
+    up = torch.stack(
+        [2 * (qx * qz + qw * qy), 2 * (qy * qz - qw * qx), 1 - 2 * (qx**2 + qy**2)], -1
+    )
+    rows = [[qw, -qz, qy], [qz, qw, -qx], [-qy, qx, qw], [-qx, -qy, -qz]]
+    slopes = {
+        "pos": x["vel"],
+        "vel": up * wrench[..., :1] / p.mass[..., None]
+        - u.new_tensor([0, 0, world.gravity])
+        - p.drag[..., None] * x["vel"],
+        "attitude": torch.stack([dot(torch.stack(row, -1), rate) / 2 for row in rows], -1),
+        "body_rate": (wrench[..., 1:] - torch.linalg.cross(rate, inertia * rate)) / inertia,
+    }
+    if model.lags:
+        slopes["thrust"] = (u - thrust) / p.motor_lag.clamp_min(world.h)[..., None]
+    return slopes
+
+
+_MODELS: dict[type, Callable[..., Fields]] = {
+    Holonomic: _holonomic,
+    DifferentialDrive: _differential,
+    Bicycle: _bicycle,
+    Quadrotor: _quadrotor,
+}
+
+
+def begin(s: Any, world: WorldConfig) -> None:
+    """Set what does not start an episode at zero."""
+    if world.dims == 3:
+        flying = s.pos.new_tensor([agent.dims == 3 for agent in world.agents])
+        s.attitude = pad(flying[:, None], (3, 0)).expand_as(s.attitude)
+        lagging = s.pos.new_tensor([getattr(agent, "lags", False) for agent in world.agents])
+        s.thrust = (lagging * s.mass * world.gravity / 4)[..., None].expand_as(s.thrust)
+    if world.bodies:
+        s.body_pos, s.body_angle = s.body_start[..., :2], s.body_start[..., 2]
+
+
+def facing(s: Any, world: WorldConfig) -> Tensor:
+    """The unit vector [E, A, 2] along which each agent looks."""
+    if world.dims == 2:
+        return unit_at(s.heading)
+    x, y, z, w = s.attitude.unbind(-1)
+    ahead = torch.stack([1 - 2 * (y**2 + z**2) + 1e-6, 2 * (x * y + w * z)], -1)
+    flying = ahead.new_tensor([agent.dims == 3 for agent in world.agents]).bool()[:, None]
+    return torch.where(flying, ahead / length(ahead)[..., None], unit_at(s.heading))
 
 
 def _mean_slope(f: Callable[[Fields], Fields], x: Fields, world: WorldConfig) -> Fields:
@@ -42,7 +111,9 @@ def _mean_slope(f: Callable[[Fields], Fields], x: Fields, world: WorldConfig) ->
     return {name: (k1[name] + 2 * k2[name] + 2 * k3[name] + k4[name]) / 6 for name in x}
 
 
-def drive(s: Any, world: WorldConfig, actions: Tensor) -> tuple[Tensor, Tensor]:
+def drive(
+    s: Any, world: WorldConfig, actions: Tensor, noise: float | None
+) -> tuple[Tensor, Tensor]:
     """Advance all but positions in `s`. Returns the free moves, and which envs had a bad action."""
     move, bad = torch.zeros_like(s.pos), torch.zeros_like(s.steps, dtype=torch.bool)
     for model in world.kinds:
@@ -57,22 +128,22 @@ def drive(s: Any, world: WorldConfig, actions: Tensor) -> tuple[Tensor, Tensor]:
         high = torch.stack([getattr(p, name) for name, _ in model.actions], -1)
         low = -high * high.new_tensor([signed for _, signed in model.actions])
         u = torch.where(valid, u, 0.0)
+        if noise is not None:
+            draws = -1 - torch.arange(u.shape[-1])
+            u = u + noise * high * random.gaussian(s, who[:, None], draws)
         u = torch.where(u < low, low, torch.where(u > high, high, u))
 
         x = {name: getattr(s, name)[:, who] for name in model.state}
         x |= {name: x[name][..., : model.dims] for name in x.keys() & {"pos", "vel"}}
-        slope = _mean_slope(
-            lambda at, model=model, p=p, u=u: _MODELS[type(model)](model, p, at, u, world.h),  # type: ignore[misc]
-            x,
-            world,
-        )
+        slope = _mean_slope(partial(_MODELS[type(model)], model, p, u=u, world=world), x, world)
         new = {name: x[name] + world.h * slope[name] for name in x.keys() - {"pos"}}
         padding = (0, world.dims - model.dims)
-        velocity = torch.nn.functional.pad(shorten(slope["pos"], p.max_speed), padding)
+        velocity = pad(shorten(slope["pos"], p.max_speed), padding)
         if "vel" in new:
-            new["vel"] = torch.nn.functional.pad(shorten(new["vel"], p.max_speed), padding)
+            new["vel"] = pad(shorten(new["vel"], p.max_speed), padding)
         if "attitude" in new:
             new["attitude"] = torch.nn.functional.normalize(new["attitude"], dim=-1)
+            new["body_rate"] = shorten(new["body_rate"], p.max_spin)
         move = move.index_copy(1, who, velocity * world.h)
         for name, value in ({"vel": velocity} | new).items():
             setattr(s, name, getattr(s, name).index_copy(1, who, value))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -40,7 +40,9 @@ def pick(values: Tensor, index: Tensor) -> Tensor:
     return torch.take_along_dim(values, index, axis).squeeze(axis)
 
 
-def from_shape(p: Tensor, pos: Tensor, axis: Tensor, core: Tensor, rounding: Tensor) -> tuple[Tensor, Tensor]:
+def from_shape(
+    p: Tensor, pos: Tensor, axis: Tensor, core: Tensor, rounding: Tensor
+) -> tuple[Tensor, Tensor]:
     """The outward normal and signed distance at `p` of rounded rectangles; all broadcast."""
     local = unrotate(p - pos, axis)
     offset = local - torch.maximum(torch.minimum(local, core), -core)
@@ -54,12 +56,69 @@ def from_shape(p: Tensor, pos: Tensor, axis: Tensor, core: Tensor, rounding: Ten
     return rotate(normal, axis), torch.where(outside, reach, dot(depth, face)) - rounding
 
 
+class Shapes(NamedTuple):
+    """Rounded rectangles. Their tensors broadcast against each other."""
+
+    pos: Tensor
+    axis: Tensor
+    core: Tensor
+    rounding: Tensor
+
+    def unsqueeze(self, dim: int) -> Shapes:
+        return Shapes(*(tensor.unsqueeze(dim) for tensor in self))
+
+
+def unit_at(angle: Tensor) -> Tensor:
+    return torch.stack([angle.cos(), angle.sin()], -1)
+
+
+def perpendicular(v: Tensor) -> Tensor:
+    return torch.stack([-v[..., 1], v[..., 0]], -1)
+
+
+def _no_shapes(s: Any) -> Shapes:
+    none = s.pos[:, :0, :2]
+    return Shapes(none, none, none, none[..., 0])
+
+
+def obstacles(s: Any) -> Shapes:
+    """[E, M]."""
+    if not hasattr(s, "obstacle_pos"):
+        return _no_shapes(s)
+    return Shapes(s.obstacle_pos, s.obstacle_axis, s.obstacle_core, s.obstacle_rounding)
+
+
+def parts(s: Any, world: Any) -> Shapes:
+    """Every body's shapes [E, P], in the world."""
+    if not world.bodies:
+        return _no_shapes(s)
+    owner = list(world.part_body)
+    turn = unit_at(s.body_angle)[:, owner]
+    pos = s.body_pos[:, owner] + rotate(s.part_pos, turn)
+    return Shapes(pos, rotate(s.part_axis, turn), s.part_core, s.part_rounding)
+
+
+def may_touch(s: Any, rows: str, columns: str) -> Tensor:
+    """What the filters allow [E, R, C], between the solids whose fields have two prefixes."""
+    layer, mask, other_layer, other_mask = (
+        getattr(s, prefix + name, s.layer[:, :0])
+        for prefix in (rows, columns)
+        for name in ("layer", "collides_with")
+    )
+    allowed: Tensor = (layer[..., None] & other_mask[:, None] != 0) & (
+        mask[..., None] & other_layer[:, None] != 0
+    )
+    return allowed
+
+
+def from_parts(s: Any, world: Any, p: Tensor) -> tuple[Tensor, Tensor]:
+    """Like `from_obstacles`, for the bodies' shapes."""
+    return from_shape(p[:, :, None, :2], *parts(s, world).unsqueeze(1))
+
+
 def from_obstacles(s: Any, p: Tensor) -> tuple[Tensor, Tensor]:
     """Normals [E, K, M, 2] and distances [E, K, M] of the obstacles at points [E, K, >=2]."""
-    if not hasattr(s, "obstacle_pos"):
-        return p.new_zeros(*p.shape[:2], 0, 2), p.new_zeros(*p.shape[:2], 0)
-    shapes = (s.obstacle_pos, s.obstacle_axis, s.obstacle_core, s.obstacle_rounding)
-    return from_shape(p[:, :, None, :2], *(part[:, None] for part in shapes))
+    return from_shape(p[:, :, None, :2], *obstacles(s).unsqueeze(1))
 
 
 def from_walls(world: Any, p: Tensor) -> tuple[Tensor, Tensor]:

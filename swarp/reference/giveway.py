@@ -24,7 +24,9 @@ class GiveWay(Oracle):
         corners = s.pos.new_tensor([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * (0.5 + width)
         s.obstacle_pos = corners.expand_as(s.obstacle_pos)
         axes, robots = s.pos.new_tensor(AXES[:n]), torch.arange(n)
-        jitter = (2 * random.unit_square(s, robots, 0) - 1) * axes.new_tensor([0.04, 0.4 * (width - 0.05)])
+        jitter = (2 * random.unit_square(s, robots, 0) - 1) * axes.new_tensor(
+            [0.04, 0.4 * (width - 0.05)]
+        )
         s.pos = rotate(jitter, axes) - 0.9 * axes
         s.goal = (0.9 * axes).expand_as(s.pos)
         order = random.unit_square(s, robots, 1)[..., 0].argsort(dim=1, stable=True)
@@ -41,9 +43,20 @@ class GiveWay(Oracle):
         crowding, collisions = depth.relu().sum(-1), (gaps < 0.005).sum(-1, dtype=torch.int32)
 
         success = (distance < task.goal_radius).all(1)
-        reward = (1 - task.shaping_share) * progress + task.shaping_share * progress.mean(1, keepdim=True)
-        reward = reward - task.contact_penalty * crowding + task.success_bonus * success[:, None].to(reward)
-        info = {"distance": distance, "progress": progress, "crowding": crowding, "collisions": collisions}
+        reward = (1 - task.shaping_share) * progress + task.shaping_share * progress.mean(
+            1, keepdim=True
+        )
+        reward = (
+            reward
+            - task.contact_penalty * crowding
+            + task.success_bonus * success[:, None].to(reward)
+        )
+        info = {
+            "distance": distance,
+            "progress": progress,
+            "crowding": crowding,
+            "collisions": collisions,
+        }
         return reward, success, info
 
     def observe(self, s: Any) -> Tensor:

@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.reference.geometry import length, nearest_surface
+from swarp.reference import random
+from swarp.reference.geometry import length, nearest_surface, unit_at
+from swarp.reference.lidar import scan
 from swarp.reference.oracle import Oracle, put
 from swarp.reference.sensors import neighbours, relative
 
@@ -19,7 +21,9 @@ class Navigation(Oracle):
         lane = 3 * task.agent_radius
 
         def spaced(m: int, p: Tensor) -> Tensor:
-            return (length(s.obstacle_pos[:, :m] - p[:, None]) >= 2 * task.obstacle_radius + lane).all(1)
+            return (
+                length(s.obstacle_pos[:, :m] - p[:, None]) >= 2 * task.obstacle_radius + lane
+            ).all(1)
 
         def reachable(i: int, p: Tensor) -> Tensor:
             return (length(p - s.pos[:, i]) >= 2 * task.goal_radius) & self.roomy(s, i, p, s.goal)
@@ -31,6 +35,10 @@ class Navigation(Oracle):
             self.place(s, i)
             half = task.extent - s.radius[:, i, None]
             s.goal = put(s.goal, i, self.draw(s, i, 1, half, partial(reachable, i)))
+        if task.dynamics != "holonomic":
+            s.heading = (
+                2 * random.unit_square(s, torch.arange(task.n_agents), 3)[..., 0] - 1
+            ) * torch.pi
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         task, index = self.task, neighbours(s, self.world)
@@ -47,7 +55,12 @@ class Navigation(Oracle):
         reward = progress - task.crowding_penalty * crowding
         if task.shared_reward:
             reward = reward.mean(1, keepdim=True).expand_as(reward)
-        info = {"distance": distance, "progress": progress, "crowding": crowding, "collisions": collisions}
+        info = {
+            "distance": distance,
+            "progress": progress,
+            "crowding": crowding,
+            "collisions": collisions,
+        }
         return reward + task.success_bonus * success[:, None].to(reward), success, info
 
     def observe(self, s: Any) -> Tensor:
@@ -56,4 +69,8 @@ class Navigation(Oracle):
         if self.task.n_obstacles:
             normal, distance = nearest_surface(s, self.world, s.pos)
             parts += [normal, (distance - s.radius)[..., None]]
+        if self.task.dynamics != "holonomic":
+            parts.append(unit_at(s.heading))
+        if self.task.lidar:
+            parts.append(scan(s, self.world, self.task.lidar)[0])
         return torch.cat(parts, -1)

@@ -15,8 +15,8 @@ from swarp.engine.buffers import Batch
 from swarp.engine.layout import Layout
 from swarp.errors import Fault
 from swarp.fields import Role
-from swarp.reference import contacts, dynamics, random
-from swarp.reference.geometry import from_obstacles, length
+from swarp.reference import bodies, contacts, dynamics, random
+from swarp.reference.geometry import from_obstacles, from_parts, length
 
 
 class Oracle(Backend):
@@ -28,6 +28,7 @@ class Oracle(Backend):
 
     def __init__(self, layout: Layout, batch: Batch, *, auto_reset: bool) -> None:
         super().__init__(layout, batch, auto_reset=auto_reset)
+        self._drawn_parameters: set[str] = set()
         sample = {name: buffer[:1] for name, buffer in self.buffers.items()}
         self.obs_dim = self.observe(SimpleNamespace(**sample)).shape[-1]
 
@@ -44,6 +45,10 @@ class Oracle(Backend):
         """Draw the start of an episode in every env of `s`."""
         raise NotImplementedError
 
+    def steer(self, s: Any) -> Tensor:
+        """The velocities [E, B, 2 or 3] of the bodies; only the scripted ones' count."""
+        return torch.zeros_like(s.body_vel)
+
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, Tensors]:
         """Update the task state after the world has moved. Returns reward, success and info."""
         raise NotImplementedError
@@ -54,7 +59,9 @@ class Oracle(Backend):
     def observe(self, s: Any) -> Tensor:
         raise NotImplementedError
 
-    def draw(self, s: Any, i: int, draw: int, half: Tensor | float, fits: Callable[[Tensor], Tensor]) -> Tensor:
+    def draw(
+        self, s: Any, i: int, draw: int, half: Tensor | float, fits: Callable[[Tensor], Tensor]
+    ) -> Tensor:
         """For each env, the first point [E, 2] of entity `i`'s sequence that `fits`."""
         point = torch.zeros_like(s.pos[:, 0, :2])
         pending = torch.ones_like(s.steps, dtype=torch.bool)
@@ -68,10 +75,11 @@ class Oracle(Backend):
         return point
 
     def roomy(self, s: Any, i: int, p: Tensor, earlier: Tensor) -> Tensor:
-        """Whether agent `i` at `p` is half its radius clear of obstacles and `earlier` agents."""
+        """Whether agent `i` at `p` is half its radius clear of shapes and `earlier` agents."""
         margin = 1.5 * s.radius[:, i, None]
         from_agents = length(earlier[:, :i, :2] - p[:, None]) - s.radius[:, :i]
-        gaps = torch.cat([from_agents, from_obstacles(s, p[:, None])[1][:, 0]], 1)
+        shapes = (from_obstacles(s, p[:, None]), from_parts(s, self.world, p[:, None]))
+        gaps = torch.cat([from_agents, *(distances[:, 0] for _, distances in shapes)], 1)
         return (gaps >= margin).all(1)
 
     def place(self, s: Any, i: int) -> None:
@@ -83,7 +91,17 @@ class Oracle(Backend):
     def drawn(self) -> set[str]:
         return {field.name for field in self.layout.with_role(Role.STATE)} | self._drawn_parameters
 
-    _drawn_parameters: set[str] = frozenset()  # type: ignore[assignment]
+    def _sense(self, s: Any) -> Tensor:
+        obs = self.observe(s)
+        if self.task.observation_noise is None:
+            return obs
+        agents, draws = (
+            torch.arange(obs.shape[1])[:, None],
+            -1024 - torch.arange(0, obs.shape[2], 2),
+        )
+        noise = random.gaussians(s, agents, draws).flatten(2)[..., : obs.shape[2]]
+        noisy: Tensor = obs + self.task.observation_noise * noise
+        return noisy
 
     def _restart(self, s: Any, mask: Tensor) -> None:
         envs = mask.nonzero().flatten()
@@ -95,18 +113,19 @@ class Oracle(Backend):
             setattr(new, field.name, torch.zeros_like(old[field.name]))
         new.episode = new.episode + 1
         new.episode_key = random.episode_key(new)
+        dynamics.begin(new, self.world)
         self.start(new)
         drawn = {name for name, tensor in vars(new).items() if tensor is not old[name]}
-        self._drawn_parameters = self._drawn_parameters | drawn
+        self._drawn_parameters |= drawn
         for name in drawn:
             setattr(s, name, getattr(s, name).index_copy(0, envs, getattr(new, name)))
 
     def _step(self, s: Any, actions: Tensor) -> Tensors:
         before = SimpleNamespace(**vars(s))
-        near = contacts.in_reach(s, self.world)
+        command = self.steer(s) if any(self.world.scripted) else None
         for _ in range(self.world.substeps):
-            move, bad_action = dynamics.drive(s, self.world, actions)
-            contacts.resolve(s, self.world, near, move)
+            move, bad_action = dynamics.drive(s, self.world, actions, self.task.action_noise)
+            contacts.resolve(s, self.world, move, bodies.advance(s, self.world, move, command))
         s.steps = s.steps + 1
         reward, success, info = self.judge(s, before)
         checked = torch.cat([reward[..., None], s.pos, before.vel], -1)
@@ -115,11 +134,13 @@ class Oracle(Backend):
         ended, timed_out = self.terminated(s, success), s.steps >= s.max_steps
         outputs = {"rewards": reward, "succeeded": success, "ended": ended, "timed_out": timed_out}
         if self.auto_reset:
-            outputs["final_obs"] = self.observe(s)
+            outputs["final_obs"] = self._sense(s)
             self._restart(s, ended | timed_out)
         return outputs | info
 
-    def pure(self, plan: str, state: Mapping[str, Tensor], given: Tensor) -> tuple[Tensors, Tensors]:
+    def pure(
+        self, plan: str, state: Mapping[str, Tensor], given: Tensor
+    ) -> tuple[Tensors, Tensors]:
         s = SimpleNamespace(**state)
         outputs = {}
         if plan == "step":
@@ -127,7 +148,7 @@ class Oracle(Backend):
         else:
             s.fault = s.fault.masked_fill(given, 0)
             self._restart(s, given)
-        outputs["obs"] = self.observe(s)
+        outputs["obs"] = self._sense(s)
         return {name: new for name, new in vars(s).items() if new is not state[name]}, outputs
 
 

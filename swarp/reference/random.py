@@ -40,7 +40,11 @@ def unit_square(s: Any, entity: Tensor | int, draw: Tensor | int) -> Tensor:
     return torch.stack([_shifted(word, 40), word % 2**24], -1).to(s.pos.dtype) / 2**24
 
 
-def gaussian(s: Any, entity: Tensor | int, draw: Tensor | int) -> Tensor:
-    """Standard normal numbers, by Box and Muller."""
+def gaussians(s: Any, entity: Tensor | int, draw: Tensor | int) -> Tensor:
+    """Pairs of standard normal numbers, by Box and Muller."""
     u, v = unit_square(s, entity, draw).unbind(-1)
-    return (-2 * (1 - u).log()).sqrt() * (2 * math.pi * v).cos()
+    return torch.view_as_real(torch.polar((-2 * (1 - u).log()).sqrt(), 2 * math.pi * v))
+
+
+def gaussian(s: Any, entity: Tensor | int, draw: Tensor | int) -> Tensor:
+    return gaussians(s, entity, draw)[..., 0]

@@ -80,14 +80,16 @@ class GiveWay(Scenario):
         corner = 0.5 + self.half_width
         return WorldConfig(
             agents=[Holonomic(radius=RADIUS)] * self.n_agents,
-            obstacles=[Box(size=(1, 1), pos=(x * corner, y * corner)) for y in (-1, 1) for x in (-1, 1)],
+            obstacles=[
+                Box(size=(1, 1), pos=(x * corner, y * corner)) for y in (-1, 1) for x in (-1, 1)
+            ],
             dt=self.dt,
             substeps=self.substeps,
         )
 
     def axis(self, i: int) -> vec2:
         sign = wp.where(i % 2 == 0, 1.0, -1.0)
-        return wp.where(i < 2, vec2(sign, 0.0), vec2(0.0, sign))
+        return vec2(wp.where(i < 2, sign, 0.0), wp.where(i < 2, 0.0, sign))
 
     def turned(self, i: int, quarters: int) -> int:
         """The robot whose travel axis is that many quarter turns anticlockwise from `i`'s."""
@@ -119,12 +121,17 @@ class GiveWay(Scenario):
     def gap(self, e: int, i: int, j: int) -> real:
         return norm(self.pos[e, j] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, j]
 
+    def nearest_wall(self, e: int, i: int) -> tuple[vec2, real]:
+        p = self.pos[e, i]
+        normal, distance = clearance(self, e, p, int(p[0] > 0.0) + 2 * int(p[1] > 0.0))
+        return normal, distance
+
     def update(self, e: int, i: int) -> None:
         distance = self.to_goal(e, i)
         self.distance[e, i] = distance
         self.progress[e, i] = self.before.to_goal(e, i) - distance
         band = 0.5 * (self.half_width - RADIUS)
-        _normal, wall = clearance(self, e, self.pos[e, i])
+        _normal, wall = self.nearest_wall(e, i)
         others = sum(ramp(self.gap(e, i, j), band) for j in range(self.n_agents) if j != i)
         self.crowding[e, i] = others + ramp(wall - self.radius[e, i], band)
         self.collisions[e, i] = sum(
@@ -155,7 +162,7 @@ class GiveWay(Scenario):
 
     def observe(self, e: int, i: int) -> Any:
         axis, p = self.axis(i), self.pos[e, i]
-        normal, wall = clearance(self, e, p)
+        normal, wall = self.nearest_wall(e, i)
         return [
             [to_frame(v, axis) for v in (p, self.vel[e, i], self.goal[e, i] - p)],
             axis,

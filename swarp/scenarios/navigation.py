@@ -8,9 +8,9 @@ from swarp import (
     Bicycle,
     Circle,
     DifferentialDrive,
-    Lidar,
     EnvInfo,
     Holonomic,
+    Lidar,
     PerAgent,
     Scenario,
     WorldConfig,
@@ -18,7 +18,17 @@ from swarp import (
     real,
     vec2,
 )
-from swarp.device import apart, clear_of_shapes, clearance, norm, ramp, sample, unrolled, direction, uniform
+from swarp.device import (
+    apart,
+    clear_of_shapes,
+    clearance,
+    direction,
+    norm,
+    ramp,
+    sample,
+    uniform,
+    unrolled,
+)
 
 
 class Navigation(Scenario):
@@ -95,7 +105,11 @@ class Navigation(Scenario):
             )
 
     def world(self) -> WorldConfig:
-        models = {"holonomic": Holonomic(control=self.control), "differential": DifferentialDrive(), "bicycle": Bicycle()}
+        models = {
+            "holonomic": Holonomic(control=self.control),
+            "differential": DifferentialDrive(),
+            "bicycle": Bicycle(),
+        }
         agent = models[self.dynamics].replace(radius=self.agent_radius, max_speed=self.max_speed)
         return WorldConfig(
             agents=[agent] * self.n_agents,
@@ -114,18 +128,26 @@ class Navigation(Scenario):
             self.obstacle_pos[e, m] = sample(self, e, m, 2, room, self.obstacle_is_free)
 
     def obstacle_is_free(self, e: int, m: int, p: vec2) -> bool:
-        return apart(self.obstacle_pos, e, m, p, 2.0 * self.obstacle_radius + 3.0 * self.agent_radius)
+        return apart(
+            self.obstacle_pos, e, m, p, 2.0 * self.obstacle_radius + 3.0 * self.agent_radius
+        )
 
     def reset(self, e: int, i: int) -> None:
         super().reset(e, i)
         if self.dynamics != "holonomic":
             self.heading[e, i] = uniform(self, e, i, 3, -math.pi, math.pi)
-        self.goal[e, i] = sample(self, e, i, 1, vec2(self.extent - self.radius[e, i]), self.goal_is_free)
+        self.goal[e, i] = sample(
+            self, e, i, 1, vec2(self.extent - self.radius[e, i]), self.goal_is_free
+        )
 
     def goal_is_free(self, e: int, i: int, p: vec2) -> bool:
         room = 1.5 * self.radius[e, i]
         away = norm(p - self.pos[e, i]) >= 2.0 * self.goal_radius
-        return away and apart(self.goal, e, i, p, room, self.radius) and clear_of_shapes(self, e, p, room)
+        return (
+            away
+            and apart(self.goal, e, i, p, room, self.radius)
+            and clear_of_shapes(self, e, p, room)
+        )
 
     def to_goal(self, e: int, i: int) -> real:
         return norm(self.goal[e, i] - self.pos[e, i])

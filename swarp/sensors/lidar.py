@@ -78,7 +78,9 @@ class Lidar(Options):
         found, result = targets(self, e, i), wp.vector(0.0, length=self.n_rays)
         for k in range(self.n_rays):
             kind = int(found[k] >= 0) + int(found[k] >= self.world.n_agents)
-            result[k] = real(kind + int(found[k] >= first_part(self)) + int(found[k] >= first_wall(self)))
+            result[k] = real(
+                kind + int(found[k] >= first_part(self)) + int(found[k] >= first_wall(self))
+            )
         return result
 
     def indices(self: Sim, e: int, i: int) -> Discrete:
@@ -102,7 +104,9 @@ def to_ball(along: real, distance_sq: real, radius: real) -> real:
     """The distance along a ray to a ball whose centre is `along` it and that far off."""
     outside = distance_sq - radius * radius
     chord_sq = along * along - outside
-    distance = wp.where(lesser(along, chord_sq) < 0.0, wp.inf, along - wp.sqrt(greater(chord_sq, TINY)))
+    distance = wp.where(
+        lesser(along, chord_sq) < 0.0, wp.inf, along - wp.sqrt(greater(chord_sq, TINY))
+    )
     return wp.where(outside < 0.0, 0.0, distance)
 
 
@@ -111,10 +115,11 @@ def to_shape(shape: Any, p: vec2, toward: vec2) -> real:
     origin, d = to_frame(p - centre_of(shape), axis_of(shape)), to_frame(toward, axis_of(shape))
     # Mirrored, so that the ray goes up and to the right.
     x, y = origin[0] * wp.sign(d[0]), origin[1] * wp.sign(d[1])
-    dx, dy = greater(abs(d[0]), 1e-9), greater(abs(d[1]), 1e-9)
+    dx, dy = d[0] * wp.sign(d[0]), d[1] * wp.sign(d[1])
+    per_x, per_y = 1.0 / greater(dx, 1e-9), 1.0 / greater(dy, 1e-9)
     a, b, r = shape[4], shape[5], shape[6]
-    enter = greater(greater((-a - r - x) / dx, (-b - r - y) / dy), 0.0)
-    leave = lesser((a + r - x) / dx, (b + r - y) / dy)
+    enter = greater(greater((-a - r - x) * per_x, (-b - r - y) * per_y), 0.0)
+    leave = lesser((a + r - x) * per_x, (b + r - y) * per_y)
     at_x, at_y = x + dx * enter, y + dy * enter
     cx, cy = a * wp.sign(at_x) - x, b * wp.sign(at_y) - y
     arc = to_ball(cx * dx + cy * dy, cx * cx + cy * cy, r)
@@ -161,14 +166,19 @@ def cast(self: Sim, e: int, i: int) -> Any:
         if distance_sq < seen * seen and j != i and (self.layer[e, j] & self.sees) != 0:
             for k in range(self.n_rays):
                 distance = to_ball(wp.dot(planar(offset), ray(self, k, ahead)), distance_sq, r)
-                nearer = int(distance < ranges[k]) | (int(distance == ranges[k]) & int(j < found[k]))
+                nearer = int(distance < ranges[k]) | (
+                    int(distance == ranges[k]) & int(j < found[k])
+                )
                 found[k] = wp.where(nearer, j, found[k])
                 ranges[k] = lesser(distance, ranges[k])
         j = next_in(self, e, cells, j)
     for m in range(self.world.n_solids):
         shape = live_shape(self, e, m)
         seen = self.range + bound_of(shape)
-        if wp.length_sq(centre_of(shape) - p) < seen * seen and (solid_layer(self, e, m) & self.sees) != 0:
+        if (
+            wp.length_sq(centre_of(shape) - p) < seen * seen
+            and (solid_layer(self, e, m) & self.sees) != 0
+        ):
             for k in range(self.n_rays):
                 distance = to_shape(shape, p, ray(self, k, ahead))
                 found[k] = wp.where(distance < ranges[k], self.world.n_agents + m, found[k])
@@ -189,7 +199,9 @@ def distance_to(self: Sim, e: int, i: int, j: int, toward: vec2) -> real:
         offset = self.pos[e, j] - self.pos[e, i]
         return to_ball(wp.dot(planar(offset), toward), wp.dot(offset, offset), self.radius[e, j])
     if self.world.n_solids > 0 and j < first_wall(self):
-        return to_shape(live_shape(self, e, j - self.world.n_agents), planar(self.pos[e, i]), toward)
+        return to_shape(
+            live_shape(self, e, j - self.world.n_agents), planar(self.pos[e, i]), toward
+        )
     return to_walls(self, planar(self.pos[e, i]), toward)
 
 

@@ -52,7 +52,9 @@ def find_neighbours(self: Sim, e: int, block: int) -> None:
         while j < self.world.n_agents:
             p = self.pos[e, j]
             for lane in range(lanes):
-                distance_sq = wp.length_sq([p[k] - rows[k, lane] for k in unrolled(self.world.dims)])
+                distance_sq = wp.length_sq(
+                    [p[k] - rows[k, lane] for k in unrolled(self.world.dims)]
+                )
                 distance_sq = wp.where(j == block * lanes + lane, wp.inf, distance_sq)
                 # A branch-free insertion into a sorted list. Ties keep the lower index first.
                 carried_sq, carried = distance_sq, j
@@ -67,7 +69,11 @@ def find_neighbours(self: Sim, e: int, block: int) -> None:
                     carried = wp.where(closer, here, carried)
             j = next_in(self, e, cells, j)
         searching = False
-        if self.schedule.grid and covered * covered < best[count - 1, 0] and not all_cells(self, cells):
+        if (
+            self.schedule.grid
+            and covered * covered < best[count - 1, 0]
+            and not all_cells(self, cells)
+        ):
             covered = wp.min(wp.sqrt(best[count - 1, 0]) * 1.001, 3.0 * covered)
             best = wp.matrix(range_sq(self), shape=(count, lanes))
             who = wp.matrix(-1, shape=(count, lanes))
@@ -88,7 +94,9 @@ def link(self: Sim, e: int, i: int, nearest_first: Any) -> None:
         distance_sq = wp.length_sq(self.pos[e, j] - p)
         if j != i and distance_sq < self.link_range[e] * self.link_range[e]:
             place = min(count, room)
-            while nearest_first and place > 0 and ahead(self, e, p, j, self.links[start + place - 1]):
+            while (
+                nearest_first and place > 0 and ahead(self, e, p, j, self.links[start + place - 1])
+            ):
                 if place < room:
                     self.links[start + place] = self.links[start + place - 1]
                 place -= 1

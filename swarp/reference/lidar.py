@@ -1,0 +1,69 @@
+"""Lidar, by meeting every ray with every disc and every straight piece of outline."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp.reference import geometry
+from swarp.reference.dynamics import facing
+from swarp.reference.geometry import Shapes, dot, from_shape, rotate, unit_at, unrotate
+
+FAR = 1e9
+
+
+def _to_balls(along: Tensor, squared: Tensor, radius: Tensor) -> Tensor:
+    half_chord_sq = radius**2 - squared + along**2
+    hit = (half_chord_sq >= 0) & (along >= 0)
+    distance = torch.where(hit, along - half_chord_sq.clamp_min(1e-18).sqrt(), FAR)
+    return torch.where(squared < radius**2, 0.0, distance)
+
+
+def _to_shapes(shapes: Shapes, origin: Tensor, rays: Tensor) -> Tensor:
+    """[E, A, R, M], from origins [E, A, 2] along rays [E, A, R, 2]."""
+    pos, axis, core, r = shapes.unsqueeze(1).unsqueeze(1)
+    p, d = unrotate(origin[:, :, None, None] - pos, axis), unrotate(rays[:, :, :, None], axis)
+    corners = (
+        core[..., None, :] * core.new_tensor([[1, 1], [1, -1], [-1, 1], [-1, -1]]) - p[..., None, :]
+    )
+    arcs = (
+        _to_balls(dot(corners, d[..., None, :]), dot(corners, corners), r[..., None]).min(-1).values
+    )
+    facing_side = torch.where(d < 0, 1, -1) * (core + r[..., None])
+    crossing = d.abs() > 1e-9
+    t = (facing_side - p) / torch.where(crossing, d, 1.0)
+    on_side = crossing & (t >= 0) & ((p.flip(-1) + t * d.flip(-1)).abs() <= core.flip(-1))
+    outside = torch.minimum(
+        torch.where(r > 0, arcs, FAR), torch.where(on_side, t, FAR).min(-1).values
+    )
+    return torch.where(
+        from_shape(origin[:, :, None, None], pos, axis, core, r)[1] < 0, 0.0, outside
+    )
+
+
+def scan(s: Any, world: Any, lidar: Any) -> tuple[Tensor, Tensor]:
+    """Distances [E, A, R], and the partners that the rays end on: -1 for none, all walls as one."""
+    ahead, p = facing(s, world), s.pos[..., :2]
+    rays = rotate(unit_at(p.new_tensor(lidar.angles)), ahead[:, :, None])
+    offset = s.pos[:, None] - s.pos[:, :, None]
+    agents = _to_balls(
+        rays @ offset[..., :2].mT, dot(offset, offset)[:, :, None], s.radius[:, None, None]
+    )
+    agents = agents.masked_fill(torch.eye(world.n_agents, device=p.device).bool()[:, None], FAR)
+    shapes = [
+        _to_shapes(each, p, rays) for each in (geometry.obstacles(s), geometry.parts(s, world))
+    ]
+    layers = torch.cat(
+        [getattr(s, f"{kind}layer", s.layer[:, :0]) for kind in ("", "obstacle_", "part_")], 1
+    )
+    solids = torch.where(
+        layers[:, None, None] & lidar.sees != 0, torch.cat([agents, *shapes], -1), FAR
+    )
+    room = p.new_tensor(world.arena) - p[:, :, None] * torch.where(rays < 0, -1, 1)
+    walls = (room / rays.abs().clamp_min(1e-9)).min(-1, keepdim=True).values.relu() + FAR * (
+        not lidar.walls
+    )
+    distance, which = torch.cat([solids, walls], -1).min(-1)
+    return distance.clamp_max(lidar.range), torch.where(distance < lidar.range, which, -1)
