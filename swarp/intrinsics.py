@@ -35,9 +35,9 @@ def differentiating() -> bool:
     _device_only("differentiating")
 
 
-def exchange(element: Any, value: int) -> int:
-    """Atomically put `value` in a field's `element`, and return what was there."""
-    _device_only("exchange")
+def count_up(element: Any, value: int) -> int:
+    """Atomically add `value` to a field's `element`, and return what was there."""
+    _device_only("count_up")
 
 
 def raise_to(element: Any, value: Any) -> Any:

@@ -22,7 +22,19 @@ def _resolve(target: Any) -> Any:
     return pkgutil.resolve_name(target) if isinstance(target, str) else target
 
 
-_BUILT_IN = {"navigation": "Navigation", "giveway": "GiveWay"}
+_BUILT_IN = {
+    "navigation": "Navigation",
+    "giveway": "GiveWay",
+    "caging": "Caging",
+    "shepherding": "Shepherding",
+    "pusht": "PushT",
+    "quadrotor": "Hover",
+    "transport": "Transport",
+    "formation": "Formation",
+    "flocking": "Flocking",
+    "discovery": "Discovery",
+    "sampling": "Sampling",
+}
 
 _entries = {
     name: _Entry(
@@ -90,17 +102,26 @@ def make_scenario(scenario: str | type[Scenario], /, **options: Any) -> Scenario
     return scenario_class(scenario)(**options)
 
 
+def _companion(scenario: Scenario, kind: str) -> Any:
+    lineage = type(scenario).__mro__ if kind == "expert" else (type(scenario),)
+    for cls in lineage:
+        for entry in _entries.values():
+            if _label(entry.scenario) == _label(cls) and getattr(entry, kind):
+                return getattr(entry, kind)
+    return None
+
+
+def has_companion(scenario: Scenario, kind: str) -> bool:
+    return _companion(scenario, kind) is not None
+
+
 def companion(scenario: Scenario, kind: str) -> Any:
     """The "expert" or "oracle" of a scenario.
 
     A subclass inherits its parent's expert, which may or may not still solve it. It does not
     inherit an oracle, which would silently run the parent's hooks.
     """
-    lineage = type(scenario).__mro__ if kind == "expert" else (type(scenario),)
-    for cls in lineage:
-        for entry in _entries.values():
-            if _label(entry.scenario) == _label(cls) and getattr(entry, kind):
-                return _resolve(getattr(entry, kind))
-    raise ValueError(
-        f"{type(scenario).__name__} has no {kind}: pass one to register_scenario({kind}=...)"
-    )
+    if not has_companion(scenario, kind):
+        name = type(scenario).__name__
+        raise ValueError(f"{name} has no {kind}: pass one to register_scenario({kind}=...)")
+    return _resolve(_companion(scenario, kind))

@@ -107,7 +107,7 @@ class Memory:
             "load": f"return {element};",
             "store": f"{element} = value;",
             "unstore": "",
-            "exchange": f"return wp::atomic_exch(&{element}, value);",
+            "count_up": f"return wp::atomic_add(&{element}, value);",
             "raise_to": f"auto& v = {element}; return value > v ? wp::atomic_max(&v, value) : v;",
         }
         if field.width:  # whole-vector moves would stop LLVM vectorising the loop around them

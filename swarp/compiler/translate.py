@@ -174,9 +174,11 @@ class _Function(Expressions):
         return [ast.If(test, body or [ast.Pass()], orelse)]
 
     def emit_While(self, node: ast.While) -> list[ast.stmt]:
+        if (test := self.truth(node.test)) is False:
+            return []
         if self.routine.mode is Mode.ADJOINT:
             raise TypeError(f"a while loop has no exact gradient: {_LOOP_HINT}")
-        return [ast.While(self.runtime(node.test), self.branch(node.body), [])]
+        return [ast.While(ast.Constant(True) if test is True else test, self.branch(node.body), [])]
 
     def emit_For(self, node: ast.For) -> list[ast.stmt]:
         items = None if isinstance(node.iter, ast.List | ast.Tuple) else self.visit(node.iter)
@@ -229,6 +231,18 @@ class _Function(Expressions):
         target, *more = node.targets
         if more:
             raise TypeError("assign one name at a time")
+        if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
+            names = _names(target)
+            plain = all(isinstance(one, ast.Name) for one in target.elts)
+            if (
+                plain
+                and all(self.assigned[name] == 1 for name in names)
+                and not names & _names(node.value)
+            ):
+                pairs = zip(target.elts, node.value.elts, strict=True)
+                return [
+                    s for one, value in pairs for s in self.emit_Assign(ast.Assign([one], value))
+                ]
         value = self.visit(node.value)
         once = isinstance(target, ast.Name) and self.assigned[target.id] == 1
         if once and isinstance(value, Static) and _bindable(value):
@@ -311,7 +325,7 @@ class _Function(Expressions):
         if function is super:
             owner = self.constant(ast.Name(self.source.tree.args.args[0].arg))
             return Static(dataclasses.replace(owner, after=self.source.names["__class__"]))
-        if function is intrinsics.exchange or function is intrinsics.raise_to:
+        if function is intrinsics.count_up or function is intrinsics.raise_to:
             element: Any = node.args[0]
             atomic = self.access(self.constant(element.value), element.slice, function.__name__)
             atomic.args.append(self.runtime(node.args[1]))
@@ -328,6 +342,9 @@ class _Function(Expressions):
         keywords = {str(k.arg): self.visit(k.value) for k in node.keywords}
         if not keywords and (folded := self.fold_call(function, args)):
             return folded
+        if getattr(function, "__module__", "") == intrinsics.__name__:
+            needs = "a generator" if function.__name__.startswith("arg") else "compile-time numbers"
+            raise TypeError(f"{function.__name__}() needs {needs}")
         if isinstance(function, Method):
             function, args = function.function, [Static(function.owner), *args]
         if python := python_function(function):
@@ -366,6 +383,11 @@ class _Function(Expressions):
             else:
                 passed.append(self.lower(value))
         callee = self.translator.routine(source, self.routine.mode, statics)
+        match callee.tree.body:
+            case [ast.Return(ast.Constant(int(known)))] if all(
+                isinstance(p, ast.Name) for p in passed
+            ):
+                return Static(known)
         self.routine.callees.append(callee)
         actual = dict(zip(callee.params, passed, strict=True))
         stored = set(self.stored)

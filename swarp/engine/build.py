@@ -10,7 +10,6 @@ from swarp.compiler.link import Module, link
 from swarp.compiler.memory import Memory
 from swarp.engine import schedules
 from swarp.engine.plan import Plan, stages_of
-from swarp.engine.search import SMALL_TEAM
 from swarp.fields import Role
 
 TILE = 256
@@ -48,6 +47,6 @@ def build(
     launches = {name: schedule(plan, source) for name, plan in plans.items()}
     loaded = {name for stage in stages for name in stage.loads}
     loaded |= {field.name for field in context.fields.values() if field.role is not Role.OUTPUT}
-    unroll = bool(memory.tile) and not gradients and context.roots["world"].n_agents <= SMALL_TEAM
+    unroll = context.roots["schedule"].across_envs and not gradients
     module = link(routines, str(source), memory, context.dims, loaded, unroll=unroll)
     return Build(module, memory, launches, loaded)

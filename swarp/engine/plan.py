@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from swarp.compiler.routine import Access, Mode, Routine
 from swarp.compiler.translate import Translator
 from swarp.engine import phases
 from swarp.engine.layout import Layout
-from swarp.engine.search import GRID_FIELDS, SMALL_TEAM
+from swarp.engine.search import GRID_FIELDS
 from swarp.fields import Field, Role
 from swarp.physics import bodies, contacts, dynamics, grid, pairs, solids, survey
 from swarp.sensors import neighbours
@@ -107,7 +106,7 @@ class Planner:
     def pairwise(self, function: Callable[..., None]) -> Stage:
         """A search for a block of agents at a time. A small team's vectorises across envs."""
         blocks = -(-self.n // self.schedule.lanes)
-        return self.discrete(function, blocks, simd=self.n <= SMALL_TEAM and not self.schedule.grid)
+        return self.discrete(function, blocks, simd=self.schedule.across_envs)
 
     def scalar(self, stage: Stage, only: str = "") -> Stage:
         return dataclasses.replace(stage, simd=False, only=only)
@@ -115,9 +114,16 @@ class Planner:
     def fill_grid(self, *, reaches: bool = True) -> list[Stage]:
         if not self.schedule.grid:
             return []
-        empty = self.discrete(grid.empty_cell, math.prod(self.schedule.grid), simd=False)
-        filling = [grid.enter_cell, grid.note_reach] if reaches else [grid.enter_cell]
-        return [empty, *(self.discrete(function, self.n, simd=False) for function in filling)]
+        columns, rows = self.schedule.grid
+        sorting = [
+            (grid.empty_cell, columns * rows),
+            (grid.enter_cell, self.n),
+            *[(grid.note_reach, self.n)] * reaches,
+            (grid.count_row, rows),
+            (grid.number_row, rows),
+            (grid.take_slot, self.n),
+        ]
+        return [self.discrete(function, over, simd=False) for function, over in sorting]
 
     def elementwise(self, function: Callable[..., None], **statics: Sequence[Any]) -> list[Stage]:
         """A stage over the elements of some fields, or of the first of some pairs of fields."""
@@ -148,9 +154,9 @@ class Planner:
         fresh: set[str] = set()
         for stage in stages:
             needed = stage.loads - fresh
-            if needed & {"neighbour", "cell_first"} and "cell_first" not in fresh:
+            if needed & {"neighbour", "slot_agent"} and "slot_agent" not in fresh:
                 result += self.fill_grid()
-                fresh.add("cell_first")
+                fresh.add("slot_agent")
             if "neighbour" in needed:
                 result.append(self.pairwise(neighbours.find_neighbours))
                 fresh.add("neighbour")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from swarp.config import WorldConfig
 from swarp.fields import Field, Role
@@ -15,13 +14,24 @@ SMALL_TEAM = 8
 MAX_LANES = 16
 """Agents of a larger team that it tests against another at once: one AVX-512 register."""
 
-GRID_FROM = 192
+GRID_FROM = 64
 """The team size from which a grid is faster, as `benchmarks/crossover.py` measures on a CPU."""
 
-CELL_AGENTS = 1.5
-"""Agents in a cell, on average."""
+GRID_LANES = 8
+"""With a grid, fewer lanes make a smaller box to search."""
 
-GRID_FIELDS = ("cell_first", "cell_next", "cell_column", "cell_row", "longest_reach")
+CELL = (0.7, 1.6)
+"""A cell's width and height, in mean spacings of the agents."""
+
+GRID_FIELDS = (
+    "cell_count",
+    "cell_start",
+    "row_count",
+    "cell_of",
+    "cell_rank",
+    "slot_agent",
+    "longest_reach",
+)
 
 
 @dataclass(frozen=True)
@@ -39,20 +49,35 @@ class Schedule:
         if world.search == "grid" or (world.search == "auto" and n >= GRID_FROM):
             # Only the arena's rough proportions count, so that its size can change live.
             stretch = 2.0 ** round(math.log2(world.arena[0] / world.arena[1]) / 2)
-            side = math.sqrt(n / CELL_AGENTS)
-            grid = (min(math.ceil(side * stretch), n), min(math.ceil(side / stretch), n))
-            return cls(fused, 1, grid, float(auto_reset))
+            columns = math.ceil(math.sqrt(n) * stretch / CELL[0])
+            rows = math.ceil(math.sqrt(n) / stretch / CELL[1])
+            return cls(
+                fused,
+                GRID_LANES if fused else 1,
+                (min(columns, n), min(rows, n)),
+                float(auto_reset),
+            )
         lanes = (n if n <= SMALL_TEAM else MAX_LANES) if fused else 1
         return cls(fused, lanes, (), float(auto_reset))
+
+    @property
+    def own_lane(self) -> bool:
+        """Whether block `i` is just agent `i`, so that the next phase need not wait for others."""
+        return self.lanes == 1 and not self.grid
+
+    @property
+    def across_envs(self) -> bool:
+        """Whether the team is one short block, whose loops unroll to vectorise across envs."""
+        return self.fused and not self.grid and self.lanes <= SMALL_TEAM
 
     def fields(self, n_agents: int) -> dict[str, Field]:
         """The grid's scratch."""
         if not self.grid:
             return {}
-        kinds: list[Any] = [
-            ("int32", 0, (math.prod(self.grid),)),
-            *[("int32", 0, (n_agents,))] * 3,
-            (),
+        cells, rows = math.prod(self.grid), self.grid[1]
+        sizes = (cells, cells, rows, n_agents, n_agents, n_agents)
+        fields = [
+            Field(name, Role.SCRATCH, "int32", shape=(size,))
+            for name, size in zip(GRID_FIELDS, sizes, strict=False)
         ]
-        pairs = zip(GRID_FIELDS, kinds, strict=True)
-        return {name: Field(name, Role.SCRATCH, *kind) for name, kind in pairs}
+        return {field.name: field for field in (*fields, Field("longest_reach", Role.SCRATCH))}

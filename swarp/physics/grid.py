@@ -1,89 +1,107 @@
 """Finding the agents near a point: through a grid of cells in a large team, else by trying all.
 
-Each cell holds a linked list, in an order that threads race for, so whatever walks one must give
-the same result in any order. A walk starts with `first_in` and goes on with `next_in` until the
-index is `n_agents`.
+Agents are sorted into slots, cell by cell, along one row and back along the next. Nearby slots are
+thus nearby agents, and each row of a box of cells is one run of slots. Threads race for the slots
+of a cell, so whatever walks a box must give the same result in any order.
 """
 
 from typing import Any
 
 import warp as wp
 
-from swarp.fields import Sim, real
-from swarp.intrinsics import exchange, raise_to
+from swarp.fields import Sim, real, vec2
+from swarp.intrinsics import count_up, raise_to
 
 MARGIN = 1e-3
 """Of a cell: covers the rounding of a position's cell coordinate."""
 
 
-def coordinate(self: Sim, k: Any, x: real) -> real:
-    """A position along axis `k`, in cells."""
-    return (x / self.world.arena[k] + 1.0) * (0.5 * real(self.schedule.grid[k]))
-
-
-def line(self: Sim, k: Any, cells: real) -> int:
-    """The column or row at a cell coordinate. What is outside the arena is in its edge."""
+def line(self: Sim, k: Any, x: real, shift: real) -> int:
+    """The column or row at a position along axis `k`. What is outside the arena is in its edge."""
+    cells = (x / self.world.arena[k] + 1.0) * (0.5 * self.schedule.grid[k]) + shift
     return int(wp.where(cells > 0.0, wp.min(cells, real(self.schedule.grid[k] - 1)), 0.0))
 
 
+def cell_at(self: Sim, column: int, row: int) -> int:
+    columns = self.schedule.grid[0]
+    return row * columns + wp.where(row % 2 == 0, column, columns - 1 - column)
+
+
 def empty_cell(self: Sim, e: int, cell: int) -> None:
-    self.cell_first[e, cell] = self.world.n_agents
+    self.cell_count[e, cell] = 0
     if cell == 0:
         self.longest_reach[e] = 0.0
 
 
 def enter_cell(self: Sim, e: int, i: int) -> None:
     p = self.pos[e, i]
-    column, row = line(self, 0, coordinate(self, 0, p[0])), line(self, 1, coordinate(self, 1, p[1]))
-    self.cell_column[e, i] = column
-    self.cell_row[e, i] = row
-    self.cell_next[e, i] = exchange(self.cell_first[e, row * self.schedule.grid[0] + column], i)
+    cell = cell_at(self, line(self, 0, p[0], 0.0), line(self, 1, p[1], 0.0))
+    self.cell_of[e, i] = cell
+    self.cell_rank[e, i] = count_up(self.cell_count[e, cell], 1)
 
 
 def note_reach(self: Sim, e: int, i: int) -> None:
     raise_to(self.longest_reach[e], self.radius[e, i] + self.max_speed[e, i] * self.world.h)
 
 
-def cells_around(self: Sim, p: Any, distance: real) -> wp.vec4i:
-    """The first column and row, and the last, that can hold an agent within `distance` of `p`."""
+def count_row(self: Sim, e: int, row: int) -> None:
+    columns = self.schedule.grid[0]
+    self.row_count[e, row] = sum(self.cell_count[e, row * columns + k] for k in range(columns))
+
+
+def number_row(self: Sim, e: int, row: int) -> None:
+    columns = self.schedule.grid[0]
+    slot = sum(self.row_count[e, earlier] for earlier in range(row))
+    for k in range(columns):
+        self.cell_start[e, row * columns + k] = slot
+        slot += self.cell_count[e, row * columns + k]
+
+
+def take_slot(self: Sim, e: int, i: int) -> None:
+    self.slot_agent[e, self.cell_start[e, self.cell_of[e, i]] + self.cell_rank[e, i]] = i
+
+
+def agent_in(self: Sim, e: int, slot: int) -> int:
+    return self.slot_agent[e, slot] if self.schedule.grid else slot
+
+
+def cells_over(self: Sim, low: vec2, high: vec2) -> wp.vec4i:
+    """The first column and row, and the last, that can hold an agent within a box."""
     if not self.schedule.grid:
         return wp.vec4i(0)
     return wp.vec4i(
-        line(self, 0, coordinate(self, 0, p[0] - distance) - MARGIN),
-        line(self, 1, coordinate(self, 1, p[1] - distance) - MARGIN),
-        line(self, 0, coordinate(self, 0, p[0] + distance) + MARGIN),
-        line(self, 1, coordinate(self, 1, p[1] + distance) + MARGIN),
+        line(self, 0, low[0], -MARGIN),
+        line(self, 1, low[1], -MARGIN),
+        line(self, 0, high[0], MARGIN),
+        line(self, 1, high[1], MARGIN),
     )
 
 
-def cells_touching(self: Sim, e: int, p: Any, distance: real) -> wp.vec4i:
-    """The cells that can hold an agent which comes within `distance` of `p` in a substep."""
-    if not self.schedule.grid:
-        return wp.vec4i(0)
-    return cells_around(self, p, distance + self.longest_reach[e])
+def cells_around(self: Sim, p: Any, distance: real) -> wp.vec4i:
+    """The cells that can hold an agent within `distance` of `p`."""
+    return cells_over(self, vec2(p[0], p[1]) - vec2(distance), vec2(p[0], p[1]) + vec2(distance))
 
 
-def first_from(self: Sim, e: int, cells: wp.vec4i, column: int, row: int) -> int:
-    while row <= cells[3]:
-        while column <= cells[2]:
-            j = self.cell_first[e, row * self.schedule.grid[0] + column]
-            if j < self.world.n_agents:
-                return j
-            column += 1
-        column = cells[0]
-        row += 1
-    return self.world.n_agents
+def longest_reach(self: Sim, e: int) -> real:
+    """The furthest from its centre that any agent can touch something within a substep."""
+    return self.longest_reach[e] if self.schedule.grid else 0.0
 
 
-def first_in(self: Sim, e: int, cells: wp.vec4i) -> int:
+def n_rows(self: Sim, cells: wp.vec4i) -> int:
+    return cells[3] - cells[1] + 1 if self.schedule.grid else 1
+
+
+def first_slot(self: Sim, e: int, cells: wp.vec4i, row: int) -> int:
+    """Where a row of a box of cells starts, counting from the box's first."""
     if not self.schedule.grid:
         return 0
-    return first_from(self, e, cells, cells[0], cells[1])
+    y = cells[1] + row
+    return self.cell_start[e, min(cell_at(self, cells[0], y), cell_at(self, cells[2], y))]
 
 
-def next_in(self: Sim, e: int, cells: wp.vec4i, j: int) -> int:
+def end_slot(self: Sim, e: int, cells: wp.vec4i, row: int) -> int:
     if not self.schedule.grid:
-        return j + 1
-    if self.cell_next[e, j] < self.world.n_agents:
-        return self.cell_next[e, j]
-    return first_from(self, e, cells, self.cell_column[e, j] + 1, self.cell_row[e, j])
+        return self.world.n_agents
+    y = cells[1] + row
+    last = max(cell_at(self, cells[0], y), cell_at(self, cells[2], y))
+    return self.cell_start[e, last] + self.cell_count[e, last]

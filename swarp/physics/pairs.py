@@ -10,7 +10,7 @@ import warp as wp
 from swarp.fields import Sim, real, vec
 from swarp.intrinsics import unrolled
 from swarp.physics.geometry import obstacle_distance, obstacle_gap
-from swarp.physics.grid import cells_touching, first_in, next_in
+from swarp.physics.grid import agent_in, cells_around, end_slot, first_slot, longest_reach, n_rows
 from swarp.physics.manifold import from_core
 from swarp.physics.maths import TINY, lift, planar
 from swarp.physics.solids import filters_meet, part_shape, point_move
@@ -138,12 +138,12 @@ def list_partners(self: Sim, e: int, i: int) -> None:
     if self.n_partners[e, i] == 0:
         return
     count = 0
-    cells = cells_touching(self, e, self.pos[e, i], reach(self, e, i))
-    j = first_in(self, e, cells)
-    while j < self.world.n_agents:
-        if near_agent(self, e, i, j):
-            count = note(self, e, i, count, j)
-        j = next_in(self, e, cells, j)
+    cells = cells_around(self, self.pos[e, i], reach(self, e, i) + longest_reach(self, e))
+    for row in range(n_rows(self, cells)):
+        for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
+            j = agent_in(self, e, slot)
+            if near_agent(self, e, i, j):
+                count = note(self, e, i, count, j)
     for solid in range(self.world.n_agents, self.world.n_agents + self.world.n_solids):
         if near_solid(self, e, i, solid):
             count = note(self, e, i, count, solid)

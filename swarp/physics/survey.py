@@ -1,8 +1,4 @@
-"""Marks the agents whose free move a contact may change. Most have none, and skip the solver.
-
-A block of agents is tested against one thing at a time, without branches, so that on a CPU the
-loops over the block's lanes vectorise.
-"""
+"""Marks the agents whose free move a contact may change. Most have none, and skip the solver."""
 
 from typing import Any
 
@@ -10,40 +6,21 @@ import warp as wp
 
 from swarp.fields import Sim, real, vec, vec2
 from swarp.intrinsics import unrolled
-from swarp.physics.grid import cells_touching, first_in, next_in
+from swarp.physics.grid import agent_in, end_slot, first_slot, longest_reach, n_rows
+from swarp.physics.lanes import across_lanes, block_cells, lane_agent, lane_is_used
 from swarp.physics.manifold import axis_of, centre_of
-from swarp.physics.maths import anew, greater, to_frame
+from swarp.physics.maths import anew, greater, lesser, to_frame
 from swarp.physics.pairs import reach
 from swarp.physics.solids import obstacle_shape, part_shape, sweep
 
 
-def lane_agent(self: Sim, block: int, lane: int) -> int:
-    """The agent in a lane. Lanes past the team's end repeat its last agent."""
-    if self.world.n_agents % self.schedule.lanes == 0:
-        return block * self.schedule.lanes + lane
-    return min(block * self.schedule.lanes + lane, self.world.n_agents - 1)
+def overlap(offset: vec, touching: real, mine: vec, theirs: vec) -> real:
+    """Not positive if the gap between two agents has room for both their approaches.
 
-
-def across_lanes(self: Sim, e: int, block: int, field: Any) -> Any:
-    """A block of agents' vectors, one row an axis.
-
-    Loops over lanes must not pass the rows to a function, which would copy them each time.
-    """
-    rows = wp.matrix(0.0, shape=(self.world.dims, self.schedule.lanes))
-    for lane in range(self.schedule.lanes):
-        value = field[e, lane_agent(self, block, lane)]
-        for k in unrolled(self.world.dims):
-            rows[k, lane] = value[k]
-    return rows
-
-
-def may_meet(offset: vec, touching: real, mine: vec, theirs: vec) -> bool:
-    """False if the gap between two agents has room for both their approaches.
-
-    The right-hand side never exceeds distance * gap.
+    What is subtracted never exceeds distance * gap.
     """
     approach = greater(wp.dot(offset, mine), 0.0) + greater(-wp.dot(offset, theirs), 0.0)
-    return approach > 0.5 * (wp.dot(offset, offset) - touching * touching)
+    return approach - 0.5 * (wp.dot(offset, offset) - touching * touching)
 
 
 def may_hit(shape: Any, p: vec2, move: vec2, radius: real) -> bool:
@@ -72,31 +49,40 @@ def solid(self: Sim, e: int, m: int) -> tuple[Any, real]:
 
 
 def survey(self: Sim, e: int, block: int) -> None:
-    """Set `n_partners` to 1 for the agents to solve, and to 0 for the rest."""
+    """Set `n_partners` to 0 for the agents that move freely, and for those alone."""
     lanes = self.schedule.lanes
     places = across_lanes(self, e, block, self.pos)
     moves = across_lanes(self, e, block, self.move)
     radii, reaches = wp.vector(0.0, length=lanes), wp.vector(0.0, length=lanes)
-    deflected, found = wp.vector(0, length=lanes), wp.vector(0, length=lanes)
+    deflected, found = wp.vector(0.0, length=lanes), wp.vector(0, length=lanes)
     for lane in range(lanes):
-        i = lane_agent(self, block, lane)
+        i = lane_agent(self, e, block, lane)
         radii[lane] = self.radius[e, i]
         reaches[lane] = reach(self, e, i)
         # A wall alone needs only a clamp, but sliding along it may lead into something else.
-        deflected[lane] = int(crosses_wall(self, e, i))
-        found[lane] = deflected[lane] & int(self.world.n_solids > 0 or self.friction[e, i] > 0.0)
-    cells = cells_touching(self, e, self.pos[e, block], reaches[0])  # a grid has one lane
-    j = first_in(self, e, cells)
-    while j < self.world.n_agents:
-        p, theirs, r, far = self.pos[e, j], self.move[e, j], self.radius[e, j], reach(self, e, j)
-        for lane in range(lanes):
-            offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
-            mine = [anew(moves[k, lane]) for k in unrolled(self.world.dims)]
-            both = reaches[lane] + far
-            near = int(wp.dot(offset, offset) < both * both) & int(j != block * lanes + lane)
-            meet = int(may_meet(offset, radii[lane] + r, mine, theirs))
-            found[lane] = found[lane] | (near & (meet | deflected[lane]))
-        j = next_in(self, e, cells, j)
+        crosses = int(crosses_wall(self, e, i))
+        deflected[lane] = wp.where(crosses, wp.inf, 0.0)
+        # Each agent will also find itself.
+        found[lane] = (crosses & int(self.world.n_solids > 0 or self.friction[e, i] > 0.0)) - 1
+    cells = block_cells(self, places, reaches + wp.vector(longest_reach(self, e), length=lanes))
+    for row in range(n_rows(self, cells)):
+        for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
+            j = agent_in(self, e, slot)
+            p, theirs, r, far = (
+                self.pos[e, j],
+                self.move[e, j],
+                self.radius[e, j],
+                reach(self, e, j),
+            )
+            for lane in range(lanes):
+                offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
+                mine = [anew(moves[k, lane]) for k in unrolled(self.world.dims)]
+                both = reaches[lane] + far
+                within = both * both - wp.dot(offset, offset)
+                meeting = overlap(offset, radii[lane] + r, mine, theirs) + deflected[lane]
+                # Where the loops unroll, saying that an agent finds itself saves that pair's work.
+                itself = self.schedule.across_envs and slot == lane
+                found[lane] = found[lane] + int(itself or lesser(within, meeting) > 0.0)
     for m in range(self.world.n_solids):
         shape, swept = solid(self, e, m)
         for lane in range(lanes):
@@ -104,7 +90,10 @@ def survey(self: Sim, e: int, block: int) -> None:
                 vec2(anew(places[0, lane]), places[1, lane]),
                 vec2(anew(moves[0, lane]), moves[1, lane]),
             )
-            found[lane] = found[lane] | int(may_hit(shape, at, move, radii[lane] + swept))
+            found[lane] = found[lane] + int(may_hit(shape, at, move, radii[lane] + swept))
+    if self.schedule.own_lane:
+        self.n_partners[e, block] = found[0]
+        return
     for lane in range(lanes):
-        if self.world.n_agents % lanes == 0 or block * lanes + lane < self.world.n_agents:
-            self.n_partners[e, block * lanes + lane] = found[lane]
+        if lane_is_used(self, block, lane):
+            self.n_partners[e, lane_agent(self, e, block, lane)] = found[lane]

@@ -12,7 +12,7 @@ from swarp.intrinsics import differentiating
 from swarp.options import Options, bounded
 from swarp.physics.dynamics import facing
 from swarp.physics.geometry import part_pose, wall_gap
-from swarp.physics.grid import cells_touching, first_in, next_in
+from swarp.physics.grid import agent_in, cells_around, end_slot, first_slot, longest_reach, n_rows
 from swarp.physics.manifold import axis_of, bound_of, centre_of
 from swarp.physics.maths import TINY, anew, from_frame, greater, lesser, planar, to_frame
 from swarp.physics.pairs import first_part, first_wall
@@ -158,20 +158,20 @@ def cast(self: Sim, e: int, i: int) -> Any:
             distance = to_walls(self, p, ray(self, k, ahead))
             found[k] = wp.where(distance < self.range, first_wall(self), -1)
             ranges[k] = lesser(distance, self.range)
-    cells = cells_touching(self, e, p, self.range)
-    j = first_in(self, e, cells)
-    while j < self.world.n_agents:
-        offset, r = self.pos[e, j] - origin, self.radius[e, j]
-        distance_sq, seen = wp.dot(offset, offset), self.range + r
-        if distance_sq < seen * seen and j != i and (self.layer[e, j] & self.sees) != 0:
-            for k in range(self.n_rays):
-                distance = to_ball(wp.dot(planar(offset), ray(self, k, ahead)), distance_sq, r)
-                nearer = int(distance < ranges[k]) | (
-                    int(distance == ranges[k]) & int(j < found[k])
-                )
-                found[k] = wp.where(nearer, j, found[k])
-                ranges[k] = lesser(distance, ranges[k])
-        j = next_in(self, e, cells, j)
+    cells = cells_around(self, p, self.range + longest_reach(self, e))
+    for row in range(n_rows(self, cells)):
+        for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
+            j = agent_in(self, e, slot)
+            offset, r = self.pos[e, j] - origin, self.radius[e, j]
+            distance_sq, seen = wp.dot(offset, offset), self.range + r
+            if distance_sq < seen * seen and j != i and (self.layer[e, j] & self.sees) != 0:
+                for k in range(self.n_rays):
+                    distance = to_ball(wp.dot(planar(offset), ray(self, k, ahead)), distance_sq, r)
+                    nearer = int(distance < ranges[k]) | (
+                        int(distance == ranges[k]) & int(j < found[k])
+                    )
+                    found[k] = wp.where(nearer, j, found[k])
+                    ranges[k] = lesser(distance, ranges[k])
     for m in range(self.world.n_solids):
         shape = live_shape(self, e, m)
         seen = self.range + bound_of(shape)

@@ -6,9 +6,8 @@ import warp as wp
 
 from swarp.fields import Sim, real
 from swarp.intrinsics import argmin, unrolled
-from swarp.physics.grid import cells_around, first_in, next_in
-from swarp.physics.maths import finite
-from swarp.physics.survey import across_lanes
+from swarp.physics.grid import agent_in, cells_around, end_slot, first_slot, n_rows
+from swarp.physics.lanes import across_lanes, block_cells, lane_agent, lane_is_used
 
 
 def nearest(self: Sim, e: int, i: int) -> int:
@@ -28,34 +27,30 @@ def first_guess(self: Sim) -> real:
     """The distance that would hold an agent's neighbours if the team were evenly spread."""
     area = 4.0 * self.world.arena[0] * self.world.arena[1]
     wanted = (self.world.n_neighbours + 1) / (2.5 * self.world.n_agents)
-    return wp.sqrt(wp.min(area * wanted, range_sq(self) * 1.001))
+    return wp.sqrt(wp.min(area * wanted, range_sq(self)))
 
 
-def all_cells(self: Sim, cells: wp.vec4i) -> bool:
-    return cells == wp.vec4i(0, 0, self.schedule.grid[0] - 1, self.schedule.grid[1] - 1)
+def covers(outer: wp.vec4i, inner: wp.vec4i) -> bool:
+    return (
+        outer[0] <= inner[0]
+        and outer[1] <= inner[1]
+        and inner[2] <= outer[2]
+        and inner[3] <= outer[3]
+    )
 
 
-def find_neighbours(self: Sim, e: int, block: int) -> None:
-    """Fill `neighbour` for a block of agents, nearest first and -1 for none.
-
-    With a grid, the search widens until it covers the furthest neighbour found.
-    """
-    lanes = self.schedule.lanes
-    count = self.world.n_neighbours
-    rows = across_lanes(self, e, block, self.pos)
+def nearest_in(self: Sim, e: int, block: int, places: Any, cells: wp.vec4i) -> Any:
+    """For each rank and lane, the squared distance and the index of a neighbour in `cells`."""
+    lanes, count = self.schedule.lanes, self.world.n_neighbours
     best = wp.matrix(range_sq(self), shape=(count, lanes))
     who = wp.matrix(-1, shape=(count, lanes))
-    covered, searching = first_guess(self), True
-    while searching:
-        cells = cells_around(self, self.pos[e, block], covered)  # a grid has one lane
-        j = first_in(self, e, cells)
-        while j < self.world.n_agents:
+    for row in range(n_rows(self, cells)):
+        for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
+            j = agent_in(self, e, slot)
             p = self.pos[e, j]
             for lane in range(lanes):
-                distance_sq = wp.length_sq(
-                    [p[k] - rows[k, lane] for k in unrolled(self.world.dims)]
-                )
-                distance_sq = wp.where(j == block * lanes + lane, wp.inf, distance_sq)
+                offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
+                distance_sq = wp.where(slot == block * lanes + lane, wp.inf, wp.dot(offset, offset))
                 # A branch-free insertion into a sorted list. Ties keep the lower index first.
                 carried_sq, carried = distance_sq, j
                 for k in unrolled(count):
@@ -67,21 +62,43 @@ def find_neighbours(self: Sim, e: int, block: int) -> None:
                     who[k, lane] = wp.where(closer, carried, here)
                     carried_sq = wp.where(closer, here_sq, carried_sq)
                     carried = wp.where(closer, here, carried)
-            j = next_in(self, e, cells, j)
-        searching = False
-        if (
-            self.schedule.grid
-            and covered * covered < best[count - 1, 0]
-            and not all_cells(self, cells)
-        ):
-            covered = wp.min(wp.sqrt(best[count - 1, 0]) * 1.001, 3.0 * covered)
-            best = wp.matrix(range_sq(self), shape=(count, lanes))
-            who = wp.matrix(-1, shape=(count, lanes))
-            searching = finite(self.pos[e, block])
-    for lane in range(lanes):
-        if self.world.n_agents % lanes == 0 or block * lanes + lane < self.world.n_agents:
-            for k in unrolled(count):
-                self.neighbour[e, block * lanes + lane, k] = who[k, lane]
+    return best, who
+
+
+def nearest_anywhere(self: Sim, e: int, block: int) -> Any:
+    """The indices alone. With a grid, the search widens until it covers the furthest found."""
+    lanes, count = self.schedule.lanes, self.world.n_neighbours
+    places, guess = across_lanes(self, e, block, self.pos), first_guess(self)
+    cells = block_cells(self, places, wp.vector(guess, length=lanes))
+    best, who = nearest_in(self, e, block, places, cells)
+    while self.schedule.grid and guess < wp.inf:
+        needed = wp.vector(0.0, length=lanes)
+        for lane in range(lanes):
+            furthest = wp.sqrt(best[count - 1, lane]) * 1.001
+            needed[lane] = wp.where(lane_is_used(self, block, lane), furthest, 0.0)
+        if covers(cells, block_cells(self, places, needed)):
+            return who
+        guess = 2.0 * guess + 1e-6
+        wider = block_cells(self, places, wp.min(needed, wp.vector(guess, length=lanes)))
+        cells = wp.vec4i(
+            min(cells[0], wider[0]),
+            min(cells[1], wider[1]),
+            max(cells[2], wider[2]),
+            max(cells[3], wider[3]),
+        )
+        best, who = nearest_in(self, e, block, places, cells)
+    return who
+
+
+def find_neighbours(self: Sim, e: int, block: int) -> None:
+    """Fill `neighbour` for a block of agents, nearest first and -1 for none."""
+    who = nearest_anywhere(self, e, block)
+    for lane in range(self.schedule.lanes):
+        for k in unrolled(self.world.n_neighbours):
+            if self.schedule.own_lane:
+                self.neighbour[e, block, k] = who[k, lane]
+            elif lane_is_used(self, block, lane):
+                self.neighbour[e, lane_agent(self, e, block, lane), k] = who[k, lane]
 
 
 def link(self: Sim, e: int, i: int, nearest_first: Any) -> None:
@@ -89,21 +106,23 @@ def link(self: Sim, e: int, i: int, nearest_first: Any) -> None:
     p, start, room = self.pos[e, i], self.link_start[e, i], self.link_room[e, i]
     count = 0
     cells = cells_around(self, p, self.link_range[e])
-    j = first_in(self, e, cells)
-    while j < self.world.n_agents:
-        distance_sq = wp.length_sq(self.pos[e, j] - p)
-        if j != i and distance_sq < self.link_range[e] * self.link_range[e]:
-            place = min(count, room)
-            while (
-                nearest_first and place > 0 and ahead(self, e, p, j, self.links[start + place - 1])
-            ):
+    for row in range(n_rows(self, cells)):
+        for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
+            j = agent_in(self, e, slot)
+            distance_sq = wp.length_sq(self.pos[e, j] - p)
+            if j != i and distance_sq < self.link_range[e] * self.link_range[e]:
+                place = min(count, room)
+                while (
+                    nearest_first
+                    and place > 0
+                    and ahead(self, e, p, j, self.links[start + place - 1])
+                ):
+                    if place < room:
+                        self.links[start + place] = self.links[start + place - 1]
+                    place -= 1
                 if place < room:
-                    self.links[start + place] = self.links[start + place - 1]
-                place -= 1
-            if place < room:
-                self.links[start + place] = j
-            count += 1
-        j = next_in(self, e, cells, j)
+                    self.links[start + place] = j
+                count += 1
     self.link_count[e, i] = count
 
 

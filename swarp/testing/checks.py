@@ -1,0 +1,211 @@
+"""`check_scenario`: what every scenario must do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp import registry
+from swarp.environment import Environment, make
+from swarp.errors import ScenarioError, SimulationError
+from swarp.evaluation import idle_policy, random_policy
+from swarp.options import suggest
+from swarp.reference import geometry
+from swarp.reference.manifold import manifold
+from swarp.scenario import Scenario
+from swarp.testing.compare import gradient_errors, held, named, oracle_mismatch
+
+LARGE_TEAM = 17
+"""Warp unrolls loops of up to 16 turns, which hides wrong gradients in smaller teams."""
+
+TIES = 0.02
+"""The share of env-steps on which rounding may take an oracle down another branch."""
+
+Maker = Callable[..., Environment]
+
+
+def _expect(condition: Any, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+def _play(env: Environment, steps: int, seed: int | None = 0) -> list[dict[str, Tensor]]:
+    """Outputs under random actions that are the same in every env."""
+    obs = env.reset(seed) if seed is not None else env.observe()
+    low, high = env.action_bounds
+    generator = torch.Generator().manual_seed(0)
+    plan = torch.rand(steps, *low.shape, generator=generator).to(low) * (high - low) + low
+    return [{"obs": obs}] + [
+        named(env.step(plan[t // 4].expand(env.n_envs, -1, -1))) for t in range(steps)
+    ]
+
+
+def _expect_equal(
+    ours: Iterable[Mapping[str, Tensor]],
+    theirs: Iterable[Mapping[str, Tensor]],
+    what: str,
+    rows: Any = ...,
+) -> None:
+    for step, (a, b) in enumerate(zip(ours, theirs, strict=True)):
+        for name in a:
+            _expect(torch.equal(a[name][rows], b[name][rows]), f"{name} at step {step} {what}")
+
+
+def shapes(maker: Maker) -> None:
+    env = maker(n_envs=3, auto_reset=True)
+    agents, (first, step) = (3, env.n_agents), _play(env, 1)
+    wanted = {
+        "obs": (*agents, env.obs_dim),
+        "reward": agents,
+        "terminated": (3,),
+        "truncated": (3,),
+    }
+    _expect(first["obs"].shape == wanted["obs"], f"reset gave {list(first['obs'].shape)}")
+    for name, tensor in step.items():
+        shape = wanted.get(name, (3, *tensor.shape[1:]))
+        _expect(tensor.shape == shape, f"{name} has shape {list(tensor.shape)}, not {list(shape)}")
+    for name in ("terminated", "truncated", "info['success']"):
+        _expect(step[name].dtype == torch.bool, f"{name} is {step[name].dtype}, not bool")
+
+
+def finite(maker: Maker) -> None:
+    env = maker(n_envs=64, auto_reset=True)
+    policy, (low, high) = held(random_policy(env)), env.action_bounds
+    obs = env.reset()
+    _expect(obs.isfinite().all(), "the first obs is not finite")
+    for step in range(min(2 * env.max_steps, 400)):
+        actions = policy(obs)
+        actions = actions.lerp(
+            torch.where(2 * actions > low + high, high, low), float(step // 50 % 2)
+        )
+        for name, tensor in named(env.step(actions)).items():
+            _expect(tensor.isfinite().all(), f"{name} is not finite at step {step}")
+
+
+def seeding(maker: Maker) -> None:
+    env = maker(n_envs=6, auto_reset=True, max_steps=5)
+    first = _play(env, 12)
+    _play(env, 7, seed=1)
+    _expect_equal(first, _play(env, 12), "depends on what came before reset(seed=0)")
+    shard = _play(maker(n_envs=2, env_offset=4, auto_reset=True, max_steps=5), 12)
+    last = [{name: tensor[4:] for name, tensor in step.items()} for step in first]
+    _expect_equal(last, shard, "depends on the env's place in the batch")
+
+
+def reset_isolation(maker: Maker) -> None:
+    twins = [maker(n_envs=8, auto_reset=True, max_steps=9) for _ in range(2)]
+    chosen = torch.arange(8, device=twins[0].device) == 3
+    for env, mask in zip(twins, (chosen, chosen & False), strict=True):
+        _play(env, 4)
+        env.reset_at(mask)
+    _expect_equal(
+        *(_play(env, 12, None) for env in twins), "changed when another env was reset", ~chosen
+    )
+
+
+def spawns(maker: Maker) -> None:
+    team = maker().n_agents
+    env = maker(n_envs=max(1, min(2048, 2**22 // team**2)))
+    obs, world, slack = env.reset(), env.world, 1e-5
+    s = SimpleNamespace(**dict(env.state))
+    radius = s.radius[..., None]
+    _expect(
+        (geometry.from_walls(world, s.pos)[1] > radius - slack).all(),
+        "an agent starts outside the arena",
+    )
+    others = geometry.may_touch(s, "", "") & ~torch.eye(team, dtype=torch.bool, device=env.device)
+    distance = torch.cdist(s.pos, s.pos, compute_mode="donot_use_mm_for_euclid_dist")
+    _expect(
+        not (others & (distance < radius + radius.mT - slack)).any(), "two agents start overlapping"
+    )
+    solids = {"obstacle_": geometry.obstacles(s), "part_": geometry.parts(s, world)}
+    for kind, each in solids.items():
+        name = "an obstacle" if kind == "obstacle_" else "a body"
+        gaps = geometry.from_shape(s.pos[:, :, None, :2], *each.unsqueeze(1))[1] - radius
+        _expect(
+            not (geometry.may_touch(s, "", kind) & (gaps < -slack)).any(),
+            f"an agent starts in {name}",
+        )
+        if world.bodies and each.pos.shape[1]:
+            counted = geometry.may_touch(s, "part_", kind)
+            if kind == "part_":
+                owner = torch.tensor(world.part_body, device=env.device)
+                counted &= owner != owner[:, None]
+            gaps = manifold(solids["part_"].unsqueeze(2), each.unsqueeze(1))[2].amin(-1)
+            _expect(not (counted & (gaps < -slack)).any(), f"a body starts in {name}")
+    pos, axis, core, rounding = solids["part_"]
+    turned = axis.abs()[..., None, :]
+    extent = torch.cat([turned, turned.flip(-1)], -2) @ core[..., None]
+    inside = pos.abs() + extent[..., 0] + rounding[..., None] < pos.new_tensor(world.arena) + slack
+    _expect(inside.all(), "a body starts outside the arena")
+    solved = env.step(idle_policy(env)(obs))[4]["success"]
+    _expect(not solved.any(), f"{int(solved.sum())} of {env.n_envs} episodes start solved")
+
+
+def schedules(maker: Maker) -> None:
+    common = {"n_envs": 5, "auto_reset": True, "max_steps": 7, "device": "cpu"}
+    fused, graph = (_play(maker(**common, use_graph=graph), 16) for graph in (False, True))
+    _expect_equal(fused, graph, "differs between the CPU's schedule and the GPU's")
+
+
+def gradients(maker: Maker) -> None:
+    common = {"n_envs": 32, "dtype": torch.float64}
+    try:
+        env = maker(**common, team=LARGE_TEAM)
+    except ValueError:  # the scenario has no team that large
+        env = maker(**common)
+    policy, obs = held(random_policy(env), 3), env.reset()
+    low, high = env.action_bounds
+    actions = torch.stack([policy(obs) for _ in range(6)]).lerp((low + high) / 2, 0.1)
+    moving = [name for name in ("pos", "body_pos") if name in env.state.keys()]  # noqa: SIM118
+    errors = gradient_errors(env, actions, moving)
+    _expect(len(errors) >= 8, f"only {len(errors)} of 32 rollouts are smooth enough to check")
+    _expect(
+        errors.max() < 1e-5, f"the relative error is {errors.max():.2g} at {env.n_agents} agents"
+    )
+
+
+def oracle(maker: Maker) -> None:
+    if registry.has_companion(maker().scenario, "oracle"):
+        for dtype in (torch.float32, torch.float64):
+            shares = oracle_mismatch(
+                maker(n_envs=32, dtype=dtype, auto_reset=True, max_steps=12), 27
+            )
+            wrong = {name: round(share, 3) for name, share in shares.items() if share > TIES}
+            _expect(not wrong, f"in {dtype}, the oracle disagrees on these shares: {wrong}")
+
+
+CHECKS: dict[str, Callable[[Maker], None]] = {
+    check.__name__: check
+    for check in (shapes, finite, seeding, reset_isolation, spawns, schedules, gradients, oracle)
+}
+
+
+def check_scenario(
+    scenario: str | type[Scenario] | Scenario, /, *, skip: Iterable[str] = (), **options: Any
+) -> None:
+    """Raise AssertionError, naming every check in `CHECKS` that the scenario fails.
+
+    `options` are those of `swarp.make`. `skip` names checks to leave out.
+    """
+    skipped = {skip} if isinstance(skip, str) else set(skip)
+    for name in skipped - CHECKS.keys():
+        raise ValueError(f"there is no check {name!r}. {suggest(name, CHECKS)}")
+    n_agents = make(scenario, **options).n_agents
+
+    def maker(team: int = 0, **settings: Any) -> Environment:
+        larger = {"n_agents": team} if team > n_agents else {}
+        return make(scenario, **options | settings | larger)
+
+    failures = []
+    for name, check in CHECKS.items():
+        try:
+            if name not in skipped:
+                check(maker)
+        except (AssertionError, ScenarioError, SimulationError) as error:
+            failures.append(f"{name}: {error}")
+    _expect(not failures, "the scenario fails these checks:\n" + "\n".join(failures))

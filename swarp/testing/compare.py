@@ -1,0 +1,119 @@
+"""Measures an env against its oracle, and its gradients against finite differences."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from swarp.environment import Environment, StepResult
+from swarp.evaluation import Policy, random_policy
+
+TOLERANCES = {torch.float32: 2e-3, torch.float64: 1e-7}
+"""Velocities are moves over a substep, so they carry tens of times a position's rounding error."""
+
+STEP = 1e-7
+
+
+def named(result: StepResult) -> dict[str, Tensor]:
+    """Every tensor of a step's result."""
+    obs, reward, terminated, truncated, info = result
+    flags = {"terminated": terminated, "truncated": truncated}
+    return {"obs": obs, "reward": reward, **flags, **{f"info[{k!r}]": v for k, v in info.items()}}
+
+
+def held(policy: Policy, steps: int = 5) -> Policy:
+    """`policy`, asked every few steps only: agents then go far enough to meet things."""
+    pending: list[Tensor] = []
+
+    def holding(obs: Tensor) -> Tensor:
+        if not pending:
+            pending.extend([policy(obs)] * steps)
+        return pending.pop()
+
+    return holding
+
+
+@torch.no_grad()
+def oracle_mismatch(
+    env: Environment, steps: int = 20, policy: Policy | None = None, envs: int = 32
+) -> dict[str, float]:
+    """For each output and state field, the share of env-steps on which the oracle disagrees.
+
+    This resets `env` and steps it. The oracle takes every step from the state of the first `envs`
+    envs, so errors do not add up. A few may differ where rounding decides a tie, such as which of
+    two touching agents is nearer.
+    """
+    n = min(envs, env.n_envs)
+    settings = env.settings.options() | {"n_envs": n, "backend": "torch", "copy": True}
+    oracle = Environment(env.scenario, **settings)
+    policy, tolerance = policy or held(random_policy(env)), TOLERANCES[env.dtype]
+    counts: Counter[str] = Counter()
+
+    def compare(ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor]) -> None:
+        for name in ours.keys() | theirs.keys():
+            if name not in ours or name not in theirs or ours[name][:n].shape != theirs[name].shape:
+                counts[name] += n
+                continue
+            a, b = ours[name][:n], theirs[name]
+            same = a.isclose(b, tolerance, tolerance) if a.is_floating_point() else a == b
+            counts[name] += int((~same).reshape(n, -1).any(1).sum())
+
+    obs = env.reset(env.settings.seed)
+    compare({"first obs": obs}, {"first obs": oracle.reset(env.settings.seed)})
+    shares = {"first obs": counts.pop("first obs") / n}
+    for _ in range(steps):
+        before, actions = {name: env.state[name][:n].clone() for name in env.state}, policy(obs)
+        state, expected = oracle.pure_step(before, actions[:n])
+        result = env.step(actions)
+        compare(named(result), named(expected))
+        compare(
+            {f"state.{k}": env.state[k] for k in env.state},
+            {f"state.{k}": v for k, v in state.items()},
+        )
+        obs = result[0]
+    return shares | {name: count / (n * steps) for name, count in counts.items()}
+
+
+def gradient_errors(env: Environment, actions: Tensor, fields: Sequence[str] = ()) -> Tensor:
+    """The relative error of a rollout's gradient in each env that is away from a kink.
+
+    `env` is float64 and is left as it is. `actions` are `[T, E, A, act_dim]`. A random mix of all
+    observations and rewards is differentiated along a random direction in the actions and in the
+    state `fields`, and compared with a central difference. Envs whose two one-sided differences
+    disagree are left out.
+    """
+    if env.dtype != torch.float64:
+        raise ValueError(f"finite differences need dtype=torch.float64, got {env.dtype}")
+    generator = torch.Generator(env.device).manual_seed(0)
+
+    def noise(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator, dtype=env.dtype, device=env.device)
+
+    start = {name: env.state[name].detach().clone() for name in env.state}
+    inputs = [actions.detach().transpose(0, 1), *(start[name] for name in fields)]
+    directions = [noise(*x.shape) * x.abs().mean().clamp_min(1e-6) for x in inputs]
+    weights = noise(len(actions), env.n_agents, env.obs_dim + 1)
+
+    def loss(shift: Tensor) -> Tensor:
+        plan, *moved = (
+            x + d * shift.view(-1, *[1] * (x.ndim - 1))
+            for x, d in zip(inputs, directions, strict=True)
+        )
+        state, total = start | dict(zip(fields, moved, strict=True)), torch.zeros_like(shift)
+        for action, weight in zip(plan.unbind(1), weights, strict=True):
+            state, (obs, reward, *_) = env.pure_step(state, action)
+            total = total + (torch.cat([obs, reward[..., None]], -1) * weight).sum((1, 2))
+        return total
+
+    zero = actions.new_zeros(env.n_envs, requires_grad=True)
+    middle = loss(zero)
+    [exact] = torch.autograd.grad(middle.sum(), zero)
+    with torch.no_grad():
+        ahead, behind = (loss(zero + STEP) - middle) / STEP, (middle - loss(zero - STEP)) / STEP
+    scale = (ahead + behind).abs() / 2 + 0.1 * ahead.abs().median() + 1e-3
+    smooth = (ahead - behind).abs() < 1e-5 * scale
+    errors: Tensor = ((exact - (ahead + behind) / 2).abs() / scale).nan_to_num(torch.inf)[smooth]
+    return errors
