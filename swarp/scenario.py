@@ -39,6 +39,9 @@ class Scenario(Options):
         """The default `max_steps`."""
         return 100
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        """Add the task's marks to a picture of one env. This runs in Python."""
+
     def reset_env(self: Sim, e: int) -> None:
         """Set what an env's agents share, such as obstacles and targets."""
 

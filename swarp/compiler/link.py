@@ -22,6 +22,8 @@ from swarp.errors import ScenarioError
 
 # In expression nodes: a routine that is always inlined, and what copies of another may add.
 SMALL, GROWTH = 200, 1000
+# On a GPU, one call that is left makes every thread copy the table to local memory.
+GPU_GROWTH = 40_000
 
 _OPTIONS = {
     "max_unroll": 0,
@@ -148,14 +150,14 @@ class Module:
         return width
 
 
-def _inlined(ordered: Sequence[Routine]) -> set[Routine]:
+def _inlined(ordered: Sequence[Routine], growth: int) -> set[Routine]:
     """The routines to inline: all but those whose copies would add much to the compile time."""
     sites = Counter(callee for routine in ordered for callee in routine.callees)
     sizes: dict[Routine, int] = {}
     for routine in ordered:
         own = sum(isinstance(node, ast.expr) for node in ast.walk(routine.tree))
         size = own + sum(sizes.get(callee, 0) for callee in routine.callees)
-        if size <= SMALL or (sites[routine] - 1) * size <= GROWTH:
+        if size <= SMALL or (sites[routine] - 1) * size <= growth:
             sizes[routine] = size
     return set(sizes)
 
@@ -182,7 +184,8 @@ def link(
     for name, (field, kind) in accessors.items():
         parts.append(memory.accessor(name, field, kind, sink=field.name not in loaded))
 
-    origins, inlined = {}, _inlined(ordered)
+    origins = {}
+    inlined = _inlined(ordered, GROWTH if memory.tile or memory.gradients else GPU_GROWTH)
     for routine in ordered:
         text = ast.unparse(ast.fix_missing_locations(routine.tree))
         lines = text.splitlines()

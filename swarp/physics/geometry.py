@@ -8,6 +8,9 @@ from swarp.fields import Sim, real, vec2
 from swarp.intrinsics import argmin, unrolled
 from swarp.physics.maths import TINY, direction, from_frame, greater, lesser, planar, to_frame
 
+TIE = 1e-6
+"""An agent wedged between a wall and an obstacle sees the wall, however its gaps round."""
+
 
 def core_distance(p: vec2, core: vec2) -> tuple[vec2, real]:
     """The outward normal and signed distance at `p` of a centred rectangle of half sizes `core`."""
@@ -112,6 +115,7 @@ def clearance(self: Sim, e: int, p: Any, m: Any = None) -> tuple[vec2, real]:
     else:
         nearest = m
     outward, gap = obstacle_distance(self, e, nearest, p)
-    return [wp.where(gap < distance, outward[k], normal[k]) for k in unrolled(2)], lesser(
-        distance, gap
+    closer = gap < distance - TIE
+    return [wp.where(closer, outward[k], normal[k]) for k in unrolled(2)], wp.where(
+        closer, gap, distance
     )

@@ -113,7 +113,8 @@ def gradient_errors(env: Environment, actions: Tensor, fields: Sequence[str] = (
     [exact] = torch.autograd.grad(middle.sum(), zero)
     with torch.no_grad():
         ahead, behind = (loss(zero + STEP) - middle) / STEP, (middle - loss(zero - STEP)) / STEP
-    scale = (ahead + behind).abs() / 2 + 0.1 * ahead.abs().median() + 1e-3
+    slope = torch.minimum(ahead.abs(), behind.abs())
+    scale = slope + 0.1 * slope.median() + 1e-3
     smooth = (ahead - behind).abs() < 1e-5 * scale
     errors: Tensor = ((exact - (ahead + behind) / 2).abs() / scale).nan_to_num(torch.inf)[smooth]
     return errors
