@@ -1,8 +1,9 @@
 """swarp: a batched, differentiable multi-agent simulator on NVIDIA Warp and PyTorch."""
 
 from swarp.config import Dynamics, Integrator, WorldConfig, signed, unsigned
-from swarp.environment import Environment, expert, make
+from swarp.environment import Environment, make
 from swarp.errors import ScenarioError, SimulationError
+from swarp.evaluation import expert
 from swarp.fields import AgentInfo, EnvInfo, PerAgent, PerEnv, real, sized, vec, vec2, vec3, vec4
 from swarp.options import bounded
 from swarp.physics.models import Bicycle, DifferentialDrive, Holonomic

@@ -170,7 +170,7 @@ class WorldConfig(Options):
 
     @cached_property
     def first_part(self) -> tuple[int, ...]:
-        """Where each body's shapes start among those of all bodies, and where the last one's end."""
+        """Where each body's shapes start among those of all bodies, and where they all end."""
         return (0, *itertools.accumulate(len(body.shapes) for body in self.bodies))
 
     @cached_property

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence, Sized
+from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from swarp import registry, snapshots
+from swarp.assembly import assemble, sample_step
 from swarp.config import WorldConfig
-from swarp.engine.backend import Backend, Tensors
-from swarp.engine.buffers import Batch
+from swarp.engine.backend import Tensors
 from swarp.engine.graph import NeighbourGraph
-from swarp.engine.layout import Layout
-from swarp.engine.warp_backend import WarpBackend
+from swarp.engine.layout import BOOKKEEPING, Layout
 from swarp.errors import SimulationError
-from swarp.fields import Role
 from swarp.options import suggest
 from swarp.scenario import Scenario
-from swarp.settings import Settings
+from swarp.schema import Schema, Spec
+from swarp.settings import Settings, check_seed
 from swarp.state import Ledger, State
 
+Seed = int | Sequence[int | None]
 StepResult = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
 
 
@@ -34,32 +36,18 @@ class Environment:
             raise TypeError(f"expected a Scenario, got {scenario!r}: swarp.make takes names")
         self.settings = chosen = Settings(**settings)
         self.n_envs, self.dtype, self.device = chosen.n_envs, chosen.dtype, chosen.torch_device
-        layout = Layout(scenario)
-        self.n_agents, self.act_dim = layout.world.n_agents, layout.world.act_dim
-        held = layout.with_role(*set(Role) - {Role.SCRATCH if chosen.fused else None})
-        nbytes = sum(field.nbytes(self.dtype.itemsize) for field in held)
-        chosen.check_size(max(field.count for field in layout.fields.values()), nbytes)
-
-        self._backend = self._make_backend(layout)
+        self._backend = assemble(scenario, chosen)
+        self.n_agents, self.act_dim = self.world.n_agents, self.world.act_dim
         self.obs_dim = self._backend.obs_dim
         self._ledger = Ledger(self._backend.buffers, self._backend.shared)
         self.state = State(self._ledger)
-        for name, values in layout.parameters.items():
-            self._ledger.set(name, values)
-        self.state.env_index = torch.arange(self.n_envs, device=self.device) + chosen.env_offset
         self.max_steps = chosen.max_steps or scenario.horizon
         self._seed(chosen.seed)
-        self._action_shape = torch.Size((self.n_envs, self.n_agents, self.act_dim))
+        given = self._backend.layout.input
+        self._action_shape = torch.Size((self.n_envs, *given.axes))
+        self._action_dtype = self._backend.batch.dtype_of(given)
         self._started = False
         self._neighbour_graph: NeighbourGraph | None = None
-
-    def _make_backend(self, layout: Layout) -> Backend:
-        chosen, batch = self.settings, Batch(self.n_envs, self.dtype, self.device)
-        if chosen.backend == "torch":
-            oracle: Callable[..., Backend] = registry.companion(layout.scenario, "oracle")
-            return oracle(layout, batch, auto_reset=chosen.auto_reset)
-        how = {"fused": chosen.fused, "graph": chosen.graph, "copy": chosen.copy}
-        return WarpBackend(layout, batch, auto_reset=chosen.auto_reset, **how)
 
     @property
     def scenario(self) -> Scenario:
@@ -97,23 +85,80 @@ class Environment:
                 low[agents, slot] = -high[agents, slot] if signed else 0.0
         return low, high
 
-    def _seed(self, seed: int) -> None:
-        self.state.seed = Settings(seed=seed).seed
-        self.state.episode = -1
+    @property
+    def action_counts(self) -> Tensor | None:
+        """How many choices each integer of one env's actions has; None if they are continuous."""
+        bins, used = self.settings.action_bins, [len(agent.actions) for agent in self.world.agents]
+        if self.settings.action_mode == "continuous":
+            return None
+        if self.settings.action_mode == "discrete":
+            return torch.tensor([bins**slots for slots in used], device=self.device)
+        counts = [[bins if k < slots else 1 for k in range(self.act_dim)] for slots in used]
+        return torch.tensor(counts, device=self.device)
 
-    def reset(self, seed: int | None = None) -> Tensor:
-        """Start the next episode in every env or, given a seed, that seed's first."""
+    @cached_property
+    def schema(self) -> Schema:
+        """The shape, dtype and lifetime of each of a step's outputs."""
+
+        def spec(tensor: Tensor) -> Spec:
+            return Spec(
+                tuple(tensor.shape), tensor.dtype, "owned" if self.settings.copy else "borrowed"
+            )
+
+        obs, reward, terminated, truncated, info = _step_result(sample_step(self._backend))
+        specs = MappingProxyType({name: spec(tensor) for name, tensor in info.items()})
+        return Schema(spec(obs), spec(reward), spec(terminated), spec(truncated), specs)
+
+    @cached_property
+    def _varying(self) -> list[str]:
+        sample_step(self._backend)  # a reset in torch shows what it draws only by running
+        drawn = self._backend.drawn() & self._backend.layout.fields.keys()
+        return sorted(drawn - set(BOOKKEEPING))
+
+    def global_state(self) -> Tensor:
+        """`[n_envs, size]` numbers for a central critic: the state, and all that resets draw."""
+        fields = (self._ledger.current(name).reshape(self.n_envs, -1) for name in self._varying)
+        return torch.cat([field.to(self.dtype) for field in fields], 1)
+
+    def _seed(self, seed: Seed, mask: Tensor | None = None) -> None:
+        """Rewind the streams of the envs in `mask`, or of all."""
+        first, chosen = self.settings.env_offset, mask
+        values: dict[str, Any] = {
+            "episode": -1,
+            "env_index": torch.arange(first, first + self.n_envs),
+        }
+        if isinstance(seed, Sized):
+            seeds = seed.tolist() if hasattr(seed, "tolist") else list(seed)  # type: ignore[call-overload]
+            if len(seeds) != self.n_envs:
+                raise ValueError(f"expected one seed or {self.n_envs}, got {len(seeds)}")
+            values |= {"env_index": 0, "seed": [check_seed(0 if s is None else s) for s in seeds]}
+            chosen = torch.tensor([s is not None for s in seeds], device=self.device)
+            chosen = chosen if mask is None else chosen & mask
+        else:
+            values["seed"] = check_seed(seed)
+        for name, value in values.items():
+            old = self._ledger.current(name)
+            new = torch.as_tensor(value, dtype=old.dtype).to(self.device)
+            self._ledger.set(name, new if chosen is None else new.where(chosen, old))
+
+    def reset(self, seed: Seed | None = None) -> Tensor:
+        """Start the next episode in every env or, given a seed, that seed's first.
+
+        Given a seed for each env, each plays what a lone env with its seed would; None skips one.
+        """
         if seed is not None:
             self._seed(seed)
         self._ledger.detach(self._backend.drawn())
         self._started = True
         return self.reset_at(torch.ones(self.n_envs, dtype=torch.bool, device=self.device))
 
-    def reset_at(self, mask: Tensor) -> Tensor:
-        """Start the next episode where the `[n_envs]` bool `mask` is true. Returns every obs."""
+    def reset_at(self, mask: Tensor, seed: Seed | None = None) -> Tensor:
+        """Like `reset`, where the `[n_envs]` bool `mask` is true. Returns every env's obs."""
         mask = self._tensor("mask", mask, (self.n_envs,))
         if mask.dtype != torch.bool:
             raise TypeError(f"mask must be bool, got {mask.dtype}")
+        if seed is not None:
+            self._seed(seed, mask)
         return self._checked(self._run("reset", mask.contiguous())["obs"])
 
     def observe(self) -> Tensor:
@@ -184,10 +229,14 @@ class Environment:
             and value.device == self.device
         )
         actions = value if usual else self._tensor("actions", value, self._action_shape)
-        if actions.dtype is not self.dtype:
-            if not actions.is_floating_point():
-                raise TypeError(f"actions must be floating point, got {actions.dtype}")
-            actions = actions.to(self.dtype)
+        if actions.dtype is not self._action_dtype:
+            continuous = self._action_dtype.is_floating_point
+            if actions.is_floating_point() != continuous or actions.is_complex():
+                kind = "floating point" if continuous else "integers"
+                raise TypeError(
+                    f"{self.settings.action_mode} actions must be {kind}, got {actions.dtype}"
+                )
+            actions = actions.to(self._action_dtype)
         return actions.contiguous()
 
     def _run(self, plan: str, given: Tensor) -> Tensors:
@@ -225,7 +274,7 @@ class Environment:
             before, after = getattr(old.scenario, name), getattr(scenario, name)
             if before != after and not (isinstance(before, float) and isinstance(after, float)):
                 raise ValueError(f"{name} is compiled in: make a new env to change it")
-        layout = Layout(scenario)
+        layout = Layout(scenario, old.interface)
         if layout.fields != old.fields:
             raise ValueError(f"{', '.join(options)} would change the world's size: make a new env")
         self._backend.configure(layout)
@@ -241,14 +290,30 @@ class Environment:
             self.scenario, self.max_steps, self._backend.buffers | self._ledger.shown
         )
 
-    def restore(self, snapshot: snapshots.Snapshot) -> Tensor:
-        """Return to a snapshot, and observe it. One that does not fit changes nothing."""
-        numbers = snapshots.check(snapshot, self.scenario, self._backend.buffers)
-        max_steps = Settings(max_steps=snapshot["max_steps"]).max_steps
-        if numbers:
-            self.configure(**numbers)
-        self._ledger.adopt({name: snapshot["state"][name].detach() for name in self.state})
-        self._max_steps, self._started = max_steps or self.max_steps, True
+    def restore(self, snapshot: snapshots.Snapshot, envs: Any = None, source: Any = None) -> Tensor:
+        """Return to a snapshot, and observe every env. One that does not fit changes nothing.
+
+        Args:
+            envs: a mask or indices of the envs to restore; by default all.
+            source: the snapshot's env that they all take, or one for each; by default their own.
+                A copy continues its source's episode, noise included, and then its own episodes.
+        """
+        buffers, whole = self._backend.buffers, envs is None and source is None
+        numbers = snapshots.check(snapshot, self.scenario, buffers, same_size=source is None)
+        fields = {name: snapshot["state"][name].detach() for name in buffers}
+        if whole:
+            max_steps = Settings(max_steps=snapshot["max_steps"]).max_steps
+            if numbers:
+                self.configure(**numbers)
+            self._max_steps, self._started = max_steps or self.max_steps, True
+        else:
+            for name in numbers:
+                raise ValueError(f"the snapshot has another {name}, which all envs share")
+            if envs is not None and not self._started:
+                raise RuntimeError("call env.reset() first")
+            present = buffers | self._ledger.shown
+            fields, self._started = snapshots.merge(present, fields, envs, source), True
+        self._ledger.adopt(fields)
         return self.observe()
 
     def close(self) -> None:
@@ -297,9 +362,3 @@ def make(scenario: str | type[Scenario] | Scenario, /, **options: Any) -> Enviro
         raise TypeError(f"{cls.__name__} has no option {name!r}. {suggest(name, valid)}")
     settings = {name: options.pop(name) for name in Settings.hints if name in options}
     return Environment(cls(**given | options), **settings)
-
-
-def expert(env: Environment) -> Callable[[Tensor], Tensor]:
-    """The scenario's scripted controller, as a function from observations to actions."""
-    policy: Callable[[Tensor], Tensor] = registry.companion(env.scenario, "expert")(env)
-    return policy

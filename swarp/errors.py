@@ -19,7 +19,7 @@ class Fault(enum.IntEnum):
 
 
 _CAUSES = {
-    Fault.ACTION: "non-finite action (taken as zero)",
+    Fault.ACTION: "non-finite action or choice out of range (taken as zero)",
     Fault.STATE: "non-finite state or reward (a reset clears it)",
     Fault.SPAWN: "no free spot found at reset (the arena is too crowded)",
 }

@@ -78,6 +78,8 @@ def coerce(name: str, value: Any, hint: Any) -> Any:
         return tuple(coerce(name, item, each) for item, each in zip(items, hints, strict=True))
     if hint is Any or not isinstance(hint, type):
         return value
+    if issubclass(hint, Options) and isinstance(value, dict):
+        return hint(**value)
     if issubclass(hint, enum.Enum):
         choices = Literal[tuple(member.value for member in hint)]  # type: ignore[valid-type]
         return hint(coerce(name, getattr(value, "value", value), choices))

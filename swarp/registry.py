@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.metadata
 import pkgutil
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -36,26 +39,43 @@ _BUILT_IN = {
     "sampling": "Sampling",
 }
 
-_entries = {
-    name: _Entry(
-        f"swarp.scenarios.{name}:{cls}",
-        f"swarp.experts.{name}:expert",
-        f"swarp.reference.{name}:{cls}",
-    )
-    for name, cls in _BUILT_IN.items()
-}
+ENTRY_POINTS = "swarp.scenarios"
+
+
+@functools.cache
+def _entries() -> dict[str, _Entry]:
+    """The built-in scenarios and those that installed packages declare; more may be added."""
+    entries = {
+        name: _Entry(
+            f"swarp.scenarios.{name}:{cls}",
+            f"swarp.experts.{name}:expert",
+            f"swarp.reference.{name}:{cls}",
+        )
+        for name, cls in _BUILT_IN.items()
+    }
+    for point in importlib.metadata.entry_points(group=ENTRY_POINTS):
+        if point.name in entries:
+            warnings.warn(
+                f"{point.value} is left out: the scenario name {point.name!r} is taken",
+                stacklevel=2,
+            )
+        entries.setdefault(point.name, _Entry(point.value, None, None))
+    return entries
 
 
 class _Scenarios(Mapping[str, type[Scenario]]):
     def __getitem__(self, name: str) -> type[Scenario]:
-        scenario: type[Scenario] = _resolve(_entries[name].scenario)
+        scenario: type[Scenario] = _resolve(_entries()[name].scenario)
         return scenario
 
+    def __contains__(self, name: object) -> bool:
+        return name in _entries()
+
     def __iter__(self) -> Iterator[str]:
-        return iter(_entries)
+        return iter(list(_entries()))
 
     def __len__(self) -> int:
-        return len(_entries)
+        return len(_entries())
 
     def __repr__(self) -> str:
         return f"SCENARIOS({', '.join(self)})"
@@ -76,9 +96,9 @@ def register_scenario(
     """
     if not isinstance(scenario, str):
         scenario_class(scenario)
-    if name in _entries and _label(_entries[name].scenario) != _label(scenario):
-        raise ValueError(f"{name!r} is already {_label(_entries[name].scenario)}")
-    _entries[name] = _Entry(scenario, expert, oracle)
+    if name in _entries() and _label(_entries()[name].scenario) != _label(scenario):
+        raise ValueError(f"{name!r} is already {_label(_entries()[name].scenario)}")
+    _entries()[name] = _Entry(scenario, expert, oracle)
 
 
 def _label(target: Any) -> str:
@@ -91,7 +111,7 @@ def scenario_class(scenario: Any) -> type[Scenario]:
     if isinstance(scenario, str):
         if scenario not in SCENARIOS:
             raise ValueError(f"unknown scenario {scenario!r}. {suggest(scenario, SCENARIOS)}")
-        return SCENARIOS[scenario]
+        scenario = SCENARIOS[scenario]
     if isinstance(scenario, type) and issubclass(scenario, Scenario):
         return scenario
     raise TypeError(f"expected a scenario's name or a Scenario subclass, got {scenario!r}")
@@ -105,7 +125,7 @@ def make_scenario(scenario: str | type[Scenario], /, **options: Any) -> Scenario
 def _companion(scenario: Scenario, kind: str) -> Any:
     lineage = type(scenario).__mro__ if kind == "expert" else (type(scenario),)
     for cls in lineage:
-        for entry in _entries.values():
+        for entry in _entries().values():
             if _label(entry.scenario) == _label(cls) and getattr(entry, kind):
                 return getattr(entry, kind)
     return None

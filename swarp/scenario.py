@@ -15,9 +15,9 @@ from swarp.physics.spawn import apart, clear_of_shapes, sample
 class Scenario(Options):
     """A task, written once: its options, its fields, its world, and hooks in device code.
 
-    A step calls `steer`, moves the world and then calls `update`, `update_env`, `success`, `terminated`,
-    `reward` and `observe`. A reset zeroes an env's state and then calls `reset_env`, `reset` for
-    each agent in turn, and `observe`. `docs/writing-scenarios.md` has the rules of device code.
+    A step calls `steer`, moves the world, and calls `update`, `update_env`, `success`,
+    `terminated`, `reward` and `observe`. A reset zeroes an env's state and then calls `reset_env`,
+    `reset` for each agent in turn, and `observe`. `docs/writing-scenarios.md` has the rules.
 
     Attributes:
         action_noise: the deviation of Gaussian noise on each action, as a share of its limit.
@@ -82,3 +82,27 @@ class Scenario(Options):
     def observe(self: Sim, e: int, i: int) -> Any:
         """Agent `i`'s observation: a vector, or a list of scalars and vectors."""
         return [self.pos[e, i], self.vel[e, i]]
+
+    # The same hooks in plain torch. Each that a scenario overrides runs after its device code.
+
+    def torch_reset(self, s: Any) -> None:
+        """Change the start of the envs in `s`, by setting its fields."""
+
+    def torch_update(self, s: Any) -> None:
+        """Change the task's state after the world has moved, by setting fields of `s`."""
+
+    def torch_success(self, s: Any) -> Any:
+        """`[n_envs]` bool. An episode then ends on this success instead of the device code's."""
+        return s.success
+
+    def torch_terminated(self, s: Any) -> Any:
+        """`[n_envs]` bool."""
+        return s.terminated
+
+    def torch_reward(self, s: Any) -> Any:
+        """`[n_envs, n_agents]`."""
+        return s.reward
+
+    def torch_observe(self, s: Any) -> Any:
+        """`[n_envs, n_agents, any size]`."""
+        return s.obs

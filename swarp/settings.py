@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
-from swarp.options import Options, bounded
+from swarp.options import Options, bounded, check_range, coerce
 
 MAX_INDEX = 2**31 - 1
 MAX_SEED = 2**63 - 1
+
+
+def check_seed(seed: Any) -> int:
+    checked: int = coerce("seed", seed, int)
+    check_range("seed", checked, least=0, most=MAX_SEED)
+    return checked
 
 
 class Settings(Options):
@@ -29,6 +36,16 @@ class Settings(Options):
         env_offset: the global index of this batch's first env.
         backend: "torch" runs the scenario's oracle instead of its kernels.
         schedule: "fused" is one launch a call, for the CPU; "phased" is a launch a phase.
+        action_mode: "multi_discrete" takes an integer for each slot of an action, which picks one
+            of `action_bins` values spread evenly over its bounds. "discrete" takes one integer an
+            agent, whose digits in base `action_bins` are those, the first slot's leading.
+        frame_skip: frames that a step repeats its action for, unless the episode ends first.
+            Rewards are summed, info is the last frame's, and `max_steps` counts frames.
+        info_keys: the scenario's info to compute; by default all.
+        frame_stack: how many observations, oldest first, are joined along the last axis.
+        stack_info: info to stack as deep, along a new last axis.
+        starts: a catalogue of start states, as state fields with a common leading axis. Each reset
+            draws as usual, then takes these fields from one row, which is `state.start_index`.
     """
 
     n_envs: int = bounded(1, least=1, most=MAX_INDEX)
@@ -42,6 +59,13 @@ class Settings(Options):
     env_offset: int = bounded(0, least=0, most=MAX_SEED - MAX_INDEX)
     backend: Literal["warp", "torch"] = "warp"
     schedule: Literal["auto", "fused", "phased"] = "auto"
+    action_mode: Literal["continuous", "discrete", "multi_discrete"] = "continuous"
+    action_bins: int = bounded(3, least=2, most=1024)
+    frame_skip: int = bounded(1, least=1, most=256)
+    info_keys: Sequence[str] | None = None
+    frame_stack: int = bounded(1, least=1, most=256)
+    stack_info: Sequence[str] = ()
+    starts: Any = None
 
     def check(self) -> None:
         if self.dtype not in (torch.float32, torch.float64):

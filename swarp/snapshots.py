@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from swarp.scenario import Scenario
@@ -30,7 +31,9 @@ def take(scenario: Scenario, max_steps: int, state: Mapping[str, Tensor]) -> Sna
     }
 
 
-def check(snapshot: Any, scenario: Scenario, state: Mapping[str, Tensor]) -> dict[str, float]:
+def check(
+    snapshot: Any, scenario: Scenario, state: Mapping[str, Tensor], *, same_size: bool
+) -> dict[str, float]:
     """Raise unless `snapshot` fits. Returns the float options in which it differs."""
     if not isinstance(snapshot, Mapping):
         raise TypeError(f"expected a snapshot from env.snapshot(), got {type(snapshot).__name__}")
@@ -53,9 +56,42 @@ def check(snapshot: Any, scenario: Scenario, state: Mapping[str, Tensor]) -> dic
         theirs = snapshot["state"].get(name)
         if not isinstance(theirs, Tensor):
             raise ValueError(f"the snapshot is incomplete: it lacks the field {name!r}")
-        if (theirs.shape, theirs.dtype) != (ours.shape, ours.dtype):
+        size = len(ours if same_size else snapshot["state"].get("pos", ours))
+        if (theirs.shape, theirs.dtype) != ((size, *ours.shape[1:]), ours.dtype):
             raise ValueError(
                 f"the snapshot's {name!r} is {theirs.dtype} {list(theirs.shape)}, and this env's "
                 f"is {ours.dtype} {list(ours.shape)}: n_envs and dtype must match"
             )
     return numbers
+
+
+def _indices(name: str, value: Any, size: int) -> Tensor:
+    indices = torch.as_tensor(value, device="cpu")
+    if indices.dtype == torch.bool and indices.shape == (size,):
+        return indices.nonzero().flatten()
+    if indices.ndim > 1 or (
+        indices.numel() and (indices.is_floating_point() or indices.dtype == torch.bool)
+    ):
+        raise TypeError(f"{name} must be indices, or a mask of {size} bools")
+    if ((indices < 0) | (indices >= size)).any():
+        raise IndexError(f"{name} must be from 0 to {size - 1}, got {indices.tolist()}")
+    return indices.long().flatten()
+
+
+def merge(
+    present: Mapping[str, Tensor], saved: Mapping[str, Tensor], envs: Any, source: Any
+) -> dict[str, Tensor]:
+    """The fields that change when `envs` take their values from the rows `source` of `saved`."""
+    size = len(present["pos"])
+    targets = torch.arange(size) if envs is None else _indices("envs", envs, size)
+    sources = targets if source is None else _indices("source", source, len(saved["pos"]))
+    if len(sources) not in (1, len(targets)) or len(targets.unique()) != len(targets):
+        raise ValueError(
+            f"expected distinct envs, and 1 source or {len(targets)}, got {len(sources)}"
+        )
+    own = {"max_steps"} if source is None else {"max_steps", "seed", "env_index", "episode"}
+    return {
+        name: ours.index_put((targets.to(ours.device),), saved[name][sources].to(ours.device))
+        for name, ours in present.items()
+        if name not in own
+    }

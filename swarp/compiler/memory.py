@@ -116,6 +116,8 @@ class Memory:
             forward["store"] = f"auto& v = {element};" + "".join(
                 f" v.{c} = value.{c};" for c in parts
             )
+        if sink and field.role is Role.SCRATCH:  # the compiler then drops what computes the value
+            forward["store"] = ""
         adjoint = ""
         if self.gradients and field.scalar == "real" and kind in ("load", "unstore"):
             base, grad = self.element(field, grad=True)

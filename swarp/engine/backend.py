@@ -19,12 +19,13 @@ class Backend:
     Attributes:
         buffers: every persistent field. `run` changes them in place.
         shared: the buffers that the user has seen, and whose memory they may thus have moved.
+        catalogue: the start states, by the name of the field that each sets.
     """
 
     obs_dim: int
 
-    def __init__(self, layout: Layout, batch: Batch, *, auto_reset: bool) -> None:
-        self.layout, self.batch, self.auto_reset = layout, batch, auto_reset
+    def __init__(self, layout: Layout, batch: Batch, catalogue: Tensors) -> None:
+        self.layout, self.batch, self.catalogue = layout, batch, catalogue
         self.buffers = {field.name: batch.zeros(field) for field in layout.persistent}
         self.shared: set[str] = set()
 
@@ -49,6 +50,9 @@ class Backend:
     def alarmed(self) -> bool:
         """Whether the `fault` field is worth reading. Answering clears the alarm."""
         return bool(self.buffers["fault"].any())
+
+    def alarm_if(self, flawed: Tensor) -> None:
+        """Sound the alarm if any of `flawed` is true, without waiting for the device."""
 
     def configure(self, layout: Layout) -> None:
         """Take on a layout that differs in its numbers alone."""

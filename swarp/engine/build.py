@@ -9,7 +9,7 @@ from swarp.compiler.context import Context
 from swarp.compiler.link import Module, link
 from swarp.compiler.memory import Memory
 from swarp.engine import schedules
-from swarp.engine.plan import Plan, stages_of
+from swarp.engine.stages import Plan, stages_of
 from swarp.fields import Role
 
 TILE = 256
@@ -46,7 +46,8 @@ def build(
     schedule = schedules.fused if memory.tile else schedules.phased
     launches = {name: schedule(plan, source) for name, plan in plans.items()}
     loaded = {name for stage in stages for name in stage.loads}
-    loaded |= {field.name for field in context.fields.values() if field.role is not Role.OUTPUT}
+    loaded |= {stage.only for stage in stages}
+    loaded |= {f.name for f in context.fields.values() if f.role not in (Role.OUTPUT, Role.SCRATCH)}
     unroll = context.roots["schedule"].across_envs and not gradients
     module = link(routines, str(source), memory, context.dims, loaded, unroll=unroll)
     return Build(module, memory, launches, loaded)

@@ -13,9 +13,10 @@ from swarp.compiler.translate import Translator
 from swarp.engine.buffers import Batch
 from swarp.engine.build import build
 from swarp.engine.layout import Layout
-from swarp.engine.plan import Plan, Planner
+from swarp.engine.plan import Planner
 from swarp.engine.program import live_numbers, roots
 from swarp.engine.runners import runner_for
+from swarp.engine.stages import Plan
 from swarp.fields import Field, Role
 from swarp.options import check_range, coerce
 from swarp.sensors.neighbours import link

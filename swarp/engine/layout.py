@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from swarp.config import WorldConfig
 from swarp.fields import Field, Role, Scalar
+from swarp.options import suggest
 from swarp.physics import pairs
 from swarp.scenario import Scenario
 from swarp.shapes import Shape
@@ -17,14 +19,40 @@ RESULTS = ("obs", "rewards", "ended", "timed_out", "succeeded", "final_obs")
 """Outputs of every scenario. The others are its `info`."""
 
 
+BOOKKEEPING = (
+    "steps",
+    "max_steps",
+    "episode",
+    "fault",
+    "seed",
+    "env_index",
+    "episode_key",
+    "start_index",
+)
+
+
+@dataclass(frozen=True)
+class Interface:
+    """The settings that shape the kernels. `Settings` describes them."""
+
+    action_mode: str = "continuous"
+    action_bins: int = 3
+    frame_skip: int = 1
+    info_keys: Sequence[str] | None = None
+    adds_noise: bool = True  # to observations; a torch hook that rewrites them does so itself
+    starts: Sequence[str] = ()  # the fields that a catalogue sets
+    n_starts: float = 0.0  # a float, so that one compiled kernel serves catalogues of any length
+
+
 class Layout:
     """A scenario, its world and their fields. The observation's width is found when compiling.
 
     Attributes:
         parameters: for each field that the world describes, its value in one env.
+        starts: each field of the catalogue of start states, with the field that it sets.
     """
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, interface: Interface) -> None:
         world = scenario.world()
         name = type(scenario).__name__
         if not isinstance(world, WorldConfig):
@@ -33,17 +61,22 @@ class Layout:
             raise ValueError(
                 f"{name} has n_agents={scenario.n_agents} but a world of {world.n_agents}"
             )
-        self.scenario, self.world = scenario, world
+        self.scenario, self.world, self.interface = scenario, world, interface
         self.fields: dict[str, Field] = {}
         self.parameters: dict[str, list[Any]] = {}
         self._add_bookkeeping()
         self._add_agents()
         self._add_shapes("obstacle", world.obstacles)
         self._add_bodies()
+        self._add_interface()
         for label, declaration in scenario.declared.items():
             if label in self.fields or label in RESULTS or hasattr(Scenario, label):
                 raise TypeError(f"{name} cannot declare {label!r}: the engine uses that name")
             self.fields[label] = declaration.field(label, scenario, world.n_agents, world.dims)
+        for field in self.with_role(Role.OUTPUT):
+            wanted = interface.info_keys is None or field.name in (*RESULTS, *interface.info_keys)
+            self.fields[field.name] = field if wanted else replace(field, role=Role.SCRATCH)
+        self.starts = tuple(map(self._add_catalogue, interface.starts))
 
     def _add(
         self, role: Role, names: str, *shape: int, scalar: Scalar = "real", width: int = 0
@@ -108,6 +141,34 @@ class Layout:
         self._add(Role.STATE, "body_angle body_spin", len(bodies))
         self._add(Role.SCRATCH, "body_command body_move body_moved", len(bodies), width=3)
         self._add(Role.SCRATCH, "part_at part_turn", self.world.n_parts, width=2)
+
+    def _add_interface(self) -> None:
+        n, mode = self.world.n_agents, self.interface.action_mode
+        if mode != "continuous":
+            self.fields["action"] = replace(self.fields["action"], role=Role.SCRATCH)
+            slots = (self.world.act_dim,) if mode == "multi_discrete" else ()
+            self._add(Role.INPUT, "choice", n, *slots, scalar="int64")
+        if self.interface.frame_skip > 1:
+            self._add(Role.SCRATCH, "stopping stopped", scalar="bool")
+            self._add(Role.SCRATCH, "reward_sum", n)
+        if self.interface.starts:
+            self._add(Role.STATE, "start_index", scalar="int32")
+
+    def _add_catalogue(self, name: str) -> tuple[Field, Field]:
+        valid = [
+            f.name for f in self.with_role(Role.STATE, Role.PARAM) if f.name not in BOOKKEEPING
+        ]
+        if name not in valid:
+            raise ValueError(f"starts cannot set {name!r}. {suggest(name, valid)}")
+        field = self.fields[name]
+        catalogue = replace(field, name=f"starts_{name}", role=Role.INPUT, shape=(), ragged=True)
+        self.fields[catalogue.name] = catalogue
+        return catalogue, field
+
+    @property
+    def input(self) -> Field:
+        """What the caller gives to a step."""
+        return self.fields.get("choice", self.fields["action"])
 
     def with_role(self, *roles: Role) -> list[Field]:
         """The fields that have one of `roles`."""

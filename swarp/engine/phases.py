@@ -8,12 +8,13 @@ from typing import Any
 import warp as wp
 
 from swarp.errors import Fault
-from swarp.fields import Discrete, Sim
+from swarp.fields import Discrete, Sim, real
 from swarp.intrinsics import differentiating, unrolled, zero
 from swarp.physics.dynamics import is_kind
 from swarp.physics.maths import finite, planar, report
-from swarp.physics.random import episode_key, normal2
+from swarp.physics.random import episode_key, normal2, uniform
 
+START_DRAW = -1023
 OBSERVATION_NOISE = -1024
 """The first of the engine's draws for observation noise; the rest count down."""
 
@@ -40,6 +41,38 @@ def clear(self: Sim, e: int, i: int, fields: Any) -> None:
     """Zero element `i` of each field. Its adjoint cuts their gradients."""
     for field in fields:
         field.flat[e, i] = zero(field)
+
+
+def level(self: Sim, e: int, i: int, used: Any, k: Any) -> int:
+    """Which of the `action_bins` an agent chose for slot `k`, or -1 if its choice is invalid."""
+    bins = self.interface.action_bins
+    if self.interface.action_mode == "discrete":
+        choice = self.choice[e, i]
+        valid = wp.int64(0) <= choice < wp.int64(bins**used)
+        return wp.where(valid, int(choice) // bins ** (used - 1 - k) % bins, -1)
+    choice = self.choice[e, i, k]
+    return wp.where(wp.int64(0) <= choice < wp.int64(bins), int(choice), -1)
+
+
+def decoded(self: Sim, model: Any, e: int, i: int, k: Any) -> real:
+    chosen, most = (
+        level(self, e, i, len(model.actions), k),
+        getattr(self, model.actions[k][0])[e, i],
+    )
+    share = real(chosen) / real(self.interface.action_bins - 1)
+    return wp.where(
+        chosen < 0, real(wp.nan), most * (2.0 * share - 1.0 if model.actions[k][1] else share)
+    )
+
+
+def decode(self: Sim, e: int, i: int) -> None:
+    """Turn a discrete choice into an action, which is not finite if there is no such choice."""
+    for kind, model in enumerate(self.world.kinds):
+        if is_kind(self, e, i, kind):
+            self.action[e, i] = [
+                decoded(self, model, e, i, k) if k < len(model.actions) else 0.0
+                for k in unrolled(self.world.act_dim)
+            ]
 
 
 def steer(self: Sim, e: int, b: int) -> None:
@@ -91,6 +124,18 @@ def audit(self: Sim, e: int, i: int) -> None:
         report(self, e, self.flaw[e, i])
 
 
+def tally(self: Sim, e: int, i: int) -> None:
+    if not self.stopped[e]:
+        self.reward_sum[e, i] += self.rewards[e, i]
+
+
+def stop(self: Sim, e: int, i: int) -> None:
+    """Mark the envs that have just ended their step's frames early."""
+    over = self.ended[e] or self.timed_out[e]
+    self.stopping[e] = over and not self.stopped[e]
+    self.stopped[e] = over or self.stopped[e]
+
+
 def observation(self: Sim, e: int, i: int) -> Any:
     return [self.observe(e, i)]
 
@@ -107,7 +152,7 @@ def noise(self: Sim, e: int, i: int) -> Discrete:
 
 
 def sensed(self: Sim, e: int, i: int) -> Any:
-    if self.observation_noise is None:
+    if self.observation_noise is None or not self.interface.adds_noise:
         return observation(self, e, i)
     return observation(self, e, i) + noise(self, e, i) * self.observation_noise
 
@@ -131,7 +176,7 @@ def choose(self: Sim, e: int, i: int) -> None:
         self.fault[e] = 0
 
 
-def restart(self: Sim, e: int, i: int, state: Any) -> None:
+def restart(self: Sim, e: int, i: int, state: Any, starts: Any) -> None:
     """Begin an env's next episode. One thread does it all, so each agent sees the earlier ones."""
     for field in state:
         for k in range(field.count):
@@ -150,3 +195,10 @@ def restart(self: Sim, e: int, i: int, state: Any) -> None:
     self.reset_env(e)
     for agent in range(self.world.n_agents):
         self.reset(e, agent)
+    if starts:
+        pick = int(uniform(self, e, 0, START_DRAW) * self.interface.n_starts)
+        pick = min(pick, int(self.interface.n_starts) - 1)
+        self.start_index[e] = pick
+        for catalogue, field in starts:
+            for k in range(field.count):
+                field.flat[e, k] = catalogue[pick * field.count + k]

@@ -1,90 +1,21 @@
-"""The order of phases in a step and in a reset, forwards and backwards."""
+"""The order of phases in a step and in a reset."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from swarp.compiler.context import View
-from swarp.compiler.routine import Access, Mode, Routine
 from swarp.compiler.translate import Translator
 from swarp.engine import phases
 from swarp.engine.layout import Layout
 from swarp.engine.search import GRID_FIELDS
+from swarp.engine.stages import REPORTS, Plan, Repeat, Stage
 from swarp.fields import Field, Role
 from swarp.physics import bodies, contacts, dynamics, grid, pairs, solids, survey
 from swarp.sensors import neighbours
-
-_REPORTS = ("fault",)  # any thread may write these, and no kernel reads them
-
-
-@dataclass(frozen=True, eq=False)
-class Stage:
-    """A phase, run for `over` entities of each env."""
-
-    translator: Translator
-    function: Callable[..., None]
-    over: int
-    statics: dict[str, Any]
-    mode: Mode = Mode.FORWARD
-    restarting: bool = False  # runs only in envs that restart
-    only: str = ""  # a scratch field: the phase does nothing for entities where it is 0
-    discrete: bool = False  # writes only ints and bools, so it has no adjoint
-    simd: bool = True  # worth running for several entities at once in a CPU's vector registers
-
-    @cached_property
-    def routine(self) -> Routine:
-        return self.translator.function(self.function, self.mode, self=View(), **self.statics)
-
-    @property
-    def accesses(self) -> list[Access]:
-        return [a for a in self.routine.accesses if a.field.name not in _REPORTS]
-
-    @cached_property
-    def loads(self) -> set[str]:
-        return self.routine.fields(store=False) | ({"restart"} if self.restarting else set())
-
-    @cached_property
-    def stores(self) -> set[str]:
-        return self.routine.fields(store=True)
-
-    @cached_property
-    def shared(self) -> set[str]:
-        """The fields in which it touches more than its own entity's element."""
-        own = self.routine.params[1]
-        guard = {"restart"} if self.restarting else set()
-        return guard | {a.field.name for a in self.accesses if a.entity != own}
-
-    def races_with(self, other: Stage) -> bool:
-        """Whether all threads must finish one of the two before any starts the other."""
-        if Mode.ADJOINT in (self.mode, other.mode):
-            return True
-        common = (self.stores & (other.stores | other.loads)) | (other.stores & self.loads)
-        common -= set(_REPORTS)
-        if self.over == other.over == 1:
-            return False
-        return bool(common & (self.shared | other.shared) if self.over == other.over else common)
-
-
-@dataclass(frozen=True)
-class Repeat:
-    """Stages run once for each of `substeps`."""
-
-    substeps: range
-    stages: Sequence[Stage]
-
-
-Plan = list[Stage | Repeat]
-
-
-def stages_of(plan: Sequence[Stage | Repeat]) -> Iterator[Stage]:
-    """Each stage of a plan, once."""
-    for item in plan:
-        yield from item.stages if isinstance(item, Repeat) else [item]
 
 
 class Planner:
@@ -101,7 +32,7 @@ class Planner:
         return Stage(self.translator, function, over, statics)
 
     def discrete(self, function: Callable[..., None], over: int, *, simd: bool = True) -> Stage:
-        return dataclasses.replace(self.stage(function, over), discrete=True, simd=simd)
+        return replace(self.stage(function, over), discrete=True, simd=simd)
 
     def pairwise(self, function: Callable[..., None]) -> Stage:
         """A search for a block of agents at a time. A small team's vectorises across envs."""
@@ -109,7 +40,7 @@ class Planner:
         return self.discrete(function, blocks, simd=self.schedule.across_envs)
 
     def scalar(self, stage: Stage, only: str = "") -> Stage:
-        return dataclasses.replace(stage, simd=False, only=only)
+        return replace(stage, simd=False, only=only)
 
     def fill_grid(self, *, reaches: bool = True) -> list[Stage]:
         if not self.schedule.grid:
@@ -143,8 +74,8 @@ class Planner:
                 raise access.origin.error(f"this hook may not write {name!r}")
             if over > 1 and name in stage.stores and access.entity != stage.routine.params[1]:
                 raise access.origin.error(
-                    f"agents run this hook at once and it writes {name!r}, so each may use only its "
-                    f"own [e, i] of it: read self.before.{name}, or use update_env"
+                    f"agents run this hook at once and it writes {name!r}, so each may use only "
+                    f"its own [e, i] of it: read self.before.{name}, or use update_env"
                 )
         return stage
 
@@ -168,7 +99,7 @@ class Planner:
     def stateless(self, stage: Stage) -> Stage:
         """Check that a hook which runs outside a step reads nothing that only a step provides."""
         for access in stage.accesses:
-            lasting = access.field.role in (Role.STATE, Role.PARAM)
+            lasting = access.field.role in (Role.STATE, Role.PARAM) or access.field.ragged
             searched = (
                 access.field.name in ("neighbour", *GRID_FIELDS)
                 and stage.function is phases.observe
@@ -182,8 +113,8 @@ class Planner:
     @cached_property
     def restart(self) -> Stage:
         state = tuple(self.layout.with_role(Role.STATE))
-        stage = self.stage(phases.restart, 1, state=state)
-        return self.stateless(dataclasses.replace(stage, restarting=True, simd=False))
+        stage = self.stage(phases.restart, 1, state=state, starts=self.layout.starts)
+        return self.stateless(replace(stage, where="restart", simd=False))
 
     @cached_property
     def look(self) -> list[Stage]:
@@ -215,7 +146,7 @@ class Planner:
         ]
 
     def unwritten(self, info: Sequence[Field], hooks: Sequence[Stage]) -> list[Field]:
-        """The info that must start at zero: all but what is unused, or surely set before any use."""
+        """The info that must start at zero: all but what is unused or surely set before use."""
         result = []
         for field in info:
             uses = [(s, a) for s in hooks for a in s.accesses if a.field.name == field.name]
@@ -228,9 +159,8 @@ class Planner:
                 result.append(field)
         return result
 
-    @cached_property
-    def advance(self) -> Plan:
-        """A step, up to the seam between its ending and the reset."""
+    def frame(self) -> tuple[list[Stage], list[Stage], list[Stage]]:
+        """What comes before the substeps of one frame, each substep, and what comes after."""
         declared = [self.layout.fields[name] for name in self.layout.scenario.declared]
         info = [field for field in declared if field.role is not Role.STATE]
         info_names = {field.name for field in info}
@@ -239,80 +169,79 @@ class Planner:
         hooks = [
             self.hook(phases.update, self.n, task),
             self.hook(phases.update_env, 1, task),
-            dataclasses.replace(self.hook(phases.conclude, 1, flags), discrete=True),
+            replace(self.hook(phases.conclude, 1, flags), discrete=True),
             self.hook(phases.reward, self.n, info_names | {"rewards", "flaw"}),
-            self.scalar(self.hook(phases.observe_step, self.n, {"obs", "final_obs"})),
-            self.scalar(self.discrete(phases.audit, self.n), only="flaw"),
         ]
-        substeps = range(self.context.lookup(("world", "substeps")))
-        scripted = any(self.context.lookup(("world", "scripted")))
-        steer = (
-            self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"})
-            if scripted
-            else None
-        )
-        rest: Plan = [
+        steering = []
+        if any(self.context.lookup(("world", "scripted"))):
+            steering = [self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"})]
+        opening = [
             *self.elementwise(phases.clear, fields=self.unwritten(info, hooks)),
-            *self.sensing([steer] if steer else []),
+            *self.sensing(steering),
             self.stage(dynamics.obey, self.n),
-            *([Repeat(substeps, self.substep())] if len(substeps) > 1 else self.substep()),
-            self.discrete(phases.tick, 1),
-            *self.sensing([stage for stage in hooks if stage.stores]),
         ]
-        # Translating the rest shows which fields are read as they were before the step.
-        loads = {name for stage in stages_of(rest) for name in stage.loads}
+        substep, closing = (
+            self.substep(),
+            [self.discrete(phases.tick, 1), *(s for s in hooks if s.stores)],
+        )
+        # Translating the rest shows which fields are read as they were before the frame.
+        loads = {name for stage in (*opening, *substep, *closing) for name in stage.loads}
         remembered = [pair for pair in self.context.remembered.items() if pair[1].name in loads]
-        return [*self.elementwise(phases.copy, pairs=remembered), *rest]
+        return [*self.elementwise(phases.copy, pairs=remembered), *opening], substep, closing
+
+    def skipping(self, frames: int, substeps: int, parts: Sequence[list[Stage]]) -> Plan:
+        """Several frames as one. An env that ends is set aside, so no phase has to skip it."""
+        opening, substep, closing = parts
+        stored = {name for part in parts for stage in part for name in stage.stores}
+        kept = [self.context.fields[name] for name in sorted(stored - {"rewards", *REPORTS})]
+        kept = [
+            field for field in kept if field.role is not Role.SCRATCH or field.name == "restart"
+        ]
+        pairs = [
+            (f, self.context.add(replace(f, name=f"aside_{f.name}", role=Role.SCRATCH)))
+            for f in kept
+        ]
+        closing = [
+            *closing,
+            self.stage(phases.tally, self.n),
+            self.discrete(phases.stop, 1),
+            *(replace(s, where="stopping") for s in self.elementwise(phases.copy, pairs=pairs)),
+        ]
+        loop = [
+            *(replace(stage, turn=(substeps, 0)) for stage in opening),
+            *substep,
+            *(replace(stage, turn=(substeps, substeps - 1)) for stage in closing),
+        ]
+        fields, back = self.context.fields, [pair[::-1] for pair in pairs]
+        return [
+            *self.elementwise(phases.clear, fields=[fields["stopped"], fields["reward_sum"]]),
+            Repeat(range(frames * substeps), loop),
+            *(replace(s, where="stopped") for s in self.elementwise(phases.copy, pairs=back)),
+            *self.elementwise(phases.copy, pairs=[(fields["reward_sum"], fields["rewards"])]),
+        ]
+
+    @cached_property
+    def advance(self) -> Plan:
+        """A step, up to the seam between its ending and the reset."""
+        substeps = self.context.lookup(("world", "substeps"))
+        frames = self.context.lookup(("interface", "frame_skip"))
+        decode = [self.discrete(phases.decode, self.n)] if "choice" in self.context.fields else []
+        opening, substep, closing = self.frame()
+        observe = self.scalar(self.hook(phases.observe_step, self.n, {"obs", "final_obs"}))
+        audit = self.scalar(self.discrete(phases.audit, self.n), only="flaw")
+        if frames > 1:
+            loop = self.skipping(
+                frames, substeps, [opening, substep, [*self.sensing(closing), audit]]
+            )
+            return [*decode, *loop, *self.sensing([observe])]
+        physics: Plan = [Repeat(range(substeps), substep)] if substeps > 1 else [*substep]
+        return [*decode, *opening, *physics, *self.sensing([*closing, observe]), audit]
 
     @cached_property
     def forward(self) -> dict[str, Plan]:
         """The plans of `step` and `reset`."""
-        after_restart = [dataclasses.replace(stage, restarting=True) for stage in self.look]
+        after_restart = [replace(stage, where="restart") for stage in self.look]
         return {
             "step": [*self.advance, self.restart, *after_restart],
             "reset": [self.discrete(phases.choose, 1), self.restart, *self.look],
         }
-
-    def backward(self, name: str) -> Plan:
-        """The gradient of `step`, from the state before it, or of `reset`, from the state after.
-
-        It reruns the phases, logging what each overwrites. It then goes through them backwards,
-        undoing each and running its adjoint, so memory is needed for one step only.
-        """
-        plan = self.advance if name == "step" else [self.discrete(phases.choose, 1), *self.look]
-        order = list(stages_of(plan))
-        redo: Plan = []
-        reverse: Plan = []
-        read: set[str] = set()
-        for item in plan:
-            stages = list(stages_of([item]))
-            substeps = item.substeps if isinstance(item, Repeat) else range(1)
-            read |= {name for stage in stages if not stage.discrete for name in stage.loads}
-            later = {name for stage in order[order.index(stages[0]) :] for name in stage.loads}
-            forwards: list[Stage] = []
-            backwards: list[Stage] = []
-            for stage in stages:
-                rerun = bool(stage.stores & later)
-                logs = self.logs(stage, read, len(substeps)) if rerun else []
-                forwards += [*self.elementwise(phases.save, pairs=logs), stage] if rerun else []
-                adjoint = [] if stage.discrete else [self.adjoint(stage)]
-                backwards[:0] = [*self.elementwise(phases.undo, pairs=logs), *adjoint]
-            redo.append(Repeat(substeps, forwards))
-            reverse.insert(0, Repeat(substeps[::-1], backwards))
-        drawn = [f for f in self.layout.persistent if f.name in self.restart.stores]
-        wipes = self.elementwise(phases.clear, fields=[f for f in drawn if f.scalar == "real"])
-        cut = [dataclasses.replace(self.adjoint(wipe), restarting=True) for wipe in wipes]
-        return [*redo, *cut, *reverse] if name == "step" else [*redo, *reverse, *cut]
-
-    def adjoint(self, stage: Stage) -> Stage:
-        return dataclasses.replace(stage, mode=Mode.ADJOINT)
-
-    def logs(self, stage: Stage, read: set[str], substeps: int) -> list[tuple[Field, Field]]:
-        """Each field that `stage` overwrites after it was read, with scratch to log it in."""
-        result = []
-        for name in sorted(stage.stores & read):
-            field = self.context.fields[name]
-            label, shape = f"log{len(self.context.fields)}_{name}", (substeps, field.count)
-            log = dataclasses.replace(field, name=label, role=Role.SCRATCH, shape=shape)
-            result.append((field, self.context.add(log)))
-        return result

@@ -14,15 +14,22 @@ from swarp.compiler.translate import Translator
 from swarp.engine import phases
 from swarp.engine.build import Build, build, memory_of
 from swarp.engine.layout import Layout
-from swarp.engine.plan import Planner, stages_of
+from swarp.engine.plan import Planner
+from swarp.engine.reverse import backward
 from swarp.engine.search import Schedule
+from swarp.engine.stages import stages_of
 from swarp.fields import Field, Role
 
 
 def roots(layout: Layout, *, fused: bool, auto_reset: bool) -> dict[str, Any]:
     """The host objects that device code can see."""
     schedule = Schedule.of(layout.world, fused=fused, auto_reset=auto_reset)
-    return {"scenario": layout.scenario, "world": layout.world, "schedule": schedule}
+    return {
+        "scenario": layout.scenario,
+        "world": layout.world,
+        "schedule": schedule,
+        "interface": layout.interface,
+    }
 
 
 class Program:
@@ -57,7 +64,7 @@ class Program:
         """The build whose one plan is the gradient of `plan`."""
         with building():
             if plan not in self._backward:
-                plans = {plan: self._planner.backward(plan)}
+                plans = {plan: backward(self._planner, plan)}
                 self._backward[plan] = build(self.context, plans, self.real_size, gradients=True)
         return self._backward[plan]
 

@@ -9,10 +9,11 @@ from __future__ import annotations
 import itertools
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from swarp.compiler.memory import Memory, Slot
 from swarp.compiler.routine import Mode
-from swarp.engine.plan import Plan, Repeat, Stage
+from swarp.engine.stages import Plan, Repeat, Stage
 from swarp.fields import Field
 
 
@@ -64,11 +65,11 @@ def _loop(stages: Sequence[Stage], run: str, source: Source) -> str:
     head = f"const int first = table[{Slot.FIRST:d}], last = table[{Slot.LAST:d}];"
     by_entity = f"const unsigned e = (unsigned)k / {over}u, i = k - e * {over}u; {run};"
     by_env = f"for (int e = k, i = 0; i < {over}; ++i) {run};"
-    if stage.restarting or stage.only:
+    if stage.where or stage.only:
         # Few entities are marked, so find them 32 at a time. Scratch has room to read past its end.
-        marks = source.fields["restart" if stage.restarting else stage.only]
+        marks = source.fields[stage.where or stage.only]
         return f"""{head}
-const auto* marks = ({"char" if stage.restarting else "int"}*)({source.memory.element(marks)[0]});
+const auto* marks = ({"char" if stage.where else "int"}*)({source.memory.element(marks)[0]});
 for (int start = 0, count = (last - first) * {marks.count}; start < count; start += 32) {{
     unsigned marked = 0;
     #pragma clang loop vectorize(enable) unroll(disable)
@@ -76,12 +77,11 @@ for (int start = 0, count = (last - first) * {marks.count}; start < count; start
     if (count - start < 32) marked &= (1u << (count - start)) - 1;
     for (; marked; marked &= marked - 1) {{
         const int k = first * {marks.count} + start + __builtin_ctz(marked);
-        {by_env if stage.restarting else by_entity}
+        {by_env if stage.where else by_entity}
     }}
 }}"""
-    if stage.simd and (
-        stage.mode is Mode.FORWARD or not stage.shared
-    ):  # adjoints add to what they read
+    # An adjoint adds to the gradient of all that its phase reads, so lanes must not share any.
+    if stage.simd and (stage.mode is Mode.FORWARD or not stage.shared):
         return f"""{head}
 #pragma clang loop vectorize(assume_safety) interleave(disable)
 for (int k = first * {over}; k < last * {over}; ++k) {{ {by_entity} }}"""
@@ -130,10 +130,14 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
 
     def sweeps(stages: Sequence[Stage], substep: int | str) -> str:
         lines = []
-        for _, alike in itertools.groupby(stages, lambda s: (s.restarting, s.only, s.simd, s.over)):
+        for _, alike in itertools.groupby(
+            stages, attrgetter("where", "only", "simd", "over", "turn")
+        ):
             run = list(alike)
+            period, turn = run[0].turn
             for group in _groups(run):
-                lines.append(f"{_sweep([run[k] for k in group], source)}(_t, {substep})")
+                line = f"{_sweep([run[k] for k in group], source)}(_t, {substep})"
+                lines.append(f"if s % {period} == {turn}:\n    {line}" if period > 1 else line)
         return "\n".join(lines)
 
     body, pending = [], list[Stage]()
@@ -162,7 +166,12 @@ def phased(plan: Plan, source: Source) -> list[tuple[str, int]]:
     flat: list[tuple[Stage, int]] = []
     for item in plan:
         if isinstance(item, Repeat):
-            flat += [(stage, substep) for substep in item.substeps for stage in item.stages]
+            flat += [
+                (stage, s)
+                for s in item.substeps
+                for stage in item.stages
+                if s % stage.turn[0] == stage.turn[1]
+            ]
         else:
             flat.append((item, 0))
     launches = []
@@ -171,9 +180,11 @@ def phased(plan: Plan, source: Source) -> list[tuple[str, int]]:
         lines = ["thread = wp.tid()", f"e = thread // {width}", f"i = thread % {width}"]
         for stage, substep in (flat[k] for k in group):
             guards = [f"i < {stage.over}"] * (stage.over < width)
-            if stage.restarting:
-                load = source.memory.accessor("NAME", source.fields["restart"], "load", sink=False)
-                guards.append(f"{source.define('restarting', load)}(_t, e)")
+            if stage.where:
+                load = source.memory.accessor(
+                    "NAME", source.fields[stage.where], "load", sink=False
+                )
+                guards.append(f"{source.define('where', load)}(_t, e)")
             call = _call(stage, substep)
             if stage.mode is Mode.ADJOINT:
                 # wp.grad needs a result. The gradients themselves move through the accessors.

@@ -51,7 +51,8 @@ void (*work)(void*) = [](void* data) {{
     }}
 }};
 Job job = *(Job*)&words;
-if (job.parallel) ((void (*)(void (*)(void*), void*, unsigned, unsigned))job.parallel)(work, &job, job.threads, 0);
+typedef void (*Parallel)(void (*)(void*), void*, unsigned, unsigned);
+if (job.parallel) ((Parallel)job.parallel)(work, &job, job.threads, 0);
 else work(&job);
 #endif
 """

@@ -20,8 +20,6 @@ from swarp.engine.program import live_numbers, program_for, roots
 from swarp.engine.runners import PhasedRunner, Runner, runner_for
 from swarp.fields import Role
 
-INPUTS = {"step": "action", "reset": "mask"}
-
 
 class _Call:
     """The outputs of one plan, and where they and its input go in the forward table."""
@@ -36,12 +34,13 @@ class _Call:
             outputs.remove("final_obs")
         self.names = outputs
         self.fields = [fields[name] for name in outputs]
-        self.input = fields[INPUTS[plan]]
-        # Each slot's place in (null, input, *outputs). Without auto-reset, final_obs is obs.
-        places = ["", self.input.name, *outputs]
+        self.input = backend.layout.input if plan == "step" else fields["mask"]
+        # Each slot's place in (input, *outputs, *fixed). Without auto-reset, final_obs is obs.
+        self.fixed = [*(tensor.data_ptr() for tensor in backend.catalogue.values()), 0]
+        places = [self.input.name, *outputs, *(f"starts_{name}" for name in backend.catalogue)]
         aliases = {"final_obs": places.index("obs")}
         slots = external[len(backend.buffers) :]
-        picks = [places.index(name) if name in places else aliases.get(name, 0) for name in slots]
+        picks = [places.index(name) if name in places else aliases.get(name, -1) for name in slots]
         self.arrange = operator.itemgetter(*picks)
 
 
@@ -52,6 +51,7 @@ class WarpBackend(Backend):
         self,
         layout: Layout,
         batch: Batch,
+        catalogue: Tensors,
         *,
         auto_reset: bool,
         fused: bool,
@@ -59,8 +59,8 @@ class WarpBackend(Backend):
         copy: bool,
     ) -> None:
         start(expect_gpu=torch.cuda.is_available())
-        super().__init__(layout, batch, auto_reset=auto_reset)
-        self.fused, self.graph, self.copy = fused, graph, copy
+        super().__init__(layout, batch, catalogue)
+        self.auto_reset, self.fused, self.graph, self.copy = auto_reset, fused, graph, copy
         host = roots(layout, fused=fused, auto_reset=auto_reset)
         self.program = program_for(layout, host, batch.dtype.itemsize)
         self.obs_dim = self.program.obs_dim
@@ -70,9 +70,11 @@ class WarpBackend(Backend):
             self.numbers = self._numbers(host)
         # A kernel can write to pinned memory, and the host can read it without a sync.
         on_gpu = batch.device.type == "cuda"
-        self._alarm = torch.zeros(1, dtype=torch.int32, device="cpu", pin_memory=on_gpu)
-        self._alarm_view = memoryview(self._alarm.numpy())
-        self.calls = {plan: _Call(self, plan) for plan in INPUTS}
+        with torch.inference_mode(False):
+            self._alarms = torch.zeros(2, dtype=torch.int32, device="cpu", pin_memory=on_gpu)
+            self._flagged = torch.zeros(1, dtype=torch.int32, device=batch.device)
+        self._alarm_view = memoryview(self._alarms.view(torch.int64).numpy())  # both at once
+        self.calls = {plan: _Call(self, plan) for plan in ("step", "reset")}
         self._runner = self._make_runner(self.program.forward)
         self._bind_call = self._runner.binder(len(external) - len(self.buffers))
         self._bound: Mapping[str, Tensor] | None = None
@@ -84,7 +86,8 @@ class WarpBackend(Backend):
 
     def _make_runner(self, build: Build) -> Runner:
         world = self.layout.world
-        return runner_for(build, self.batch, (world.n_agents + 4 * world.n_parts) * world.substeps)
+        work = (world.n_agents + 4 * world.n_parts) * world.substeps
+        return runner_for(build, self.batch, work * self.layout.interface.frame_skip)
 
     def close(self) -> None:
         fresh = Recycled if self.batch.device.type == "cpu" else Fresh
@@ -108,16 +111,22 @@ class WarpBackend(Backend):
         if not self._alarm_view[0] or cuda.capturing(self.batch.device):
             return False
         self._alarm_view[0] = 0
+        self._flagged.zero_()
         return True
+
+    def alarm_if(self, flawed: Tensor) -> None:
+        # Copying "no" straight to the host could silence an alarm that it has not yet read.
+        self._flagged |= flawed.any()
+        self._alarms[1:].copy_(self._flagged, non_blocking=True)
 
     def _addresses(
         self, plan: str, state: Mapping[str, Tensor], given: Tensor, outputs: Sequence[int]
     ) -> list[int]:
         return [
             self.numbers.data_ptr(),
-            self._alarm.data_ptr(),
+            self._alarms.data_ptr(),
             *map(Tensor.data_ptr, state.values()),
-            *self.calls[plan].arrange((0, given.data_ptr(), *outputs)),
+            *self.calls[plan].arrange((given.data_ptr(), *outputs, *self.calls[plan].fixed)),
         ]
 
     def launch(self, plan: str, state: Mapping[str, Tensor], given: Tensor, into: Fresh) -> Tensors:
@@ -125,7 +134,7 @@ class WarpBackend(Backend):
         outputs, addresses = into.take()
         call = self.calls[plan]
         if state is self._bound and not self.shared:
-            self._bind_call(*call.arrange((0, given.data_ptr(), *addresses)))
+            self._bind_call(*call.arrange((given.data_ptr(), *addresses, *call.fixed)))
         else:
             self._runner.bind(self._addresses(plan, state, given, addresses))
             self._bound = state if state is self.buffers else None
@@ -184,7 +193,7 @@ class WarpBackend(Backend):
             self._backward_runners[plan] = self._make_runner(build)
         runner = self._backward_runners[plan]
         # The rerun repeats faults that are already reported; their alarm finds nothing new.
-        addresses = [numbers.data_ptr(), self._alarm.data_ptr()]
+        addresses = [numbers.data_ptr(), self._alarms.data_ptr()]
         for tensors, names in (
             (values, build.memory.external),
             (grads, build.memory.differentiable),

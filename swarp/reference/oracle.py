@@ -26,8 +26,8 @@ class Oracle(Backend):
     never change a tensor in place.
     """
 
-    def __init__(self, layout: Layout, batch: Batch, *, auto_reset: bool) -> None:
-        super().__init__(layout, batch, auto_reset=auto_reset)
+    def __init__(self, layout: Layout, batch: Batch, catalogue: Tensors) -> None:
+        super().__init__(layout, batch, catalogue)
         self._drawn_parameters: set[str] = set()
         sample = {name: buffer[:1] for name, buffer in self.buffers.items()}
         self.obs_dim = self.observe(SimpleNamespace(**sample)).shape[-1]
@@ -115,12 +115,39 @@ class Oracle(Backend):
         new.episode_key = random.episode_key(new)
         dynamics.begin(new, self.world)
         self.start(new)
+        if self.catalogue:
+            count = self.layout.interface.n_starts
+            pick = (
+                (random.unit_square(new, 0, -1023)[:, 0] * count).long().clamp_max(int(count) - 1)
+            )
+            vars(new).update(
+                {name: rows[pick] for name, rows in self.catalogue.items()}, start_index=pick.int()
+            )
         drawn = {name for name, tensor in vars(new).items() if tensor is not old[name]}
         self._drawn_parameters |= drawn
         for name in drawn:
             setattr(s, name, getattr(s, name).index_copy(0, envs, getattr(new, name)))
 
-    def _step(self, s: Any, actions: Tensor) -> Tensors:
+    def _decode(self, s: Any, choices: Tensor) -> Tensor:
+        bins, rows = self.layout.interface.action_bins, []
+        for i, agent in enumerate(self.world.agents):
+            used, choice = len(agent.actions), choices[:, i]
+            if choice.ndim == 1:
+                levels = torch.stack(
+                    torch.unravel_index(choice.clamp(0, bins**used - 1), (bins,) * used), -1
+                )
+                choice = levels.masked_fill(((choice < 0) | (choice >= bins**used))[:, None], -1)
+            high = torch.stack([getattr(s, name)[:, i] for name, _ in agent.actions], -1).detach()
+            low = -high * high.new_tensor([signed for _, signed in agent.actions])
+            values = low + (high - low) * choice[:, :used] / (bins - 1)
+            values = values.masked_fill(
+                (choice[:, :used] < 0) | (choice[:, :used] >= bins), torch.nan
+            )
+            rows.append(torch.nn.functional.pad(values, (0, self.world.act_dim - used)))
+        return torch.stack(rows, 1)
+
+    def _step(self, s: Any, given: Tensor) -> Tensors:
+        actions = given if given.is_floating_point() else self._decode(s, given)
         before = SimpleNamespace(**vars(s))
         command = self.steer(s) if any(self.world.scripted) else None
         for _ in range(self.world.substeps):
@@ -133,10 +160,10 @@ class Oracle(Backend):
         s.fault = s.fault.masked_fill(~checked.isfinite().flatten(1).all(1), Fault.STATE)
         ended, timed_out = self.terminated(s, success), s.steps >= s.max_steps
         outputs = {"rewards": reward, "succeeded": success, "ended": ended, "timed_out": timed_out}
-        if self.auto_reset:
-            outputs["final_obs"] = self._sense(s)
-            self._restart(s, ended | timed_out)
-        return outputs | info
+        keys = self.layout.interface.info_keys
+        return outputs | {
+            name: value for name, value in info.items() if keys is None or name in keys
+        }
 
     def pure(
         self, plan: str, state: Mapping[str, Tensor], given: Tensor

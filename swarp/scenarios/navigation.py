@@ -99,9 +99,9 @@ class Navigation(Scenario):
         room = self.extent - (self.obstacle_radius + 2 * lane if self.n_obstacles else r)
         if room <= 0 or math.pi * taken > 0.3 * (2 * room) ** 2:
             raise ValueError(
-                f"n_agents={self.n_agents} of agent_radius={r}, with goal_radius={self.goal_radius} "
-                f"and n_obstacles={self.n_obstacles} of obstacle_radius={self.obstacle_radius}, "
-                f"do not fit an arena of half_extent={self.extent}"
+                f"n_agents={self.n_agents} of agent_radius={r}, with "
+                f"goal_radius={self.goal_radius} and n_obstacles={self.n_obstacles} of "
+                f"obstacle_radius={self.obstacle_radius}, do not fit half_extent={self.extent}"
             )
 
     def world(self) -> WorldConfig:

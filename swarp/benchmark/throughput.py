@@ -1,0 +1,182 @@
+"""Time `env.step` over a grid of batch shapes, with random actions and staggered resets."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import tyro
+from rich.table import Table
+
+from swarp import registry
+from swarp.benchmark.timing import hardware, median_seconds, synchronize
+from swarp.commands import console, load_scenario, parse_options, reporting
+from swarp.environment import Environment, make
+from swarp.evaluation import random_policy
+from swarp.testing.checks import TIES
+from swarp.testing.compare import oracle_mismatch
+
+Row = dict[str, Any]
+
+ORACLE_PAIRS = 2**21
+"""The oracle holds every pair of agents, so it checks only as many envs as fit this."""
+
+
+@dataclass(frozen=True)
+class Options:
+    scenario: tuple[str, ...] = ("navigation",)
+    """Names from `swarp list`, files that register one, or "all"."""
+    envs: tuple[int, ...] = (64, 1024, 4096)
+    agents: tuple[int, ...] = ()
+    """Team sizes; by default each scenario's own."""
+    device: str | None = None
+    """cpu or cuda; by default CUDA if there is one."""
+    max_steps: int | None = None
+    """Steps between an env's resets, unless it ends sooner; by default the scenario's horizon."""
+    options: tuple[str, ...] = ()
+    """More keywords of swarp.make, each as name=value."""
+    policy: bool = False
+    """Run a small torch policy between steps, and leave its own time out."""
+    grad: int = 0
+    """Time rollouts of this many steps with their backward pass."""
+    resets: bool = True
+    seconds: float = 0.5
+    """The least length of each of five repeats."""
+    json: bool = False
+
+
+def gate(env: Environment) -> str:
+    """Raise unless the env agrees with its oracle. Returns what was checked."""
+    if not registry.has_companion(env.scenario, "oracle"):
+        return "no oracle"
+    envs = min(32, ORACLE_PAIRS // env.n_agents**2)
+    if not envs:  # the same code, on the largest team that the oracle can hold
+        team = int(ORACLE_PAIRS**0.5)
+        gate(make(env.scenario, **env.settings.options() | {"n_envs": 1, "n_agents": team}))
+        return f"ok at {team} agents"
+    horizon, env.max_steps = env.max_steps, 4
+    shares = oracle_mismatch(env, 6, envs=envs)
+    env.max_steps = horizon
+    if wrong := {name: share for name, share in shares.items() if share > TIES}:
+        raise RuntimeError(f"the oracle disagrees on these shares of env-steps: {wrong}")
+    return "ok"
+
+
+def workload(env: Environment, options: Options) -> tuple[Callable[[], float | None], int]:
+    """A call to time, and the steps that it takes."""
+    obs, draw = env.reset(), random_policy(env)
+    env.state.steps = torch.arange(env.n_envs) * 7919 % env.max_steps
+    plans = [draw(obs) for _ in range(max(2, min(100, 2**22 // (env.n_envs * env.n_agents))))]
+    actions = itertools.cycle(plans)
+
+    def step() -> None:
+        env.step(next(actions))
+
+    def rollout() -> None:
+        leaves = [next(actions).detach().requires_grad_() for _ in range(options.grad)]
+        torch.autograd.grad(torch.stack([env.step(leaf)[1] for leaf in leaves]).sum(), leaves)
+        env.detach()
+
+    layers = torch.nn.Linear(env.obs_dim, 64), torch.nn.Tanh(), torch.nn.Linear(64, env.act_dim)
+    network = torch.nn.Sequential(*layers).to(env.device, env.dtype).requires_grad_(False)
+
+    def think_and_step() -> float:
+        nonlocal obs
+        synchronize(env.device)
+        start = time.perf_counter()
+        chosen = torch.add(next(actions), network(obs), alpha=0.01)  # still a random walk
+        synchronize(env.device)
+        thinking = time.perf_counter() - start
+        obs = env.step(chosen)[0]
+        return thinking
+
+    if options.grad:
+        return rollout, options.grad
+    return think_and_step if options.policy else step, 1
+
+
+def measure(name: str, n_envs: int, team: int | None, options: Options) -> Row:
+    keywords = {
+        "n_envs": n_envs,
+        "device": options.device,
+        "max_steps": options.max_steps,
+        "auto_reset": options.resets,
+    }
+    keywords |= ({} if team is None else {"n_agents": team}) | parse_options(options.options)
+    cls, start = load_scenario(name), time.perf_counter()
+    env = make(cls, **keywords)
+    env.step(random_policy(env)(env.reset()))
+    if options.grad:
+        env.step(random_policy(env)(env.observe()).requires_grad_())[1].sum().backward()
+    synchronize(env.device)
+    compile_s, parity = time.perf_counter() - start, gate(env)
+    call, steps = workload(env, options)
+    step_s = median_seconds(call, env.device, options.seconds) / steps
+    return {
+        "scenario": name,
+        "n_envs": env.n_envs,
+        "n_agents": env.n_agents,
+        "env_steps_per_s": env.n_envs / step_s,
+        "step_us": 1e6 * step_s,
+        "agent_step_ns": 1e9 * step_s / (env.n_envs * env.n_agents),
+        "compile_s": compile_s,
+        "oracle": parity,
+        "bytes_per_step": traffic(env),
+        "hardware": hardware(env.device),
+    }
+
+
+def traffic(env: Environment) -> int:
+    """Bytes that a step must move: it reads actions, writes results, and does both to motion."""
+    *results, info = env.step(actions := random_policy(env)(env.observe()))
+    return sum(
+        t.nbytes for t in (actions, *results, *info.values(), *[env.state.pos, env.state.vel] * 2)
+    )
+
+
+def print_table(rows: Sequence[Row]) -> None:
+    table = Table("scenario", title=rows[0]["hardware"])
+    formats = {
+        "n_envs": ("envs", ","),
+        "n_agents": ("agents", ","),
+        "env_steps_per_s": ("env-steps/s", ",.0f"),
+        "step_us": ("µs/step", ",.1f"),
+        "compile_s": ("compile s", ".1f"),
+        "oracle": ("oracle", ""),
+    }
+    for heading, _ in formats.values():
+        table.add_column(heading, justify="right")
+    for row in rows:
+        table.add_row(
+            row["scenario"], *(format(row[key], spec) for key, (_, spec) in formats.items())
+        )
+    console().print(table)
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    options = tyro.cli(Options, description=__doc__, args=args)
+    with reporting():
+        if (
+            options.grad < 0
+            or (options.grad and options.policy)
+            or not (options.envs and options.scenario)
+        ):
+            raise ValueError(
+                "give some --scenario and --envs, and --policy or a positive --grad, not both"
+            )
+        names = list(registry.SCENARIOS) if options.scenario == ("all",) else options.scenario
+        grid = itertools.product(names, options.envs, options.agents or [None])
+        rows = [measure(*cell, options) for cell in grid]
+        if options.json:
+            print(json.dumps({"hardware": rows[0]["hardware"], "rows": rows}, indent=2))
+        else:
+            print_table(rows)
+
+
+if __name__ == "__main__":
+    main()

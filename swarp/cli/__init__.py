@@ -1,0 +1,19 @@
+"""The `swarp` command."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import tyro
+
+from swarp.cli.demo import demo
+from swarp.cli.listing import list_scenarios
+from swarp.cli.new import new
+from swarp.commands import reporting
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run a command. With PYTHONDEVMODE=1, errors keep their tracebacks."""
+    commands = {"demo": demo, "list": list_scenarios, "new": new}
+    with reporting():
+        tyro.extras.subcommand_cli_from_dict(commands, prog="swarp", args=args)

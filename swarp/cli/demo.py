@@ -1,0 +1,60 @@
+"""`swarp demo`."""
+
+from __future__ import annotations
+
+import time
+
+from torch import Tensor
+
+import swarp
+from swarp import registry
+from swarp.benchmark.timing import hardware, synchronize
+from swarp.commands import console, load_scenario, parse_options
+from swarp.evaluation import random_policy, solve_rate
+
+
+def demo(
+    scenario: str,
+    /,
+    envs: int = 4096,
+    device: str | None = None,
+    seed: int = 0,
+    options: tuple[str, ...] = (),
+) -> None:
+    """Play one episode in each of many envs under the scripted expert.
+
+    Args:
+        scenario: a name from `swarp list`, or a file that registers one.
+        envs: how many envs to step together.
+        device: cpu or cuda; by default CUDA if there is one.
+        seed: decides the episodes.
+        options: keywords of swarp.make, each as name=value.
+    """
+    out, chosen = (
+        console(),
+        {"n_envs": envs, "device": device, "seed": seed} | parse_options(options),
+    )
+    with out.status("compiling"):
+        env = swarp.make(load_scenario(scenario), **chosen)
+        env.step(random_policy(env)(env.reset()))
+    skilled = registry.has_companion(env.scenario, "expert")
+    policy = swarp.expert(env) if skilled else random_policy(env)
+    steps, thinking, first = 0, 0.0, 0.0
+
+    def timed(obs: Tensor) -> Tensor:
+        nonlocal steps, thinking, first
+        synchronize(env.device)
+        start = time.perf_counter()
+        actions = policy(obs)
+        synchronize(env.device)
+        steps, thinking, first = steps + 1, thinking + time.perf_counter() - start, first or start
+        return actions
+
+    solved = solve_rate(env, timed, env.settings.seed)
+    elapsed, total = time.perf_counter() - first, steps * env.n_envs
+    who = "the expert" if skilled else "a random policy (there is no expert)"
+    out.print(f"{scenario}: {env.n_envs:,} envs of {env.n_agents} agents on {hardware(env.device)}")
+    out.print(f"solve rate: {solved:.3f} under {who}")
+    out.print(
+        f"env-steps/s: {total / (elapsed - thinking):,.0f} ({total / elapsed:,.0f} with the policy)"
+    )

@@ -1,0 +1,1 @@
+"""Backends that wrap another and add to it in torch."""

@@ -1,0 +1,92 @@
+"""The base of the layers: each writes its flow once, for both the pure and the in-place call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from swarp.engine.backend import Backend, Tensors
+from swarp.engine.layout import Layout
+
+
+def where(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    """`chosen` in the envs of `mask`, else `other`."""
+    return torch.where(mask.view(-1, *[1] * (other.ndim - 1)), chosen, other)
+
+
+class Session:
+    """One call's access to the inner backend and the state, which it replaces field by field."""
+
+    def __init__(self, inner: Backend, state: Mapping[str, Tensor]) -> None:
+        self.inner, self.state = inner, dict(state)
+
+    def call(self, plan: str, given: Tensor) -> Tensors:
+        changed, outputs = self.inner.pure(
+            plan, {k: self.state[k] for k in self.inner.buffers}, given
+        )
+        self.state |= changed
+        return outputs
+
+    def set(self, name: str, value: Tensor) -> None:
+        self.state[name] = value.clone()
+
+    def keep(self, name: str) -> Tensor:
+        """A field's present value, which later calls leave alone."""
+        return self.state[name]
+
+
+class InPlace(Session):
+    """A session that changes the buffers themselves."""
+
+    def call(self, plan: str, given: Tensor) -> Tensors:
+        return self.inner.run(plan, given)
+
+    def set(self, name: str, value: Tensor) -> None:
+        self.state[name].copy_(value)
+
+    def keep(self, name: str) -> Tensor:
+        return self.state[name].clone()
+
+
+class Layer(Backend):
+    """Subclasses override `step` or `reset`."""
+
+    def __init__(self, inner: Backend) -> None:
+        self.inner, self.obs_dim = inner, inner.obs_dim
+        self.layout, self.batch, self.catalogue = inner.layout, inner.batch, inner.catalogue
+        self.buffers, self.shared = dict(inner.buffers), inner.shared
+
+    def step(self, session: Session, actions: Tensor) -> Tensors:
+        return session.call("step", actions)
+
+    def reset(self, session: Session, mask: Tensor) -> Tensors:
+        return session.call("reset", mask)
+
+    def _flow(self, plan: str, session: Session, given: Tensor) -> Tensors:
+        return self.step(session, given) if plan == "step" else self.reset(session, given)
+
+    def pure(
+        self, plan: str, state: Mapping[str, Tensor], given: Tensor
+    ) -> tuple[Tensors, Tensors]:
+        session = Session(self.inner, state)
+        outputs = self._flow(plan, session, given)
+        return {name: new for name, new in session.state.items() if new is not state[name]}, outputs
+
+    def run(self, plan: str, given: Tensor) -> Tensors:
+        with torch.no_grad():
+            return self._flow(plan, InPlace(self.inner, self.buffers), given)
+
+    def drawn(self) -> set[str]:
+        return self.inner.drawn() | (self.buffers.keys() - self.inner.buffers.keys())
+
+    def alarmed(self) -> bool:
+        return self.inner.alarmed()
+
+    def configure(self, layout: Layout) -> None:
+        self.inner.configure(layout)
+        super().configure(layout)
+
+    def close(self) -> None:
+        self.inner.close()

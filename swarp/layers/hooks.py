@@ -1,0 +1,194 @@
+"""Runs the hooks that a scenario writes in torch, between the kernels' calls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp import streams
+from swarp.engine.backend import Backend, Tensors
+from swarp.engine.layout import BOOKKEEPING, RESULTS
+from swarp.errors import Fault
+from swarp.fields import Role
+from swarp.layers.base import InPlace, Layer, Session, where
+from swarp.options import suggest
+from swarp.scenario import Scenario
+
+HOOKS = ("reset", "update", "success", "terminated", "reward", "observe")
+FIRST_DRAW = -(2**30)
+"""Torch hooks count their draws down from here, clear of the kernels'."""
+
+
+def overridden(scenario: Scenario) -> set[str]:
+    """The hooks that a scenario writes in torch."""
+    cls = type(scenario)
+    return {h for h in HOOKS if getattr(cls, f"torch_{h}") is not getattr(Scenario, f"torch_{h}")}
+
+
+class HookState:
+    """The `s` of a torch hook: state fields as attributes, each fetched when it is first used."""
+
+    def __init__(
+        self, fetch: Callable[[str], Tensor], names: set[str], draws: int, **given: Any
+    ) -> None:
+        vars(self).update(given, _fetch=fetch, _names=names, _draws=draws)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._names:
+            known = [key for key in (*self._names, *vars(self)) if key[0] != "_"]
+            raise AttributeError(f"a torch hook has no s.{name} here. {suggest(name, known)}")
+        vars(self)[name] = self._fetch(name)
+        return vars(self)[name]
+
+    def _next(self, law: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
+        self._draws: int = self._draws - 1
+        return law(self, torch.arange(math.prod(shape)).view(shape), self._draws)[..., 0]
+
+    def uniform(self, *shape: int) -> Tensor:
+        """`[envs, *shape]` new numbers in [0, 1), each from its own env's stream."""
+        return self._next(streams.unit_square, shape)
+
+    def normal(self, *shape: int) -> Tensor:
+        """Like `uniform`, but standard normal."""
+        return self._next(streams.gaussians, shape)
+
+
+class TorchHooks(Layer):
+    """The inner backend neither skips frames nor resets by itself."""
+
+    def __init__(self, inner: Backend, keys: Sequence[str] | None) -> None:
+        super().__init__(inner)
+        self.keys = keys
+        self.hooks = overridden(self.layout.scenario)
+        self._names, self._drawn = set(self.buffers), set[str]()
+        if "observe" in self.hooks:
+            batch, n = self.batch, self.layout.world.n_agents
+            obs = torch.zeros(
+                batch.n_envs, n, inner.obs_dim, dtype=batch.dtype, device=batch.device
+            )
+            self.obs_dim = -1
+            self.obs_dim = self._observe(InPlace(inner, self.buffers), obs).shape[-1]
+
+    def _view(self, hook: str, fetch: Callable[[str], Tensor], **given: Any) -> HookState:
+        return HookState(fetch, self._names, FIRST_DRAW - 2**20 * HOOKS.index(hook), **given)
+
+    def _ask(
+        self, hook: str, session: Session, like: Tensor, shape: tuple[int, ...], **given: Any
+    ) -> Tensor:
+        """What a hook returns, checked. It gets copies, so nothing it does reaches the state."""
+        value = getattr(self.layout.scenario, f"torch_{hook}")(
+            self._view(hook, lambda name: session.state[name].clone(), **given)
+        )
+        label = f"{type(self.layout.scenario).__name__}.torch_{hook}"
+        if not isinstance(value, Tensor) or (value.dtype == torch.bool) != (
+            like.dtype == torch.bool
+        ):
+            kind = "bool" if like.dtype == torch.bool else "numeric"
+            raise TypeError(
+                f"{label} must return a {kind} tensor, got {getattr(value, 'dtype', value)}"
+            )
+        if value.ndim != len(shape) or any(
+            n not in (m, -1) for m, n in zip(value.shape, shape, strict=True)
+        ):
+            raise ValueError(
+                f"{label} must return the shape {list(shape)}, got {list(value.shape)}"
+            )
+        return value.to(like.dtype).contiguous()
+
+    def _observe(self, session: Session, obs: Tensor) -> Tensor:
+        if "observe" not in self.hooks:
+            return obs
+        seen = self._ask("observe", session, obs, (*obs.shape[:2], self.obs_dim), obs=obs)
+        if (noise := self.layout.scenario.observation_noise) is None:
+            return seen
+        return seen + noise * HookState(session.keep, self._names, FIRST_DRAW // 2).normal(
+            *seen.shape[1:]
+        )
+
+    def _change(
+        self, hook: str, session: Session, rows: Tensor | None, mask: Tensor | None, **given: Any
+    ) -> bool:
+        """Run a hook that sets fields, and keep those of the envs `rows` for which `mask` holds."""
+        fetched: Tensors = {}
+
+        def fetch(name: str) -> Tensor:
+            whole = session.state[name]
+            fetched[name] = whole.clone() if rows is None else whole.detach()[rows]
+            return fetched[name]
+
+        s = self._view(hook, fetch, **given)
+        getattr(self.layout.scenario, f"torch_{hook}")(s)
+        changed = False
+        for name, value in vars(s).items():
+            if name[0] == "_" or name in given:
+                continue
+            if value is fetched.get(name) and not (value.is_inference() or value._version):
+                continue
+            if name in BOOKKEEPING and value is fetched.get(name):
+                continue
+            if name not in self._names or name in BOOKKEEPING:
+                valid = self._names - set(BOOKKEEPING)
+                raise AttributeError(f"torch_{hook} cannot set s.{name}. {suggest(name, valid)}")
+            whole = session.state[name]
+            old = whole if rows is None else whole[rows]
+            new = torch.as_tensor(value, dtype=old.dtype, device=old.device).expand_as(old)
+            new = new.contiguous() if mask is None else where(mask, new, old)
+            session.set(name, new if rows is None else whole.index_copy(0, rows, new))
+            self._drawn |= {name} if hook == "reset" else set()
+            changed = True
+        return changed
+
+    def step(self, session: Session, actions: Tensor) -> Tensors:
+        judged = self.hooks - {"reset", "observe"}
+        kept = {f.name: session.keep(f.name) for f in self.layout.with_role(Role.STATE) if judged}
+        before = HookState(session.keep, self._names, 0, **kept)
+        out = session.call("step", actions)
+        info = {name: out.pop(name) for name in out.keys() - RESULTS}
+        given: dict[str, Any] = {"before": before, "action": actions, "info": info}
+        if "update" in self.hooks and self._change("update", session, None, None, **given):
+            out["obs"] = session.call("reset", torch.zeros_like(out["ended"]))["obs"]
+        success, ended = out["succeeded"], out["ended"]
+        if "success" in self.hooks:
+            ours = self._ask("success", session, success, success.shape, success=success, **given)
+            success, ended = ours, ours | (ended & ~success)
+        given |= {"success": success}
+        if "terminated" in self.hooks:
+            ended = self._ask(
+                "terminated", session, ended, ended.shape, terminated=ended, **given
+            ).clone()
+        if "reward" in self.hooks:
+            reward = out["rewards"]
+            out["rewards"] = reward = self._ask(
+                "reward", session, reward, reward.shape, reward=reward, terminated=ended, **given
+            )
+            flawed = ~reward.isfinite().all(1) & (session.state["fault"] == 0)
+            session.set("fault", session.state["fault"].masked_fill(flawed, Fault.STATE))
+            self.inner.alarm_if(flawed)
+        info = {
+            name: value for name, value in info.items() if self.keys is None or name in self.keys
+        }
+        return (
+            out
+            | info
+            | {"succeeded": success, "ended": ended, "obs": self._observe(session, out["obs"])}
+        )
+
+    def reset(self, session: Session, mask: Tensor) -> Tensors:
+        obs = session.call("reset", mask)["obs"]
+        if "reset" in self.hooks:
+            # Finding the envs of the mask would wait for a GPU, so there the hook draws them all.
+            rows = (
+                mask.nonzero().flatten()
+                if mask.is_cpu
+                else torch.arange(len(mask), device=mask.device)
+            )
+            if len(rows) and self._change("reset", session, rows, mask[rows]):
+                obs = session.call("reset", torch.zeros_like(mask))["obs"]
+        return {"obs": self._observe(session, obs)}
+
+    def drawn(self) -> set[str]:
+        return super().drawn() | self._drawn

@@ -1,0 +1,50 @@
+"""The per-env random numbers in torch, for oracles and torch hooks. `s` holds the state."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def _signed(value: int) -> int:
+    return value - (1 << 64) * (value >> 63)
+
+
+def _shifted(x: Tensor, bits: int) -> Tensor:
+    """A logical right shift."""
+    return (x >> bits) & ((1 << (64 - bits)) - 1)
+
+
+def splitmix(seed: Tensor, position: Tensor | int) -> Tensor:
+    """The output at `position` of the SplitMix64 generator."""
+    count = torch.as_tensor(position, dtype=torch.int64, device=seed.device) + 1
+    z = seed + count * _signed(0x9E3779B97F4A7C15)
+    for bits, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        z = (z ^ _shifted(z, bits)) * _signed(factor)
+    return z ^ _shifted(z, 31)
+
+
+def episode_key(s: Any) -> Tensor:
+    return splitmix(splitmix(splitmix(s.seed, 0), s.env_index), s.episode)
+
+
+def unit_square(s: Any, entity: Tensor | int, draw: Tensor | int) -> Tensor:
+    """Points of [0, 1)², shaped [E, ..., 2] where `entity` and `draw` broadcast to `...`."""
+    entity, draw = (torch.as_tensor(x, device=s.steps.device) for x in (entity, draw))
+    per_env = (-1,) + (1,) * max(entity.ndim, draw.ndim)
+    place = s.steps.long().view(per_env) * 2**32 + entity
+    word = splitmix(splitmix(s.episode_key.view(per_env), place), draw)
+    return torch.stack([_shifted(word, 40), word % 2**24], -1).to(s.pos.dtype) / 2**24
+
+
+def gaussians(s: Any, entity: Tensor | int, draw: Tensor | int) -> Tensor:
+    """Pairs of standard normal numbers, by Box and Muller."""
+    u, v = unit_square(s, entity, draw).unbind(-1)
+    return torch.view_as_real(torch.polar((-2 * (1 - u).log()).sqrt(), 2 * math.pi * v))
+
+
+def gaussian(s: Any, entity: Tensor | int, draw: Tensor | int) -> Tensor:
+    return gaussians(s, entity, draw)[..., 0]
