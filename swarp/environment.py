@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence, Sized
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -24,6 +24,7 @@ from swarp.schema import Schema, Spec
 from swarp.settings import Settings, check_seed
 from swarp.state import Ledger, State
 
+Result = TypeVar("Result")
 Seed = int | Sequence[int | None]
 StepResult = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
 
@@ -251,7 +252,7 @@ class Environment:
             ledger.detach()
         return self._backend.run(plan, given)
 
-    def _checked(self, result: Any) -> Any:
+    def _checked(self, result: Result) -> Result:
         """`result`, unless a kernel has reported a fault."""
         if self._backend.alarmed():
             fault = self._backend.buffers["fault"]

@@ -59,7 +59,9 @@ class TestDiscreteActions:
         with pytest.raises(TypeError, match="discrete actions must be integers"):
             env.step(torch.zeros(6, 4))
 
-    @pytest.mark.parametrize("mode", [{"action_mode": "discrete", "action_bins": 5}, {"action_mode": "multi_discrete"}])
+    @pytest.mark.parametrize(
+        "mode", [{"action_mode": "discrete", "action_bins": 5}, {"action_mode": "multi_discrete"}]
+    )
     def test_the_expert_adapts(self, mode):
         env, _ = navigation(n_envs=128, frame_stack=2, **mode)
         assert solve_rate(env, swarp.expert(env)) > 0.9
@@ -92,7 +94,9 @@ class TestFrameSkip:
         env, obs = navigation(n_envs=16, max_steps=7, auto_reset=True, **SKIPPING)
         env.state.steps = torch.arange(16) % 7
         policy = random_policy(env)
-        errors = gradient_errors(env, 0.9 * torch.stack([policy(obs) for _ in range(3)]), ["pos", "goal"])
+        errors = gradient_errors(
+            env, 0.9 * torch.stack([policy(obs) for _ in range(3)]), ["pos", "goal"]
+        )
         assert len(errors) > 10
         assert errors.max() < 1e-5
 
@@ -116,7 +120,9 @@ class TestInfoKeys:
 class TestFrameStack:
     @pytest.mark.parametrize("auto_reset", [False, True])
     def test_each_env_stacks_its_own_episode(self, auto_reset):
-        env, stacked = navigation(max_steps=4, frame_stack=3, stack_info=["distance"], auto_reset=auto_reset)
+        env, stacked = navigation(
+            max_steps=4, frame_stack=3, stack_info=["distance"], auto_reset=auto_reset
+        )
         twin, obs = navigation(max_steps=4)
         env.state.steps = twin.state.steps = torch.arange(6) % 4
         seen, distances, policy = [[row] * 3 for row in obs], [[] for _ in obs], random_policy(twin)
@@ -190,7 +196,9 @@ class TestStarts:
 
 
 class TestPartialRestore:
-    @pytest.mark.parametrize("envs", [[1, 4], torch.tensor([False, True, False, False, True, False])])
+    @pytest.mark.parametrize(
+        "envs", [[1, 4], torch.tensor([False, True, False, False, True, False])]
+    )
     def test_only_the_chosen_go_back(self, envs):
         env, first = navigation()
         snapshot = env.snapshot()
@@ -209,7 +217,13 @@ class TestPartialRestore:
 
     @pytest.mark.parametrize(
         ("chosen", "error"),
-        [({"envs": [6]}, IndexError), ({"source": -1}, IndexError), ({"envs": [1, 1]}, ValueError), ({"envs": [0.5]}, TypeError), ({"source": [0, 1]}, ValueError)],
+        [
+            ({"envs": [6]}, IndexError),
+            ({"source": -1}, IndexError),
+            ({"envs": [1, 1]}, ValueError),
+            ({"envs": [0.5]}, TypeError),
+            ({"source": [0, 1]}, ValueError),
+        ],
     )
     def test_bad_indices_change_nothing(self, chosen, error):
         env, _ = navigation()
@@ -232,7 +246,10 @@ def test_a_seed_for_each_env_plays_what_a_lone_env_would():
     assert torch.equal(env.reset(seed=4), twin.reset(seed=4))
 
 
-@pytest.mark.parametrize("options", [{}, {"auto_reset": True, "copy": False}, {"frame_stack": 2, "stack_info": ["collisions"]}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"auto_reset": True, "copy": False}, {"frame_stack": 2, "stack_info": ["collisions"]}],
+)
 def test_the_schema_describes_a_step_without_taking_one(options):
     env = swarp.make("navigation", n_envs=3, device="cpu", **options)
     specs = named(env.schema)

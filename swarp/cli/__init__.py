@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tyro
 
@@ -14,6 +14,6 @@ from swarp.commands import reporting
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run a command. With PYTHONDEVMODE=1, errors keep their tracebacks."""
-    commands = {"demo": demo, "list": list_scenarios, "new": new}
+    commands: dict[str, Callable[..., None]] = {"demo": demo, "list": list_scenarios, "new": new}
     with reporting():
         tyro.extras.subcommand_cli_from_dict(commands, prog="swarp", args=args)

@@ -6,11 +6,11 @@ import time
 
 from torch import Tensor
 
-import swarp
 from swarp import registry
 from swarp.benchmark.timing import hardware, synchronize
 from swarp.commands import console, load_scenario, parse_options
-from swarp.evaluation import random_policy, solve_rate
+from swarp.environment import make
+from swarp.evaluation import expert, random_policy, solve_rate
 
 
 def demo(
@@ -35,10 +35,10 @@ def demo(
         {"n_envs": envs, "device": device, "seed": seed} | parse_options(options),
     )
     with out.status("compiling"):
-        env = swarp.make(load_scenario(scenario), **chosen)
+        env = make(load_scenario(scenario), **chosen)
         env.step(random_policy(env)(env.reset()))
     skilled = registry.has_companion(env.scenario, "expert")
-    policy = swarp.expert(env) if skilled else random_policy(env)
+    policy = expert(env) if skilled else random_policy(env)
     steps, thinking, first = 0, 0.0, 0.0
 
     def timed(obs: Tensor) -> Tensor:

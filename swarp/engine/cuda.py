@@ -44,7 +44,8 @@ def capture(device: torch.device, launches: Callable[[wp.Stream | None], None]) 
     )
     with building(), scope as captured:
         launches(stream)
-    return captured.graph
+    graph: wp.Graph = captured.graph
+    return graph
 
 
 def replay(device: torch.device, graph: wp.Graph) -> None:

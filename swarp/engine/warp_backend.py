@@ -73,7 +73,7 @@ class WarpBackend(Backend):
         with torch.inference_mode(False):
             self._alarms = torch.zeros(2, dtype=torch.int32, device="cpu", pin_memory=on_gpu)
             self._flagged = torch.zeros(1, dtype=torch.int32, device=batch.device)
-        self._alarm_view = memoryview(self._alarms.view(torch.int64).numpy())  # both at once
+        self._alarm_view = self._alarms.view(torch.int64).numpy().data  # both at once
         self.calls = {plan: _Call(self, plan) for plan in ("step", "reset")}
         self._runner = self._make_runner(self.program.forward)
         self._bind_call = self._runner.binder(len(external) - len(self.buffers))

@@ -126,10 +126,11 @@ class TorchHooks(Layer):
         for name, value in vars(s).items():
             if name[0] == "_" or name in given:
                 continue
-            if value is fetched.get(name) and not (value.is_inference() or value._version):
-                continue
-            if name in BOOKKEEPING and value is fetched.get(name):
-                continue
+            if name in fetched and value is fetched[name]:
+                # Under inference mode nothing records a change in place.
+                untouched = not (value.is_inference() or value._version)
+                if untouched or name in BOOKKEEPING:
+                    continue
             if name not in self._names or name in BOOKKEEPING:
                 valid = self._names - set(BOOKKEEPING)
                 raise AttributeError(f"torch_{hook} cannot set s.{name}. {suggest(name, valid)}")

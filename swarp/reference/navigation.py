@@ -21,12 +21,12 @@ class Navigation(Oracle):
         lane = 3 * task.agent_radius
 
         def spaced(m: int, p: Tensor) -> Tensor:
-            return (
-                length(s.obstacle_pos[:, :m] - p[:, None]) >= 2 * task.obstacle_radius + lane
-            ).all(1)
+            return torch.all(
+                length(s.obstacle_pos[:, :m] - p[:, None]) >= 2 * task.obstacle_radius + lane, 1
+            )
 
         def reachable(i: int, p: Tensor) -> Tensor:
-            return (length(p - s.pos[:, i]) >= 2 * task.goal_radius) & self.roomy(s, i, p, s.goal)
+            return length(p - s.pos[:, i]).ge(2 * task.goal_radius) & self.roomy(s, i, p, s.goal)
 
         for m in range(task.n_obstacles):
             spot = self.draw(s, m, 2, task.extent - task.obstacle_radius - lane, partial(spaced, m))

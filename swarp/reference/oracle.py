@@ -80,7 +80,7 @@ class Oracle(Backend):
         from_agents = length(earlier[:, :i, :2] - p[:, None]) - s.radius[:, :i]
         shapes = (from_obstacles(s, p[:, None]), from_parts(s, self.world, p[:, None]))
         gaps = torch.cat([from_agents, *(distances[:, 0] for _, distances in shapes)], 1)
-        return (gaps >= margin).all(1)
+        return torch.all(gaps >= margin, 1)
 
     def place(self, s: Any, i: int) -> None:
         """Put agent `i` anywhere that is free."""

@@ -102,9 +102,8 @@ def reset_isolation(maker: Maker) -> None:
     for env, mask in zip(twins, (chosen, chosen & False), strict=True):
         _play(env, 4)
         env.reset_at(mask)
-    _expect_equal(
-        *(_play(env, 12, None) for env in twins), "changed when another env was reset", ~chosen
-    )
+    reset, untouched = (_play(env, 12, None) for env in twins)
+    _expect_equal(reset, untouched, "changed when another env was reset", ~chosen)
 
 
 def spawns(maker: Maker) -> None:

@@ -30,7 +30,12 @@ class Retreat(Navigation):
 
     def torch_reward(self, s):
         s.info["shift"] = s.pos[..., 0] - s.before.pos[..., 0]
-        return s.info["shift"] - 0.1 * s.info["crowding"] + s.success[:, None] - 0.01 * s.action[..., 0] ** 2
+        return (
+            s.info["shift"]
+            - 0.1 * s.info["crowding"]
+            + s.success[:, None]
+            - 0.01 * s.action[..., 0] ** 2
+        )
 
     def torch_observe(self, s):
         return torch.cat([s.obs[..., 4:6], s.pos], -1)
@@ -55,7 +60,9 @@ def test_each_hook_decides_its_part():
     assert 0 < terminated.sum() < 64
     shift = pos[..., 0] - before[..., 0]
     assert torch.equal(info["shift"], shift)
-    torch.testing.assert_close(reward, shift - 0.1 * info["crowding"] + info["success"][:, None] - 0.01)
+    torch.testing.assert_close(
+        reward, shift - 0.1 * info["crowding"] + info["success"][:, None] - 0.01
+    )
 
 
 def test_it_passes_the_checks_of_any_scenario():
@@ -83,7 +90,11 @@ def test_frame_skip_stops_at_the_torch_ending():
     total, frames = torch.zeros(64, 4), torch.zeros(64, dtype=torch.int32)
     for _ in range(4):
         _, reward, terminated, *_ = twin.step(actions)
-        total, frames, playing = total + reward * playing[:, None], frames + playing, playing & ~terminated
+        total, frames, playing = (
+            total + reward * playing[:, None],
+            frames + playing,
+            playing & ~terminated,
+        )
     torch.testing.assert_close(env.step(actions)[1], total)
     assert torch.equal(env.state.steps, frames)
     assert frames.min() < 4
@@ -96,7 +107,9 @@ def test_info_keys_choose_among_a_hooks_own():
 
 def test_noise_is_added_once_to_what_the_hook_returns():
     (_, noisy), (_, clean) = retreat(n_envs=512, observation_noise=0.1), retreat(n_envs=512)
-    torch.testing.assert_close((noisy - clean).std((0, 1)), torch.full((4,), 0.1), rtol=0.08, atol=0)
+    torch.testing.assert_close(
+        (noisy - clean).std((0, 1)), torch.full((4,), 0.1), rtol=0.08, atol=0
+    )
 
 
 def broken(**hooks):
@@ -107,12 +120,28 @@ def broken(**hooks):
 @pytest.mark.parametrize(
     ("hooks", "error", "message"),
     [
-        ({"torch_reward": lambda self, s: s.reward.sum(1)}, ValueError, r"torch_reward.*\[3, 4\], got \[3\]"),
+        (
+            {"torch_reward": lambda self, s: s.reward.sum(1)},
+            ValueError,
+            r"torch_reward.*\[3, 4\], got \[3\]",
+        ),
         ({"torch_reward": lambda self, s: None}, TypeError, "torch_reward must return a numeric"),
-        ({"torch_success": lambda self, s: s.pos[:, 0, 0]}, TypeError, "torch_success must return a bool"),
+        (
+            {"torch_success": lambda self, s: s.pos[:, 0, 0]},
+            TypeError,
+            "torch_success must return a bool",
+        ),
         ({"torch_observe": lambda self, s: s.goals}, AttributeError, "Did you mean 'goal'"),
-        ({"torch_reset": lambda self, s: setattr(s, "goals", 0)}, AttributeError, "cannot set s.goals"),
-        ({"torch_reward": lambda self, s: s.reward / (s.env_index[:, None] != 1)}, swarp.SimulationError, "env 1$"),
+        (
+            {"torch_reset": lambda self, s: setattr(s, "goals", 0)},
+            AttributeError,
+            "cannot set s.goals",
+        ),
+        (
+            {"torch_reward": lambda self, s: s.reward / (s.env_index[:, None] != 1)},
+            swarp.SimulationError,
+            "env 1$",
+        ),
     ],
 )
 def test_a_broken_hook_is_named(hooks, error, message):
