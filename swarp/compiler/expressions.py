@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import enum
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ import warp as wp
 from swarp import fields, intrinsics
 from swarp.compiler.context import Context, Number, View
 from swarp.compiler.memory import SCALAR_TYPES
-from swarp.compiler.routine import Mode, Origin, Routine
+from swarp.compiler.routine import Mode, Routine
 from swarp.compiler.source import Source
 from swarp.fields import Field
 
@@ -87,7 +87,7 @@ class Expressions:
         self.routine = routine
         self.bound: dict[str, Value] = {}
         self.variables: set[str] = set()
-        self.origin = Origin(source.file, source.tree.lineno)
+        self.origin = source.origin
 
     def load(self, field: Field, index: ast.expr) -> ast.expr:
         raise NotImplementedError
@@ -287,8 +287,11 @@ class Expressions:
     visit_ListComp = visit_List
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Value:
+        if isinstance(node.op, ast.Not):
+            test = self.truth(node.operand)
+            return Static(not test) if isinstance(test, bool) else ast.UnaryOp(node.op, test)
         a = self.visit(node.operand)
-        if isinstance(a, Static) and (_plain(a) or isinstance(a.value, View)):
+        if isinstance(a, Static) and _plain(a):
             return _evaluate(ast.UnaryOp(node.op, _load("a")), a=a)
         return ast.UnaryOp(node.op, self.lower(a))
 
@@ -315,25 +318,46 @@ class Expressions:
 
     def truth(self, node: ast.expr) -> bool | ast.expr:
         """A condition's outcome if it is known now, else its syntax."""
-        test = self.visit(node)
+        if isinstance(node, ast.BoolOp):
+            return self.combine(node.op, map(self.truth, node.values))
+        return self.truth_of(self.visit(node))
+
+    def truth_of(self, test: Value) -> bool | ast.expr:
         if not isinstance(test, Static):
             return test
         if isinstance(test.value, Number):
             return ast.Compare(self.lower(test), [ast.NotEq()], [self.lower(Static(0.0))])
         return bool(test.value)
 
-    def visit_BoolOp(self, node: ast.BoolOp) -> Value:
-        decisive = isinstance(node.op, ast.Or)
+    def combine(self, op: ast.boolop, tests: Iterable[bool | ast.expr]) -> bool | ast.expr:
+        """The `and` or `or` of conditions, up to the first that is known to decide it."""
+        decisive = isinstance(op, ast.Or)
         unknown = []
-        for operand in node.values:
-            test = self.truth(operand)
+        for test in tests:
             if test is decisive:
-                return Static(decisive)
+                return decisive
             if not isinstance(test, bool):
                 unknown.append(test)
         if len(unknown) > 1:
-            return ast.BoolOp(node.op, unknown)
-        return unknown[0] if unknown else Static(not decisive)
+            return ast.BoolOp(op, unknown)
+        return unknown[0] if unknown else not decisive
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Value:
+        """As in Python, `option or default` is one of the two. Run-time operands are conditions."""
+        head, *others = node.values
+        first, is_or = self.visit(head), isinstance(node.op, ast.Or)
+        rest = ast.BoolOp(node.op, others) if len(others) > 1 else others[0]
+        test = self.truth_of(first)
+        if isinstance(test, bool):
+            return first if test is is_or else self.visit(rest)
+        second = self.visit(rest)
+        if isinstance(first, Static) and not isinstance(rest, ast.Compare):
+            chosen, other = (first, second) if is_or else (second, first)
+            return ast.IfExp(test, self.lower(chosen), self.lower(other))
+        if isinstance(second, Static) and isinstance(second.value, float | Number):
+            raise TypeError("`and` and `or` take conditions here: write `a if test else b`")
+        both = self.combine(node.op, [test, self.truth_of(second)])
+        return Static(both) if isinstance(both, bool) else both
 
     def visit_IfExp(self, node: ast.IfExp) -> Value:
         test = self.truth(node.test)

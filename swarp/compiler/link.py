@@ -48,6 +48,24 @@ def _part(x: wp.types.vector(Any, real)):
 @wp.func
 def _part(x: quat):
     return vec4(x[0], x[1], x[2], x[3])
+
+# Warp tries these for /, // and %, and its own follow C where they should follow Python.
+@wp.func(inline=True)
+def div(a: int, b: int):
+    return wp.div(real(a), real(b))
+
+@wp.func(inline=True)
+def mod(a: int, b: int):
+    rest = wp.mod(a, b)
+    return wp.where(rest != 0, wp.where((rest ^ b) < 0, rest + b, rest), rest)
+
+@wp.func(inline=True)
+def mod(a: real, b: real):
+    return a - b * wp.floor(wp.div(a, b))
+
+@wp.func(inline=True)
+def floordiv(a: int, b: int):
+    return wp.div(a, b) - int(mod(a, b) != wp.mod(a, b))
 """
 
 _SCALAR_PART = """
@@ -125,8 +143,7 @@ class Module:
             known = [origin for origin in origins if origin]
             if not known:
                 raise
-            package = os.path.dirname(os.path.dirname(__file__))
-            authored = [origin for origin in known if not origin.file.startswith(package)]
+            authored = [origin for origin in known if not origin.is_ours]
             cause = re.sub(r"\b_(?:un)?store\d_(\w+)", r"a store to \1", text[frames[-1].end() :])
             raise (authored or known)[-1].error(cause) from None
 

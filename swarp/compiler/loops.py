@@ -8,7 +8,9 @@ if the value is accumulated and then returned as it is.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+from swarp.compiler.routine import Access
 
 
 def _root(target: ast.expr) -> Iterator[str]:
@@ -61,6 +63,31 @@ def _live(statements: list[ast.stmt], defined: set[str], skip: ast.stmt | None =
         else:
             use(statement)
     return live
+
+
+def always_returns(block: list[ast.stmt]) -> bool:
+    """Whether no path through `block` runs off its end."""
+    match block[-1:]:
+        case [ast.If(body=body, orelse=orelse)]:
+            return always_returns(body) and always_returns(orelse)
+        case [ast.While(test=ast.Constant(True)) as loop]:
+            return not any(isinstance(node, ast.Break) for node in ast.walk(loop))
+        case [ast.Return()]:
+            return True
+    return False
+
+
+def shared_by_turns(accesses: Sequence[Access], variable: str) -> set[str]:
+    """The fields in which one turn of a loop may load what another has stored.
+
+    That is all that it stores to, but for those with an axis always indexed by its `variable`.
+    """
+    result = set()
+    for name in {access.field.name for access in accesses if access.store}:
+        axes = zip(*(a.indices for a in accesses if a.field.name == name), strict=False)
+        if not any(set(axis) == {variable} for axis in axes):
+            result.add(name)
+    return result
 
 
 def is_safe(loop: ast.For, function: ast.FunctionDef) -> bool:

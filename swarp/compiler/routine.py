@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import enum
 import linecache
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,6 +29,11 @@ class Origin:
     file: str
     line: int
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether the line is swarp's own, so that the author's is the better one to blame."""
+        return self.file.startswith(os.path.dirname(os.path.dirname(__file__)) + os.sep)
+
     def error(self, message: str) -> ScenarioError:
         """An error that points at this line."""
         text = linecache.getline(self.file, self.line).strip()
@@ -41,7 +47,7 @@ class Access:
     field: Field
     store: bool
     entity: str | None  # the parameter that is the index after `e`, if it is simply one
-    indexed_by: frozenset[str]  # local names that the index depends on
+    indices: tuple[str | None, ...]  # each index that is simply a parameter or a loop's variable
     origin: Origin
     additive: bool = False  # the load half of `+=`, whose value no gradient needs
     certain: bool = False  # outside every branch and loop, and before any early return

@@ -8,12 +8,13 @@ import functools
 import inspect
 import textwrap
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import warp as wp
 
+from swarp.compiler.routine import Origin
 from swarp.errors import ScenarioError
 
 
@@ -24,6 +25,11 @@ class Source:
     tree: ast.FunctionDef
     file: str
     names: Mapping[str, Any]
+
+    @property
+    def origin(self) -> Origin:
+        """The line of the `def`."""
+        return Origin(self.file, self.tree.lineno)
 
 
 @functools.cache
@@ -40,9 +46,27 @@ def read(function: Callable[..., Any]) -> Source:
     code = function.__code__
     if not isinstance(tree, ast.FunctionDef):
         raise ScenarioError(f"{code.co_filename}:{first}: device code must be written with `def`")
+    args = tree.args
+    if starred := args.vararg or args.kwarg:
+        raise Origin(code.co_filename, tree.lineno).error(f"device code cannot take *{starred.arg}")
+    args.args = [*args.posonlyargs, *args.args, *args.kwonlyargs]
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     closure = {name: cell.cell_contents for name, cell in cells}
     return Source(tree, code.co_filename, ChainMap(closure, function.__globals__, vars(builtins)))
+
+
+def bind(
+    function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any], caller: Origin
+) -> Mapping[str, Any]:
+    """Each parameter's argument or default, for a call at `caller`."""
+    try:
+        bound = inspect.signature(function).bind(*args, **keywords)
+    except TypeError as error:
+        blamed = read(function).origin if caller.is_ours else caller
+        count = len(args) + len(keywords)
+        raise blamed.error(f"{function.__name__} is given {count} arguments: {error}") from None
+    bound.apply_defaults()
+    return bound.arguments
 
 
 def python_function(value: Any) -> Callable[..., Any] | None:
@@ -55,6 +79,6 @@ def python_function(value: Any) -> Callable[..., Any] | None:
         if not value.func or special or len(value.user_overloads | value.user_templates) > 1:
             return None
         value = value.func
-    if inspect.isfunction(value) and value.__module__.partition(".")[0] != "warp":
+    if inspect.isfunction(value) and (value.__module__ or "").partition(".")[0] != "warp":
         return value
     return None

@@ -9,22 +9,22 @@ from __future__ import annotations
 
 import ast
 import dataclasses
-import inspect
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from swarp import intrinsics
-from swarp.compiler import loops, reductions
+from swarp.compiler import components, loops, reductions
 from swarp.compiler.context import Context, Method, Number
 from swarp.compiler.expressions import Expressions, Static, Value, call, table_call, variable
 from swarp.compiler.routine import Access, Mode, Origin, Routine
-from swarp.compiler.source import Source, python_function, read
+from swarp.compiler.source import Source, bind, python_function, read
 from swarp.fields import Field
 
 MAX_UNROLL = 256
 """Iterations written out so that a loop's gradient is exact; more would take minutes to build."""
 
+_MISTAKES = (TypeError, NameError, AttributeError, LookupError, ValueError, ArithmeticError)
 _LOOP_HINT = "write it with sum(), min() or max() over a generator, or in a function `-> int`"
 
 
@@ -94,6 +94,7 @@ class _Function(Expressions):
         self.stored: set[str] = set()  # fields that may have been written so far
         self.uncertain = 0  # above 0 where a statement may be skipped
         self.loops: list[tuple[ast.For, Origin]] = []
+        self.discarded: ast.expr | None = None  # the expression that is a statement by itself
 
     def translate(self) -> None:
         tree = self.source.tree
@@ -110,8 +111,11 @@ class _Function(Expressions):
         signature = ast.arguments([], args, None, [], [], None, [])
         result = ast.FunctionDef(self.routine.name, signature, body, [], None, lineno=tree.lineno)
         self.routine.tree = result
-        for loop, origin in reversed(self.loops):
-            self.settle_loop(loop, origin)
+        if self.routine.returns_value and not loops.always_returns(body):
+            raise self.source.origin.error(f"{tree.name} does not return a value on every path")
+        kept = [loop for loop, origin in reversed(self.loops) if self.settle_loop(loop, origin)]
+        if self.routine.mode is Mode.ADJOINT:
+            components.Rewriter(self.source.file, kept).visit(result)
 
     def annotation(self, source: Source, arg: ast.arg) -> ast.expr | None:
         """The Warp type of a parameter, or None if it takes anything."""
@@ -129,8 +133,10 @@ class _Function(Expressions):
                 method = getattr(self, f"emit_{type(statement).__name__}", None)
                 if method is None:
                     raise TypeError(f"{type(statement).__name__} does not work in device code")
+                if isinstance(statement, ast.For | ast.While) and statement.orelse:
+                    raise TypeError("a loop in device code cannot have an `else`")
                 emitted = method(statement)
-            except (TypeError, NameError, AttributeError, IndexError, ValueError) as error:
+            except _MISTAKES as error:
                 raise self.origin.error(str(error)) from None
             for each in emitted:
                 each.lineno = getattr(each, "lineno", statement.lineno)
@@ -155,6 +161,7 @@ class _Function(Expressions):
     emit_Continue = emit_Break
 
     def emit_Expr(self, node: ast.Expr) -> list[ast.stmt]:
+        self.discarded = node.value
         result = self.visit(node.value)
         return [] if isinstance(result, Static) else [ast.Expr(result)]
 
@@ -193,9 +200,8 @@ class _Function(Expressions):
         target = ast.Name(variable(ast.unparse(node.target)))
         with self.binding(node.target, target):
             loop = ast.For(target, items, self.branch(node.body) or [ast.Pass()], [])
-        # A store to one place in every iteration comes before the next iteration's loads.
         inside = self.routine.accesses[first:]
-        repeated = {a.field.name for a in inside if a.store and target.id not in a.indexed_by}
+        repeated = loops.shared_by_turns(inside, target.id)
         for access in inside:
             self.check_order(access, repeated)
         if self.routine.mode is Mode.ADJOINT:
@@ -212,10 +218,10 @@ class _Function(Expressions):
                 result += [] if _ends(result) else self.block(node.body)
         return result
 
-    def settle_loop(self, loop: ast.For, origin: Origin) -> None:
-        """Have Warp unroll a differentiated loop, unless it is exact as it stands."""
+    def settle_loop(self, loop: ast.For, origin: Origin) -> bool:
+        """Whether a differentiated loop is exact as it stands. If not, have Warp unroll it."""
         if loops.is_safe(loop, self.routine.tree):
-            return
+            return True
         bounds = [getattr(arg, "value", None) for arg in getattr(loop.iter, "args", [None])]
         fixed = all(isinstance(bound, int) for bound in bounds)
         if not fixed or any(isinstance(node, ast.Break) for node in ast.walk(loop)):
@@ -223,6 +229,7 @@ class _Function(Expressions):
         if len(range(*bounds)) > MAX_UNROLL:  # type: ignore[arg-type]
             raise origin.error(f"this loop is too long to differentiate: {_LOOP_HINT}")
         loop.body.insert(0, ast.parse(f"_unroll = wp.static({ast.unparse(loop.target)})").body[0])
+        return False
 
     def emit_AnnAssign(self, node: ast.AnnAssign) -> list[ast.stmt]:
         return self.emit_Assign(ast.Assign([node.target], node.value)) if node.value else []
@@ -245,7 +252,8 @@ class _Function(Expressions):
                 ]
         value = self.visit(node.value)
         once = isinstance(target, ast.Name) and self.assigned[target.id] == 1
-        if once and isinstance(value, Static) and _bindable(value):
+        fresh = variable(ast.unparse(target)) not in self.routine.params
+        if once and fresh and isinstance(value, Static) and _bindable(value):
             self.bound[ast.unparse(target)] = value
             return []
         if isinstance(target, ast.Subscript) and (field := self.field_of(target)):
@@ -291,10 +299,13 @@ class _Function(Expressions):
         ]
         if len(indices) != 1 + len(field.shape):
             raise TypeError(f"{field.name!r} takes {1 + len(field.shape)} indices, the env first")
+        for node, size in zip(indices[1:], field.shape, strict=True):
+            if isinstance(node, ast.Constant) and node.value not in range(size):
+                raise IndexError(f"index {node.value!r} is outside {field.name!r}, of size {size}")
         entity = self.parameter(indices[1]) if len(indices) > 1 else None
-        indexed_by = _names(ast.Tuple(indices))
+        names = tuple(map(self.index_name, indices))
         store, certain = kind != "load", not self.uncertain
-        self.record(Access(field, store, entity, indexed_by, self.origin, additive, certain))
+        self.record(Access(field, store, entity, names, self.origin, additive, certain))
         name = f"_{kind}{len(indices)}_{field.name}"
         self.routine.accessors[name] = (field, kind)
         return table_call(name, *indices)
@@ -303,6 +314,11 @@ class _Function(Expressions):
         """The name of the parameter that `node` is, if it is one and never changes."""
         name = node.id if isinstance(node, ast.Name) else ""
         return name if name in self.routine.params and not self.assigned[name] else None
+
+    def index_name(self, node: ast.expr | None) -> str | None:
+        """Like `parameter`, but the variable of a loop around here also counts."""
+        looping = isinstance(node, ast.Name) and node in self.bound.values()
+        return ast.unparse(node) if node and looping else self.parameter(node)
 
     def record(self, access: Access) -> None:
         self.check_order(access, self.stored)
@@ -330,7 +346,9 @@ class _Function(Expressions):
             atomic = self.access(self.constant(element.value), element.slice, function.__name__)
             atomic.args.append(self.runtime(node.args[1]))
             return atomic
-        if len(node.args) == 1 and isinstance(node.args[0], ast.GeneratorExp):
+        if node.args and isinstance(node.args[0], ast.GeneratorExp):
+            if node.args[1:] or node.keywords:
+                raise TypeError("a reduction takes only a generator")
             return self.reduce(function, node.args[0])
         args = [
             item
@@ -348,9 +366,8 @@ class _Function(Expressions):
         if isinstance(function, Method):
             function, args = function.function, [Static(function.owner), *args]
         if python := python_function(function):
-            arguments = inspect.signature(python).bind(*args, **keywords)
-            arguments.apply_defaults()
-            return self.invoke(read(python), arguments.arguments)
+            arguments = bind(python, args, keywords, self.origin)
+            return self.invoke(read(python), arguments, used=node is not self.discarded)
         lowered = [ast.keyword(name, self.lower(value)) for name, value in keywords.items()]
         return ast.Call(self.lower(callee), [self.lower(arg) for arg in args], lowered)
 
@@ -366,7 +383,7 @@ class _Function(Expressions):
         source = Source(tree, self.source.file, names)
         return self.invoke(source, {name: self.visit(ast.Name(name)) for name in used})
 
-    def invoke(self, source: Source, arguments: Mapping[str, Any]) -> Value:
+    def invoke(self, source: Source, arguments: Mapping[str, Any], *, used: bool = True) -> Value:
         """Call a function, specialised for the arguments that are known now."""
         rebound = {
             n.id
@@ -383,6 +400,8 @@ class _Function(Expressions):
             else:
                 passed.append(self.lower(value))
         callee = self.translator.routine(source, self.routine.mode, statics)
+        if used and not callee.returns_value:
+            raise source.origin.error(f"{source.tree.name} must return a value")
         match callee.tree.body:
             case [ast.Return(ast.Constant(int(known)))] if all(
                 isinstance(p, ast.Name) for p in passed
@@ -393,12 +412,12 @@ class _Function(Expressions):
         stored = set(self.stored)
         for access in callee.accesses:
             self.check_order(access, stored)
-            indexed_by = _names(ast.Tuple([actual[n] for n in access.indexed_by if n in actual]))
+            names = tuple(self.index_name(actual.get(name or "")) for name in access.indices)
             entity = self.parameter(actual.get(access.entity or ""))
             # A call with a result may sit in one arm of a conditional expression.
             certain = access.certain and not self.uncertain and not callee.returns_value
             self.routine.accesses.append(
-                dataclasses.replace(access, entity=entity, indexed_by=indexed_by, certain=certain)
+                dataclasses.replace(access, entity=entity, indices=names, certain=certain)
             )
         self.stored |= callee.fields(store=True)
         return table_call(callee.name, *passed)

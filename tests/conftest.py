@@ -1,0 +1,9 @@
+import pytest
+import torch
+
+pytest.register_assert_rewrite("twins")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
