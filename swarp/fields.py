@@ -104,9 +104,13 @@ class AgentInfo(PerAgent[T]):
     role = Role.OUTPUT
 
 
+class _Axes(tuple[str | int, ...]):
+    """What `sized` returns, as opposed to a tuple meant as a default value."""
+
+
 def sized(*axes: str | int) -> Any:
     """Extra axes of a field, each a number or the name of an integer option or property."""
-    return axes
+    return _Axes(axes)
 
 
 @dataclass(frozen=True)
@@ -118,23 +122,30 @@ class Declaration:
     axes: tuple[str | int, ...]
 
     @classmethod
-    def parse(cls, annotation: Any, extra_axes: tuple[str | int, ...]) -> Declaration | None:
+    def parse(cls, name: str, annotation: Any, default: Any) -> Declaration | None:
         """What `annotation` declares, or None if it is an ordinary option."""
-        origin = typing.get_origin(annotation)
+        origin = typing.get_origin(annotation) or annotation
         if not (isinstance(origin, type) and issubclass(origin, Declared)):
             return None
-        return cls(origin.role, typing.get_args(annotation)[0], origin.axes + extra_axes)
+        if origin is annotation:
+            raise TypeError(
+                f"field {name!r} needs the type of its elements, as in {origin.__name__}[real]"
+            )
+        if not isinstance(default, _Axes | None):
+            raise TypeError(f"field {name!r} starts at zero and takes no default: set it in a hook")
+        return cls(origin.role, typing.get_args(annotation)[0], (*origin.axes, *(default or ())))
 
     def field(self, name: str, owner: Any, n_agents: int, dims: int) -> Field:
         """The field, with its axes looked up on `owner`."""
-        shape = tuple(
-            n_agents
-            if axis == "n_agents"
-            else getattr(owner, axis)
-            if isinstance(axis, str)
-            else axis
-            for axis in self.axes
-        )
+        shape = []
+        for axis in self.axes:
+            size = n_agents if axis == "n_agents" else getattr(owner, str(axis), axis)
+            if not isinstance(size, int) or size < 0:
+                raise TypeError(
+                    f"field {name!r} is sized by {axis!r}, which is neither a count nor the name "
+                    "of an integer option or property"
+                )
+            shape.append(size)
         hidden = self.role is Role.OUTPUT and name.startswith("_")
         role = Role.SCRATCH if hidden else self.role
         kinds: dict[Any, tuple[Scalar, int]] = {
@@ -152,4 +163,4 @@ class Declaration:
                 f"field {name!r} must hold real, vec, vec2, vec3, vec4, int or bool, "
                 f"not {self.element!r}"
             )
-        return Field(name, role, *kinds[self.element], shape)
+        return Field(name, role, *kinds[self.element], tuple(shape))

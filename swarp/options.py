@@ -13,7 +13,11 @@ import typing
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
+
 from swarp.fields import Declaration
+
+_ACCEPTED: dict[type, Any] = {int: numbers.Integral, float: numbers.Real, bool: (bool, np.bool_)}
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
@@ -51,23 +55,31 @@ def check_range(
         raise ValueError(f"{name} must be at most {most}, got {value}")
 
 
+def _finite(value: float) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:  # an integer too large for a float
+        return False
+
+
 def coerce(name: str, value: Any, hint: Any) -> Any:
     """`value` as the type `hint`, or an error that names the option."""
     origin, args = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
         if value is None and type(None) in args:
             return None
-        *first, last = (arg for arg in args if arg is not type(None))
-        for arg in first:
+        errors: list[Exception] = []
+        for arg in (arg for arg in args if arg is not type(None)):
             try:
                 return coerce(name, value, arg)
-            except (TypeError, ValueError):
-                continue
-        return coerce(name, value, last)
+            except (TypeError, ValueError) as error:
+                errors.append(error)
+        # A ValueError comes from the type that was meant.
+        raise next((error for error in errors if isinstance(error, ValueError)), errors[-1])
     if origin is Literal:
         if value not in args:
             raise ValueError(f"{name} must be one of {', '.join(map(repr, args))}, got {value!r}")
-        return value
+        return args[args.index(value)]
     if origin in (tuple, Sequence):
         if isinstance(value, str) or not isinstance(value, Iterable):
             raise TypeError(f"{name} must be a sequence, got {value!r}")
@@ -83,12 +95,12 @@ def coerce(name: str, value: Any, hint: Any) -> Any:
     if issubclass(hint, enum.Enum):
         choices = Literal[tuple(member.value for member in hint)]  # type: ignore[valid-type]
         return hint(coerce(name, getattr(value, "value", value), choices))
-    accepted = {int: numbers.Integral, float: numbers.Real}.get(hint, hint)
+    accepted = _ACCEPTED.get(hint, hint)
     if not isinstance(value, accepted) or (isinstance(value, bool) and hint in (int, float)):
         raise TypeError(f"{name} must be {hint.__name__}, got {value!r}")
-    if hint is float and not math.isfinite(value):  # type: ignore[arg-type]
+    if hint is float and not _finite(value):
         raise ValueError(f"{name} must be finite, got {value}")
-    return hint(value) if hint in (int, float) else value
+    return hint(value) if hint in _ACCEPTED else value
 
 
 class Options:
@@ -108,9 +120,7 @@ class Options:
         cls.declared = {k: v for base in bases for k, v in base.declared.items()}
         cls.hints = {k: v for base in bases for k, v in base.hints.items()}
         for name, annotation in list(own.items()):
-            default = vars(cls).get(name)
-            extra_axes = default if isinstance(default, tuple) else ()
-            if declaration := Declaration.parse(annotation, extra_axes):
+            if declaration := Declaration.parse(name, annotation, vars(cls).get(name)):
                 cls.declared[name] = declaration
                 del own[name]
         # `n_agents = 8` in a subclass is a new default, even without an annotation.

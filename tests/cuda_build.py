@@ -1,0 +1,22 @@
+"""Compiles an env's kernels for a GPU, on a machine that need not have one."""
+
+import warp as wp
+
+from swarp.compiler.link import building
+
+
+def compile_for_gpu(env, directory, *, gradient_of=None, ptx=False):
+    """The sm_90 binary, or PTX, of an env with `schedule="phased"`, as bytes.
+
+    `gradient_of` is "step" or "reset" for that backward build. `directory` must be empty.
+    """
+    assert not env.settings.fused, "a GPU runs schedule='phased'"
+    program = env._backend.program
+    build = program.backward(gradient_of) if gradient_of else program.forward
+    with building():
+        wp.compile_aot_module(build.module.warp, arch=90, use_ptx=ptx, module_dir=directory)
+    [path] = directory.rglob("*.ptx" if ptx else "*.cubin")
+    code = path.read_bytes()
+    for kernel, _ in (launch for plan in build.launches.values() for launch in plan):
+        assert f"{kernel}_".encode() in code, f"{path.name} lacks the kernel {kernel}"
+    return code

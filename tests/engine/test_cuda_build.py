@@ -1,0 +1,27 @@
+"""The GPU's kernels compile, with or without a GPU here."""
+
+import pytest
+
+from cuda_build import compile_for_gpu
+from twins import started
+
+pytestmark = pytest.mark.xdist_group("navigation")
+
+ELF = b"\x7fELF"
+
+
+@pytest.mark.parametrize("scenario", ["navigation", "giveway"])
+def test_the_forward_kernels_compile(scenario, tmp_path):
+    assert compile_for_gpu(started(scenario, schedule="phased"), tmp_path).startswith(ELF)
+
+
+def test_the_backward_kernels_compile(tmp_path):
+    env = started(schedule="phased")
+    assert compile_for_gpu(env, tmp_path, gradient_of="step").startswith(ELF)
+
+
+def test_navigation_keeps_out_of_local_memory_and_doubles(tmp_path):
+    ptx = compile_for_gpu(started(schedule="phased"), tmp_path, ptx=True)
+    assert b"ld.global" in ptx or b"ld.f32" in ptx
+    assert b".local" not in ptx
+    assert b".f64" not in ptx

@@ -1,0 +1,185 @@
+"""Streams, capture and late faults, which only a CUDA device can show."""
+
+import contextlib
+import gc
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+import torch
+
+from swarp import SimulationError
+from swarp.testing.compare import TOLERANCES, named, oracle_mismatch
+from twins import actions_for, assert_same, copied, dense_run, play, rows, started
+
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
+
+graph_or_not = pytest.mark.parametrize("use_graph", [True, False])
+DELAY = 200_000  # GPU clock cycles: long enough for unordered work to overtake
+
+
+def on_gpu(scenario="navigation", **options):
+    defaults = {"device": "cuda", "n_envs": 64, "max_steps": 7, "auto_reset": True}
+    return started(scenario, **defaults | options)
+
+
+@contextlib.contextmanager
+def without_syncs():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("scenario", ["navigation", "giveway"])
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_the_gpu_agrees_with_the_oracle(scenario, dtype):
+    shares = oracle_mismatch(on_gpu(scenario, dtype=dtype))
+    assert max(shares.values()) <= 0.02, shares
+
+
+@pytest.mark.parametrize("scenario", ["navigation", "giveway"])
+def test_the_gpu_agrees_with_the_cpu(scenario):
+    gpu, cpu = (on_gpu(scenario, dtype=torch.float64, device=device) for device in ("cuda", "cpu"))
+    torch.testing.assert_close(play(gpu, 16), play(cpu, 16), check_device=False, rtol=0, atol=1e-7)
+
+
+def test_the_gradient_agrees_with_the_cpus():
+    grads = []
+    for device in ("cuda", "cpu"):
+        env = on_gpu(dtype=torch.float64, device=device)
+        plan = (0.6 * actions_for(env, 9)).requires_grad_()
+        loss = sum(t.sin().sum() for actions in plan for t in env.step(actions)[:2])
+        grads.append(torch.autograd.grad(loss, plan)[0].cpu())
+    assert grads[1].any()
+    torch.testing.assert_close(*grads, rtol=1e-6, atol=1e-6)
+
+
+def test_a_graph_equals_plain_launches_after_options_change():
+    graph, plain = on_gpu(), on_gpu(use_graph=False)
+    assert graph.settings.graph
+    assert_same(play(graph, 9), play(plain, 9))
+    for env in (graph, plain):
+        env.configure(margin=0.4, max_speed=0.5)
+        env.max_steps = 3
+        env.reset(seed=5)
+    assert_same(play(graph, 9), play(plain, 9))
+
+
+@graph_or_not
+@pytest.mark.parametrize("side", [True, False], ids=["side stream", "default stream"])
+def test_a_step_waits_for_actions_made_late_on_the_current_stream(use_graph, side):
+    env, twin = on_gpu(use_graph=use_graph), on_gpu(use_graph=use_graph)
+    plan, expected, seen = actions_for(env, 1000), [], []
+    for actions in plan:
+        torch.cuda.synchronize()
+        obs = twin.step(actions)[0]
+        torch.cuda.synchronize()
+        expected.append(obs.clone())
+    late = torch.zeros_like(plan[0])
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream() if side else torch.cuda.default_stream()):
+        for actions in plan:
+            torch.cuda._sleep(DELAY)
+            seen.append(env.step(late.copy_(actions))[0].clone())
+    torch.cuda.synchronize()
+    assert_same(torch.stack(seen), torch.stack(expected))
+
+
+@graph_or_not
+@pytest.mark.parametrize("copy", [True, False])
+def test_step_and_reset_at_run_inside_the_callers_graph(use_graph, copy):
+    env, twin = on_gpu(use_graph=use_graph, copy=copy, auto_reset=False), on_gpu(auto_reset=False)
+    plan = actions_for(env, 1000)
+    given = plan[0].clone()
+
+    def advance(env, actions):
+        outputs = named(env.step(actions))
+        return outputs | {"next": env.reset_at(outputs["terminated"] | outputs["truncated"])}
+
+    assert_same(advance(env, given), advance(twin, given))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        outputs = advance(env, given)
+    for actions in plan:
+        given.copy_(actions)
+        graph.replay()
+        assert_same(outputs, advance(twin, actions))
+    assert_same(play(env, 3), play(twin, 3))
+
+
+@graph_or_not
+def test_step_and_reset_at_never_wait_and_without_copies_never_allocate(use_graph):
+    env = on_gpu(use_graph=use_graph, copy=False)
+    plan, mask = actions_for(env, 20), torch.arange(64, device=env.device) % 3 == 0
+    env.step(plan[0])
+    allocations = torch.cuda.memory_stats()["allocation.all.allocated"]
+    torch.cuda._sleep(20_000 * DELAY)
+    slept = torch.cuda.current_stream().record_event()
+    with without_syncs():
+        for actions in plan:
+            env.step(actions)
+            env.reset_at(mask)
+    assert not slept.query()
+    assert torch.cuda.memory_stats()["allocation.all.allocated"] == allocations
+
+
+@graph_or_not
+def test_stored_outputs_never_change(use_graph):
+    env, twin = on_gpu(use_graph=use_graph), on_gpu()
+    assert_same([named(env.step(actions)) for actions in actions_for(env, 20)], play(twin, 20))
+
+
+@graph_or_not
+def test_a_fault_is_raised_by_the_first_call_after_the_device_finds_it(use_graph):
+    env, twin = on_gpu(use_graph=use_graph, auto_reset=False), on_gpu(auto_reset=False)
+    broken, caught, steps = torch.arange(64, device=env.device) == 9, [], []
+    env.state.pos[9] = torch.nan
+    for actions in actions_for(env, 2):
+        try:
+            steps.append(copied(named(env.step(actions))))
+        except SimulationError as error:
+            caught.append(error.envs)
+            steps.append(copied(named(error.result)))
+        torch.cuda.synchronize()
+    assert caught in ([[9]], [[9], [9]])
+    assert_same(rows(steps, ~broken), rows(play(twin, 2), ~broken))
+    assert_same(env.reset_at(broken), twin.reset_at(broken))
+    assert_same(play(env, 3), play(twin, 3))
+
+
+def test_envs_come_and_go_beside_a_live_one_in_flat_memory():
+    live, twin, held = on_gpu(), on_gpu(), []
+    for k in range(100):
+        play(on_gpu(n_envs=4096, seed=k), 2)
+        assert_same(play(live, 1, k), play(twin, 1, k))
+        if k in (9, 99):
+            gc.collect()
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
+            held.append((torch.cuda.memory_allocated(), -torch.cuda.mem_get_info()[0]))
+    (torchs_before, drivers_before), (torchs_after, drivers_after) = held
+    assert torchs_after == torchs_before
+    assert drivers_after - drivers_before < 2**26
+
+
+def test_two_processes_give_the_same_bits_in_dense_contact():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        theirs = pool.submit(dense_run, "cuda").result()
+    ours = dense_run("cuda")
+    assert ours["info['collisions']"].float().mean() > 1
+    assert_same(ours, theirs)
+
+
+def test_a_snapshot_moves_between_devices():
+    gpu, cpu = on_gpu(), on_gpu(device="cpu", seed=1)
+    play(gpu, 3)
+    torch.testing.assert_close(cpu.restore(gpu.snapshot()), gpu.observe().cpu())
+    play(cpu, 3)
+    torch.testing.assert_close(gpu.restore(cpu.snapshot()).cpu(), cpu.observe())
+
+
+def test_actions_on_the_cpu_are_refused():
+    with pytest.raises(ValueError, match="must be on the env's device cuda"):
+        on_gpu().step(torch.zeros(64, 4, 2))

@@ -1,0 +1,105 @@
+import copy
+import pickle
+
+import pytest
+import torch
+
+import swarp
+from twins import NOISE, RUNNERS, assert_same, play, started
+
+pytestmark = pytest.mark.xdist_group("navigation")
+
+EPISODES = {"max_steps": 4, "auto_reset": True}
+
+
+@pytest.mark.parametrize("runner", [*RUNNERS.values(), NOISE], ids=[*RUNNERS, "noisy"])
+def test_restore_replays_the_future_any_number_of_times(runner):
+    env = started(**EPISODES, **runner)
+    obs = play(env, 6)[-1]["obs"]
+    snapshot, future = env.snapshot(), play(env, 9)
+    for _ in range(2):
+        env.reset(seed=5)
+        env.configure(max_speed=0.2, crowding_penalty=1.0)
+        env.max_steps = 2
+        assert_same(env.restore(snapshot), obs)
+        assert env.max_steps == 4
+        assert_same(play(env, 9), future)
+
+
+@pytest.mark.parametrize("scenario", ["navigation", "giveway"])
+def test_a_saved_snapshot_loads_safely_into_a_new_env(scenario, tmp_path):
+    env = started(scenario, seed=3, success_bonus=5.0, **EPISODES)
+    env.state.max_speed[1] = 0.3
+    play(env, 5)
+    torch.save(env.snapshot(), tmp_path / "snapshot.pt")
+    fresh = swarp.make(scenario, n_envs=5, device="cpu", auto_reset=True, use_graph=True)
+    fresh.restore(torch.load(tmp_path / "snapshot.pt", weights_only=True))
+    assert fresh.scenario == env.scenario
+    assert_same(play(fresh, 9), play(env, 9))
+
+
+def test_a_snapshot_holds_no_autograd_history():
+    env = started()
+    env.step(torch.ones(5, 4, 2, requires_grad=True))
+    snapshot = env.snapshot()
+    assert env.state.pos.requires_grad
+    assert not any(tensor.requires_grad for tensor in snapshot["state"].values())
+    env.restore(snapshot)
+    assert not env.state.pos.requires_grad
+
+
+def without(mapping, key):
+    return {name: value for name, value in mapping.items() if name != key}
+
+
+def other(scenario="navigation", **options):
+    return lambda _: started(scenario, backend="torch", **options).snapshot()
+
+
+BAD = {
+    "none": (lambda s: None, "expected a snapshot"),
+    "empty": (lambda s: {}, "incomplete"),
+    "format": (lambda s: s | {"format": 99}, "format 99"),
+    "scenario": (other("giveway"), "of GiveWay"),
+    "n_envs": (other(n_envs=3), "n_envs and dtype"),
+    "dtype": (other(dtype=torch.float64), "n_envs and dtype"),
+    "n_agents": (other(n_agents=3), "n_agents=3"),
+    "noise": (other(**NOISE), "action_noise"),
+    "max_steps": (lambda s: s | {"max_steps": 0}, "max_steps"),
+    "range": (lambda s: s | {"options": s["options"] | {"margin": -1.0}}, "margin"),
+    "unknown option": (lambda s: s | {"options": s["options"] | {"wind": 1.0}}, "wind"),
+    "missing option": (lambda s: s | {"options": without(s["options"], "margin")}, "margin"),
+    "missing field": (lambda s: s | {"state": without(s["state"], "goal")}, "'goal'"),
+    "no state": (lambda s: s | {"state": None}, "state"),
+    "no options": (lambda s: s | {"options": None}, "options"),
+}
+
+
+@pytest.mark.parametrize(("spoil", "message"), BAD.values(), ids=BAD)
+def test_a_bad_snapshot_is_explained_and_changes_nothing(spoil, message):
+    env, twin = started(**EPISODES), started(**EPISODES)
+    snapshot = spoil(started(seed=8, max_speed=0.5, max_steps=2).snapshot())
+    with pytest.raises((TypeError, ValueError), match=message):
+        env.restore(snapshot)
+    assert (env.scenario, env.max_steps) == (twin.scenario, 4)
+    assert_same(play(env, 5), play(twin, 5))
+
+
+@pytest.mark.parametrize("runner", RUNNERS.values(), ids=RUNNERS)
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_of_an_env_has_the_same_future_and_its_own_memory(runner, clone):
+    env = started(env_offset=2, **EPISODES, **runner)
+    env.configure(max_speed=0.5)
+    env.max_steps = 3
+    play(env, 4)
+    twin = clone(env)
+    assert (twin.scenario, twin.settings, twin.max_steps) == (env.scenario, env.settings, 3)
+    assert_same(play(twin, 7), play(env, 7))
+
+
+def test_an_env_pickles_before_its_first_reset():
+    env = swarp.make("navigation", n_envs=5, device="cpu", seed=2)
+    twin = pickle.loads(pickle.dumps(env))
+    with pytest.raises(RuntimeError, match="first"):
+        play(twin, 1)
+    assert_same(twin.reset(), env.reset())
