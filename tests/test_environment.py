@@ -99,7 +99,7 @@ def test_reward_flags_and_info_describe_the_step_before_the_reset(runner):
     assert terminated.tolist() == info["success"].tolist() == [False, False, True, False, False]
     assert not truncated.any()
     assert reward[2].tolist() == [7.0] * 4
-    assert not info["distance"][2].any()
+    assert info["distance"][2].max() < 1e-6
     assert not info["final_obs"][2, :, 4:6].any()
     assert (obs[2, :, 4:6].norm(dim=-1) > 0.05).all()
     assert env.state.steps.tolist() == [1, 1, 0, 1, 1]

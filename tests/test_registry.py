@@ -9,7 +9,8 @@ from twins import Beacon, started
 
 @pytest.fixture(autouse=True)
 def _private_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+    entries = dict(registry._entries())
+    monkeypatch.setattr(registry, "_entries", lambda: entries)
 
 
 class Variant(Navigation):
