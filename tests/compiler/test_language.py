@@ -375,3 +375,16 @@ def test_state_updated_in_place_has_an_exact_gradient_over_steps(env, x):
 
 def test_an_overwritten_store_gets_no_gradient(env, x):
     assert_exact(step(env)[4]["overwritten"], torch.where(x[:, 1] > 0, x[:, 1], x[:, 0]), x)
+
+
+def test_a_reset_cuts_the_gradient_though_no_hook_reads_the_ending():
+    env = swarp.make(Language, dtype=torch.float64, device="cpu", max_steps=1, auto_reset=True)
+    env.reset()
+    env.state.x = x = torch.rand(
+        1, N, generator=torch.Generator(), dtype=env.dtype
+    ).requires_grad_()
+    obs, *_, info = step(env)
+    for after_the_reset in (obs, env.state.x):
+        [grad] = torch.autograd.grad(after_the_reset.sum(), x, retain_graph=True)
+        assert not grad.any()
+    assert gradient(info["final_obs"], x).any()

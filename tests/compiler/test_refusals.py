@@ -9,7 +9,7 @@ import torch
 import swarp
 from swarp import AgentInfo, Body, Circle, EnvInfo, PerAgent, PerEnv, Scenario, ScenarioError, real
 from swarp.device import argmin, nearest, unrolled
-from swarp.engine.layout import Layout
+from swarp.engine.layout import Interface, Layout
 from swarp.engine.program import program_for, roots
 from twins import Beacon, started
 
@@ -361,7 +361,7 @@ def test_refused_at_make(cls):
 
 @pytest.mark.parametrize("cls", AT_GRADIENT)
 def test_refused_for_a_gradient(cls):
-    layout = Layout(cls())  # translating needs no compile, which `make` would start
+    layout = Layout(cls(), Interface())  # translating needs no compile, which `make` would start
     program = program_for(layout, roots(layout, fused=True, auto_reset=False), 4)
     with pytest.raises(ScenarioError, match=AT_GRADIENT[cls]) as caught:
         program.backward("step")

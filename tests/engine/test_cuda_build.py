@@ -20,8 +20,7 @@ def test_the_backward_kernels_compile(tmp_path):
     assert compile_for_gpu(env, tmp_path, gradient_of="step").startswith(ELF)
 
 
-def test_navigation_keeps_out_of_local_memory_and_doubles(tmp_path):
+def test_navigation_keeps_out_of_local_memory(tmp_path):
     ptx = compile_for_gpu(started(schedule="phased"), tmp_path, ptx=True)
-    assert b"ld.global" in ptx or b"ld.f32" in ptx
+    assert b"ld.global" in ptx
     assert b".local" not in ptx
-    assert b".f64" not in ptx

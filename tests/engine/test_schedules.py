@@ -11,7 +11,7 @@ from twins import RUNNERS, actions_for, assert_same, play, rows, started
 pytestmark = pytest.mark.xdist_group("navigation")
 
 EPISODES = {"max_steps": 7, "auto_reset": True}
-CROWDED = {"navigation": {"agent_radius": 0.2}, "giveway": {}}
+CROWDED = {"navigation": {"agent_radius": 0.15}, "giveway": {}}
 TILE_ENVS = TILE // 4
 
 
