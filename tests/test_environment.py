@@ -5,12 +5,12 @@ import random
 import numpy as np
 import pytest
 import torch
+from twins import NOISE, RUNNERS, Beacon, actions_for, assert_same, copied, play, rows, started
 
 import swarp
 from swarp import Holonomic, Scenario, WorldConfig
 from swarp.evaluation import solve_rate
 from swarp.testing.compare import named
-from twins import NOISE, RUNNERS, Beacon, actions_for, assert_same, copied, play, rows, started
 
 pytestmark = pytest.mark.xdist_group("navigation")
 

@@ -5,11 +5,11 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from twins import RUNNERS, Beacon, actions_for, assert_same, copied, play, rows, started
 
 import swarp
 from swarp import SimulationError
 from swarp.testing.compare import named
-from twins import RUNNERS, Beacon, actions_for, assert_same, copied, play, rows, started
 
 pytestmark = pytest.mark.xdist_group("navigation")
 

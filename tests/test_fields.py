@@ -2,17 +2,16 @@
 
 import pytest
 import torch
+from twins import assert_same, started
 
 import swarp
 from swarp import AgentInfo, EnvInfo, PerAgent, PerEnv, Scenario, real, sized, vec2, vec3, vec4
 from swarp.device import uniform
-from twins import assert_same, started
 
 
 def declaring(name, annotation, *default):
-    return type(
-        "Task", (Scenario,), {"__annotations__": {name: annotation}} | {name: d for d in default}
-    )
+    defaults = dict(zip([name], default, strict=False))
+    return type("Task", (Scenario,), {"__annotations__": {name: annotation}, **defaults})
 
 
 @pytest.mark.parametrize(

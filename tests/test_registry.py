@@ -1,10 +1,10 @@
 import pytest
+from twins import Beacon, started
 
 import swarp
 from swarp import Environment, make_scenario, register_scenario, registry
 from swarp.scenarios import SCENARIOS
 from swarp.scenarios.navigation import Navigation
-from twins import Beacon, started
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,7 @@ class Variant(Navigation):
 
 
 def test_an_unknown_scenario_names_the_nearest():
-    with pytest.raises(ValueError, match="unknown scenario 'give_way'. Did you mean 'giveway'"):
+    with pytest.raises(ValueError, match=r"unknown scenario 'give_way'\. Did you mean 'giveway'"):
         swarp.make("give_way")
 
 

@@ -3,9 +3,9 @@ import pickle
 
 import pytest
 import torch
+from twins import NOISE, RUNNERS, assert_same, play, started
 
 import swarp
-from twins import NOISE, RUNNERS, assert_same, play, started
 
 pytestmark = pytest.mark.xdist_group("navigation")
 

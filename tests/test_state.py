@@ -1,6 +1,5 @@
 import pytest
 import torch
-
 from twins import RUNNERS, actions_for, assert_same, copied, play, started
 
 pytestmark = pytest.mark.xdist_group("navigation")

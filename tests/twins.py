@@ -79,7 +79,7 @@ def assert_same(ours, theirs):
 
 
 def dense_run(device):
-    """The last outputs of 4096 teams that press toward the centre. A new process can import this."""
+    """The last outputs of 4096 teams that press toward the centre. Other processes import this."""
     env = started(n_envs=4096, n_agents=16, device=device)
     obs = env.observe()
     for _ in range(100):

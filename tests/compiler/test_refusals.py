@@ -5,13 +5,13 @@ import math
 
 import pytest
 import torch
+from twins import Beacon, started
 
 import swarp
 from swarp import AgentInfo, Body, Circle, EnvInfo, PerAgent, PerEnv, Scenario, ScenarioError, real
 from swarp.device import argmin, nearest, unrolled
 from swarp.engine.layout import Interface, Layout
 from swarp.engine.program import program_for, roots
-from twins import Beacon, started
 
 AT_MAKE, AT_GRADIENT = {}, {}
 

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+from twins import RUNNERS, actions_for, assert_same, copied, play, started
 
 import swarp
 from swarp.engine.runners import MIN_WORK
 from swarp.testing.compare import named
-from twins import RUNNERS, actions_for, assert_same, copied, play, started
 
 pytestmark = pytest.mark.xdist_group("navigation")
 

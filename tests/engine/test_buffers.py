@@ -7,9 +7,9 @@ import weakref
 import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
+from twins import RUNNERS, actions_for, assert_same, copied, play, started
 
 from swarp.testing.compare import named
-from twins import RUNNERS, actions_for, assert_same, copied, play, started
 
 pytestmark = pytest.mark.xdist_group("navigation")
 

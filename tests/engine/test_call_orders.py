@@ -6,9 +6,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from twins import RUNNERS, actions_for, started
 
 from swarp.testing.compare import named
-from twins import RUNNERS, actions_for, started
 
 pytestmark = pytest.mark.xdist_group("navigation")
 

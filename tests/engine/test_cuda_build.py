@@ -1,7 +1,6 @@
 """The GPU's kernels compile, with or without a GPU here."""
 
 import pytest
-
 from cuda_build import compile_for_gpu
 from twins import started
 

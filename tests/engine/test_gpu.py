@@ -7,10 +7,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 import torch
+from twins import actions_for, assert_same, copied, dense_run, play, rows, started
 
 from swarp import SimulationError
 from swarp.testing.compare import TOLERANCES, named, oracle_mismatch
-from twins import actions_for, assert_same, copied, dense_run, play, rows, started
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 

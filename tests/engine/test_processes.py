@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from twins import Beacon, assert_same, play, started
 
 import swarp
-from twins import Beacon, assert_same, play, started
 
 pytestmark = pytest.mark.xdist_group("processes")
 

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+from twins import RUNNERS, actions_for, assert_same, play, rows, started
 
 from swarp.engine import cuda, team
 from swarp.engine.build import TILE
 from swarp.engine.runners import MIN_WORK
-from twins import RUNNERS, actions_for, assert_same, play, rows, started
 
 pytestmark = pytest.mark.xdist_group("navigation")
 
