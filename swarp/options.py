@@ -100,7 +100,8 @@ def coerce(name: str, value: Any, hint: Any) -> Any:
         raise TypeError(f"{name} must be {hint.__name__}, got {value!r}")
     if hint is float and not _finite(value):
         raise ValueError(f"{name} must be finite, got {value}")
-    return hint(value) if hint in _ACCEPTED else value
+    convert: Any = hint
+    return convert(value) if hint in _ACCEPTED else value
 
 
 class Options:
