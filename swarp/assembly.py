@@ -105,7 +105,7 @@ def _core(scenario: Scenario, chosen: Settings, hooks: set[str], *, whole: bool)
             *parts, auto_reset=auto_reset, fused=chosen.fused, graph=chosen.graph, copy=copy
         )
     for name, values in layout.parameters.items():
-        core.buffers[name].copy_(torch.tensor(values, dtype=core.buffers[name].dtype))
+        core.buffers[name].copy_(core.buffers[name].new_tensor(values))
     return core
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -126,7 +127,7 @@ class Environment:
         first, chosen = self.settings.env_offset, mask
         values: dict[str, Any] = {
             "episode": -1,
-            "env_index": torch.arange(first, first + self.n_envs),
+            "env_index": torch.arange(first, first + self.n_envs, device=self.device),
         }
         if isinstance(seed, Sized):
             seeds = seed.tolist() if hasattr(seed, "tolist") else list(seed)  # type: ignore[call-overload]
@@ -139,7 +140,7 @@ class Environment:
             values["seed"] = check_seed(seed)
         for name, value in values.items():
             old = self._ledger.current(name)
-            new = torch.as_tensor(value, dtype=old.dtype).to(self.device)
+            new = torch.as_tensor(value, dtype=old.dtype, device=self.device)
             self._ledger.set(name, new if chosen is None else new.where(chosen, old))
 
     def reset(self, seed: Seed | None = None) -> Tensor:
@@ -210,7 +211,7 @@ class Environment:
     def _tensor(self, name: str, value: Any, shape: tuple[int, ...]) -> Tensor:
         if not isinstance(value, Tensor):
             try:
-                value = torch.tensor(value.copy() if hasattr(value, "strides") else value)
+                value = torch.from_numpy(np.array(value))
             except (TypeError, ValueError, RuntimeError) as error:
                 raise TypeError(f"{name} must be a tensor or an array: {error}") from None
             value = value.to(self.device)
@@ -358,6 +359,8 @@ def make(scenario: str | type[Scenario] | Scenario, /, **options: Any) -> Enviro
     """An `Environment`, from the keywords of `Settings` and the scenario's own options."""
     given = scenario.options() if isinstance(scenario, Scenario) else {}
     cls = type(scenario) if isinstance(scenario, Scenario) else registry.scenario_class(scenario)
+    for name in cls.hints.keys() & Settings.hints.keys():
+        raise TypeError(f"{cls.__name__} cannot have the option {name!r}: it is a setting of make")
     valid = cls.hints.keys() | Settings.hints.keys()
     for name in options.keys() - valid:
         raise TypeError(f"{cls.__name__} has no option {name!r}. {suggest(name, valid)}")

@@ -44,9 +44,14 @@ def check(
     for key in _KEYS:
         if key not in snapshot:
             raise ValueError(f"the snapshot is incomplete: it lacks {key!r}")
+    for key in ("options", "state"):
+        if not isinstance(snapshot[key], Mapping):
+            raise ValueError(f"the snapshot's {key!r} is not a mapping")
     if snapshot["scenario"] != (name := type(scenario).__name__):
         raise ValueError(f"the snapshot is of {snapshot['scenario']}, and this env is of {name}")
     numbers, options = {}, scenario.options()
+    for name in options.keys() - snapshot["options"].keys():
+        raise ValueError(f"the snapshot is incomplete: it lacks the option {name!r}")
     for name, theirs in snapshot["options"].items():
         if theirs != (ours := _plain(options.get(name))):
             if not (isinstance(theirs, float) and isinstance(ours, float)):

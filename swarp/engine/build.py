@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from swarp.compiler.context import Context
 from swarp.compiler.link import Module, link
 from swarp.compiler.memory import Memory
+from swarp.compiler.routine import Mode
 from swarp.engine import schedules
 from swarp.engine.stages import Plan, stages_of
 from swarp.fields import Role
@@ -48,6 +49,10 @@ def build(
     loaded = {name for stage in stages for name in stage.loads}
     loaded |= {stage.only for stage in stages}
     loaded |= {f.name for f in context.fields.values() if f.role not in (Role.OUTPUT, Role.SCRATCH)}
+    # The adjoint of a store that may be repeated must clear its gradient, which so needs memory.
+    stores = [a for s in stages if s.mode is Mode.ADJOINT for a in s.accesses if a.store]
+    declared = context.roots["scenario"].declared
+    loaded |= {a.field.name for a in stores if a.field.name in declared}
     unroll = context.roots["schedule"].across_envs and not gradients
     module = link(routines, str(source), memory, context.dims, loaded, unroll=unroll)
     return Build(module, memory, launches, loaded)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 
@@ -48,6 +49,12 @@ def capture(device: torch.device, launches: Callable[[wp.Stream | None], None]) 
     return graph
 
 
+def alone(device: torch.device) -> contextlib.AbstractContextManager[None]:
+    """On the CPU a capture takes in every thread's launches, so they wait until it ends."""
+    return building() if device.type == "cpu" else contextlib.nullcontext()
+
+
 def replay(device: torch.device, graph: wp.Graph) -> None:
     """Queue a graph on torch's current stream."""
-    wp.capture_launch(graph, current_stream(device))
+    with alone(device):
+        wp.capture_launch(graph, current_stream(device))

@@ -104,9 +104,9 @@ def over(self: Sim, e: int, success: bool) -> bool:
 def conclude(self: Sim, e: int, i: int) -> None:
     """Decide whether the episode ends, and whether to reset within this step."""
     success = solved(self, e)
+    self.succeeded[e] = success
     ended = over(self, e, success)
     timed_out = self.steps[e] >= self.max_steps[e]
-    self.succeeded[e] = success
     self.ended[e] = ended
     self.timed_out[e] = timed_out
     self.restart[e] = (ended or timed_out) and self.schedule.auto_reset > 0.0

@@ -10,7 +10,7 @@ from typing import Any
 
 from swarp.compiler.translate import Translator
 from swarp.engine import phases
-from swarp.engine.layout import Layout
+from swarp.engine.layout import RESULTS, Layout
 from swarp.engine.search import GRID_FIELDS
 from swarp.engine.stages import REPORTS, Plan, Repeat, Stage
 from swarp.fields import Field, Role
@@ -172,6 +172,10 @@ class Planner:
             replace(self.hook(phases.conclude, 1, flags), discrete=True),
             self.hook(phases.reward, self.n, info_names | {"rewards", "flaw"}),
         ]
+        for stage in hooks[:2]:
+            for access in stage.accesses:
+                if (name := access.field.name) in RESULTS:
+                    raise access.origin.error(f"{name!r} is not known until after this hook")
         steering = []
         if any(self.context.lookup(("world", "scripted"))):
             steering = [self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"})]

@@ -40,6 +40,7 @@ def backward(planner: Planner, name: str) -> Plan:
         substeps = item.substeps if isinstance(item, Repeat) else range(1)
         read |= {name for stage in stages if not stage.discrete for name in stage.loads}
         later = {name for stage in stages_of(plan[place:]) for name in stage.loads}
+        later.add("restart")  # it says where gradients are cut
         forwards: list[Stage] = []
         backwards: list[Stage] = []
         for stage in stages:

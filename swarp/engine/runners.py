@@ -25,6 +25,7 @@ class Runner:
     """The table of addresses and the scratch memory of one build, for one batch."""
 
     def __init__(self, build: Build, n_envs: int, device: torch.device) -> None:
+        team.survive_forks()
         self.build, self.n_envs, self.device = build, n_envs, device
         self.table = build.module.names["Words"]()
         self._words = (ctypes.c_uint64 * build.memory.n_slots).from_buffer(self.table)
@@ -122,6 +123,7 @@ class PhasedRunner(Runner):
 
     def run(self, plan: str, stream: wp.Stream | None = None) -> None:
         stream = stream or cuda.current_stream(self.device)
-        for kernel, _ in self.build.launches[plan]:
-            self._launches[kernel].set_param_at_index(0, self.table)
-            self._launches[kernel].launch(stream)
+        with cuda.alone(self.device):
+            for kernel, _ in self.build.launches[plan]:
+                self._launches[kernel].set_param_at_index(0, self.table)
+                self._launches[kernel].launch(stream)

@@ -98,6 +98,7 @@ class _Process:
     @classmethod
     def after_fork(cls) -> None:
         cls.forked = True
+        torch.set_num_threads(1)  # or its first large operation would hang
         _pool.cache_clear()
 
 
@@ -106,8 +107,11 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="swarp")
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_Process.after_fork)
+@functools.cache
+def survive_forks() -> None:
+    """From now on, keep forked children off the OpenMP team. Importing swarp alone must not."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_Process.after_fork)
 
 
 def run(job: Job) -> None:
