@@ -1,0 +1,83 @@
+"""The oracle of `discovery`."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp.reference.geometry import length, pick
+from swarp.reference.oracle import Oracle, put
+from swarp.reference.sensors import neighbours, relative
+
+
+def nearest_open(s: Any, points: Tensor) -> Tensor:
+    """Indices [E, K] of the open targets nearest to `points` [E, K, 2], and -1 for none."""
+    distances = length(s.target[:, None] - points[:, :, None])
+    index = distances.masked_fill(s.covered[:, None], torch.inf).argmin(2)
+    return index.masked_fill(s.covered.all(1, keepdim=True), -1)
+
+
+def sight(s: Any, index: Tensor, needed: int) -> Tensor:
+    """Each agent's view [E, A, 3] of the target `index` [E, A or 1]."""
+    offsets = s.target[:, None] - s.pos[:, :, None]
+    manned = (s.visitors.to(s.pos) / needed)[:, None, :, None].expand_as(offsets[..., :1])
+    return pick(torch.cat([offsets, manned], -1), index.clamp_min(0)) * (index >= 0)[..., None]
+
+
+class Discovery(Oracle):
+    def start(self, s: Any) -> None:
+        task = self.task
+
+        def clear(count: int, distance: float, p: Tensor) -> Tensor:
+            return (length(s.target[:, :count] - p[:, None]) >= distance).all(1)
+
+        def free(i: int, p: Tensor) -> Tensor:
+            return clear(task.n_targets, task.cover_radius + 0.05, p) & self.roomy(s, i, p, s.pos)
+
+        for t in range(task.n_targets):
+            fits = partial(clear, t, 2 * task.cover_radius)
+            s.target = put(s.target, t, self.draw(s, t, 1, task.extent - task.cover_radius, fits))
+        for i in range(task.n_agents):
+            half = task.extent - s.radius[:, i, None]
+            s.pos = put(s.pos, i, self.draw(s, i, 0, half, partial(free, i)))
+        self.refocus(s)
+
+    def refocus(self, s: Any) -> None:
+        s.centroid = s.pos.mean(1)
+        s.focus = nearest_open(s, s.centroid[:, None])[:, 0].int()
+
+    def potential(self, s: Any) -> Tensor:
+        distance = length(sight(s, s.focus[:, None].long(), 1)[..., :2])
+        covered = s.covered.sum(1, keepdim=True).to(s.pos)
+        total: Tensor = self.task.cover_reward * covered - self.task.approach_factor * distance
+        return total
+
+    def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        task = self.task
+        near = length(s.target[:, None] - s.pos[:, :, None]) < task.cover_radius
+        s.visitors = near.sum(1, dtype=torch.int32)
+        s.covered = s.covered | (s.visitors >= task.agents_per_target)
+        self.refocus(s)
+        success = s.covered.all(1)
+        bonus = task.success_bonus * success[:, None].to(s.pos)
+        info = {
+            "newly_covered": (s.covered & ~before.covered).sum(1, dtype=torch.int32),
+            "n_covered": s.covered.sum(1, dtype=torch.int32),
+        }
+        return self.potential(s) - self.potential(before) + bonus, success, info
+
+    def observe(self, s: Any) -> Tensor:
+        task = self.task
+        parts = [
+            s.pos / task.extent,
+            s.vel,
+            s.centroid[:, None] - s.pos,
+            s.covered.to(s.pos).mean(1)[:, None, None].expand(-1, task.n_agents, 1),
+            sight(s, s.focus[:, None].long(), task.agents_per_target),
+            sight(s, nearest_open(s, s.pos), task.agents_per_target),
+            relative(s.pos, neighbours(s, self.world)).flatten(2),
+        ]
+        return torch.cat(parts, -1)

@@ -1,0 +1,184 @@
+"""The team covers targets that each need several agents at once."""
+
+import math
+from typing import Any
+
+import warp as wp
+
+from swarp import (
+    EnvInfo,
+    Holonomic,
+    PerEnv,
+    Scenario,
+    WorldConfig,
+    bounded,
+    real,
+    sized,
+    vec2,
+)
+from swarp.device import apart, argmin, norm, sample
+
+RADIUS = 0.05
+
+
+class Discovery(Scenario):
+    """A target is covered for good once `agents_per_target` agents are within `cover_radius` of it
+    on the same step. The focus is the open target nearest the team's centroid.
+
+    Start: each target is uniform over the places where its circle is inside the arena and clear of
+    those before. Each agent is uniform over the free room wholly outside the circles. The arena has
+    0.8 m² for each agent or 2/3 m² for each target, whichever is more.
+
+    Observation, 13 + 2 * n_neighbours numbers: position over the half extent (2), velocity (2),
+    offset to the team's centroid (2), and the share of targets covered (1). Then, for the focus and
+    for one's nearest open target: its offset (2) and the agents at it over `agents_per_target` (1);
+    zeros once all are covered. Last come offsets to the nearest neighbours (zeros if there is none).
+
+    Action: a velocity.
+
+    Reward, as rises in two potentials: `cover_reward` * the number covered, and -`approach_factor` *
+    own distance to the focus, which is 0 once all are covered. `success_bonus` is added on success.
+
+    Ending: success, when every target is covered.
+
+    Info: `newly_covered`, the targets covered on this step, and `n_covered`, those covered so far.
+    """
+
+    n_agents = 5
+    n_targets: int = bounded(6, least=1, most=256)
+    agents_per_target: int = bounded(2, least=1)
+    n_neighbours: int = bounded(2, least=1, most=64)
+    half_extent: float | None = bounded(None, above=0.0)
+    cover_radius: float = bounded(0.15, above=0.0)
+    cover_reward: float = bounded(1.0, least=0.0)
+    approach_factor: float = bounded(0.5, least=0.0)
+    success_bonus: float = 2.0
+
+    target: PerEnv[vec2] = sized("n_targets")
+    covered: PerEnv[bool] = sized("n_targets")
+    visitors: PerEnv[int] = sized("n_targets")
+    centroid: PerEnv[vec2]
+    focus: PerEnv[int]  # -1 once all are covered
+    newly_covered: EnvInfo[int]
+    n_covered: EnvInfo[int]
+
+    @property
+    def extent(self) -> float:
+        """The arena's half extent."""
+        return self.half_extent or math.sqrt(max(self.n_agents / 5, self.n_targets / 6, 1))
+
+    @property
+    def horizon(self) -> int:
+        return round(150 * self.extent * math.sqrt(max(self.n_targets / 6, 1)))
+
+    def check(self) -> None:
+        needed = self.agents_per_target
+        if needed > self.n_agents:
+            raise ValueError(
+                f"agents_per_target={needed} is more than the team has: n_agents={self.n_agents}"
+            )
+        if self.cover_radius < 1.2 * RADIUS * math.sqrt(needed - 1):
+            raise ValueError(
+                f"agents_per_target={needed} do not fit within cover_radius={self.cover_radius}"
+            )
+        targets = math.pi * (self.n_targets - 1) * self.cover_radius**2
+        taken = self.n_agents * (1.25 * RADIUS) ** 2
+        taken += self.n_targets * (self.cover_radius + RADIUS) ** 2
+        if (
+            self.extent <= self.cover_radius + RADIUS
+            or targets > 0.3 * (2 * (self.extent - self.cover_radius)) ** 2
+            or math.pi * taken > 0.4 * (2 * (self.extent - RADIUS)) ** 2
+        ):
+            raise ValueError(
+                f"n_agents={self.n_agents} and n_targets={self.n_targets} of cover_radius="
+                f"{self.cover_radius} do not fit an arena of half_extent={self.extent}"
+            )
+
+    def world(self) -> WorldConfig:
+        return WorldConfig(
+            agents=[Holonomic(radius=RADIUS)] * self.n_agents,
+            half_extent=self.extent,
+            n_neighbours=self.n_neighbours,
+        )
+
+    def reset_env(self, e: int) -> None:
+        room = vec2(self.extent - self.cover_radius)
+        for t in range(self.n_targets):
+            self.target[e, t] = sample(self, e, t, 1, room, self.target_is_free)
+
+    def target_is_free(self, e: int, t: int, p: vec2) -> bool:
+        return apart(self.target, e, t, p, 2.0 * self.cover_radius)
+
+    def start_is_free(self, e: int, i: int, p: vec2) -> bool:
+        outside = apart(self.target, e, self.n_targets, p, self.cover_radius + RADIUS)
+        return outside and super().start_is_free(e, i, p)
+
+    def reset(self, e: int, i: int) -> None:
+        super().reset(e, i)
+        if i == self.n_agents - 1:
+            self.refocus(e)
+
+    def remoteness(self, e: int, t: int, p: vec2) -> real:
+        return wp.where(self.covered[e, t], math.inf, wp.length_sq(self.target[e, t] - p))
+
+    def nearest_open(self, e: int, p: vec2) -> int:
+        return argmin(self.remoteness(e, t, p) for t in range(self.n_targets))
+
+    def refocus(self, e: int) -> None:
+        centroid = sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
+        self.centroid[e] = centroid
+        self.focus[e] = self.nearest_open(e, centroid)
+
+    def count_visitors(self, e: int, t: int) -> int:
+        p, most = self.target[e, t], self.cover_radius * self.cover_radius
+        return sum(int(wp.length_sq(self.pos[e, i] - p) < most) for i in range(self.n_agents))
+
+    def count_covered(self, e: int) -> int:
+        return sum(int(self.covered[e, t]) for t in range(self.n_targets))
+
+    def update_env(self, e: int) -> None:
+        earlier = self.count_covered(e)
+        for t in range(self.n_targets):
+            visitors = self.count_visitors(e, t)
+            self.visitors[e, t] = visitors
+            self.covered[e, t] = wp.where(
+                visitors >= self.agents_per_target, True, self.covered[e, t]
+            )
+        self.refocus(e)
+        covered = self.count_covered(e)
+        self.n_covered[e] = covered
+        self.newly_covered[e] = covered - earlier
+
+    def success(self, e: int) -> bool:
+        return self.n_covered[e] == self.n_targets
+
+    def to_focus(self, e: int, i: int) -> real:
+        t = self.focus[e]
+        return real(t >= 0) * norm(self.target[e, max(t, 0)] - self.pos[e, i])
+
+    def reward(self, e: int, i: int) -> real:
+        return (
+            self.cover_reward * real(self.newly_covered[e])
+            + self.approach_factor * (self.before.to_focus(e, i) - self.to_focus(e, i))
+            + self.success_bonus * real(self.succeeded[e])
+        )
+
+    def sight(self, e: int, p: vec2, t: int) -> Any:
+        manned = real(self.visitors[e, max(t, 0)]) * (1.0 / self.agents_per_target)
+        return [self.target[e, max(t, 0)] - p, manned] * real(t >= 0)
+
+    def to_neighbour(self, e: int, i: int, k: int) -> vec2:
+        j = self.neighbour[e, i, k]
+        return self.pos[e, wp.where(j < 0, i, j)] - self.pos[e, i]
+
+    def observe(self, e: int, i: int) -> Any:
+        p = self.pos[e, i]
+        return [
+            p / self.extent,
+            self.vel[e, i],
+            self.centroid[e] - p,
+            real(self.count_covered(e)) * (1.0 / self.n_targets),
+            self.sight(e, p, self.focus[e]),
+            self.sight(e, p, self.nearest_open(e, p)),
+            [self.to_neighbour(e, i, k) for k in range(self.n_neighbours)],
+        ]

@@ -1,0 +1,194 @@
+"""The team gathers into one flock and moves as one."""
+
+import math
+from typing import Any
+
+import warp as wp
+
+from swarp import (
+    AgentInfo,
+    EnvInfo,
+    Holonomic,
+    PerEnv,
+    Scenario,
+    WorldConfig,
+    bounded,
+    real,
+    vec2,
+)
+from swarp.device import norm, ramp
+
+RADIUS = 0.05
+
+
+class Flocking(Scenario):
+    """Agents with inertia form one moving, aligned flock in a walled arena, without touching.
+
+    At `difficulty` 0 the flock may be twice as wide and need be only half as aligned. A new
+    difficulty applies at once.
+
+    Start: at rest, each agent uniform over the free room. The arena has 0.5 m² an agent.
+
+    Observation, 13 + 4 * n_neighbours numbers: position over the half extent (2), velocity (2),
+    offset to the flock's centroid (2), the flock's mean velocity (2), the centroid over the half
+    extent (2), own distance from it over the flock's allowed radius (1), the share of `hold_steps`
+    held (1) and `difficulty` (1). Then each nearest neighbour's relative position and velocity (4;
+    zeros if there is none).
+
+    Action: a velocity, which the agent chases at up to `max_acceleration`.
+
+    Reward, as falls in four potentials: own distance in metres beyond half `flock_radius` from the
+    centroid; `alignment_factor` * own speed relative to the flock; `speed_factor` * how far the
+    flock's speed is under 1.5 * `min_speed`; and -`hold_factor` * the share held. Then minus
+    `crowding_penalty` * `crowding`, a ramp from 0 at a gap of `margin` to the nearest agent to 1 at
+    contact, plus `success_bonus` on success.
+
+    Ending: success, when for `hold_steps` steps running every agent is within `flock_radius` of the
+    centroid, none is touching another, `speed` is at least `min_speed` and `alignment` at least
+    `min_alignment`. `flock_radius` defaults to 0.125 * sqrt(`n_agents`).
+
+    Info: `distance` to the centroid, `crowding`, `touching` (that gap is under a tenth of a radius),
+    the `speed` of the centroid, `alignment` (that over the agents' mean speed) and `flocked`.
+    """
+
+    n_agents = 8
+    n_neighbours: int = bounded(2, least=1, most=64)
+    difficulty: float = bounded(1.0, least=0.0, most=1.0)
+    hold_steps: int = bounded(20, least=1)
+    half_extent: float | None = bounded(None, above=0.0)
+    flock_radius: float | None = bounded(None, above=0.0)
+    min_speed: float = bounded(0.4, least=0.01, most=0.99)
+    min_alignment: float = bounded(0.9, least=0.0, most=0.999)
+    max_acceleration: float = bounded(4.0, above=0.0)
+    margin: float = bounded(0.05, above=0.0)
+    alignment_factor: float = bounded(0.5, least=0.0)
+    speed_factor: float = bounded(1.0, least=0.0)
+    hold_factor: float = bounded(1.0, least=0.0)
+    crowding_penalty: float = bounded(0.02, least=0.0)
+    success_bonus: float = 2.0
+
+    centroid: PerEnv[vec2]
+    flock_vel: PerEnv[vec2]
+    held: PerEnv[int]
+    distance: AgentInfo[real]
+    crowding: AgentInfo[real]
+    touching: AgentInfo[bool]
+    speed: EnvInfo[real]
+    alignment: EnvInfo[real]
+    flocked: EnvInfo[bool]
+    _progress: EnvInfo[real]
+
+    @property
+    def extent(self) -> float:
+        """The arena's half extent."""
+        return self.half_extent or math.sqrt(max(self.n_agents, 8) / 8)
+
+    @property
+    def tight_radius(self) -> float:
+        """The flock's allowed radius at difficulty 1."""
+        return self.flock_radius or 0.125 * math.sqrt(self.n_agents)
+
+    @property
+    def allowed_radius(self) -> float:
+        """The flock's allowed radius at the present difficulty."""
+        return self.tight_radius * (2 - self.difficulty)
+
+    @property
+    def needed_alignment(self) -> float:
+        """The least alignment at the present difficulty."""
+        return self.min_alignment * (1 + self.difficulty) / 2
+
+    @property
+    def horizon(self) -> int:
+        return round(130 * self.extent) + self.hold_steps
+
+    def check(self) -> None:
+        packed = 1.2 * RADIUS * math.sqrt(self.n_agents - 1)
+        if self.tight_radius < packed:
+            raise ValueError(
+                f"n_agents={self.n_agents} do not fit flock_radius={self.tight_radius} without "
+                f"touching: they need about {packed:.2f}"
+            )
+        taken = self.n_agents * (1.25 * RADIUS) ** 2
+        if self.extent <= RADIUS or math.pi * taken > 0.3 * (2 * (self.extent - RADIUS)) ** 2:
+            raise ValueError(
+                f"n_agents={self.n_agents} do not fit an arena of half_extent={self.extent}"
+            )
+
+    def world(self) -> WorldConfig:
+        agent = Holonomic(radius=RADIUS, control="servo", max_force=self.max_acceleration)
+        return WorldConfig(
+            agents=[agent] * self.n_agents, half_extent=self.extent, n_neighbours=self.n_neighbours
+        )
+
+    def reset(self, e: int, i: int) -> None:
+        super().reset(e, i)
+        self.centroid[e] += self.pos[e, i] / real(self.n_agents)
+
+    def update(self, e: int, i: int) -> None:
+        if self.n_agents > 1:
+            j = max(self.neighbour[e, i, 0], 0)
+            gap = norm(self.pos[e, j] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, j]
+            self.crowding[e, i] = ramp(gap, self.margin)
+            self.touching[e, i] = gap < 0.1 * RADIUS
+
+    def slowness(self, speed: real) -> real:
+        return max(1.5 * self.min_speed - speed, 0.0)
+
+    def update_env(self, e: int) -> None:
+        centroid = sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
+        velocity = sum(self.vel[e, i] for i in range(self.n_agents)) / real(self.n_agents)
+        speed = norm(velocity)
+        pace = sum(norm(self.vel[e, i]) for i in range(self.n_agents)) / real(self.n_agents)
+        alignment = speed / max(pace, 1e-3)
+        most = self.allowed_radius * self.allowed_radius
+        faults = (
+            sum(int(wp.length_sq(self.pos[e, i] - centroid) >= most) for i in range(self.n_agents))
+            + sum(int(self.touching[e, i]) for i in range(self.n_agents))
+            + int(speed < self.min_speed)
+            + int(alignment < self.needed_alignment)
+        )
+        held = wp.where(faults == 0, min(self.held[e] + 1, self.hold_steps), 0)
+        holding = real(held - self.held[e]) / real(self.hold_steps)
+        speeding = self.slowness(norm(self.before.flock_vel[e])) - self.slowness(speed)
+        self._progress[e] = self.hold_factor * holding + self.speed_factor * speeding
+        self.centroid[e] = centroid
+        self.flock_vel[e] = velocity
+        self.held[e] = held
+        self.speed[e] = speed
+        self.alignment[e] = alignment
+        self.flocked[e] = faults == 0
+
+    def success(self, e: int) -> bool:
+        return self.held[e] == self.hold_steps
+
+    def to_centroid(self, e: int, i: int) -> real:
+        return norm(self.centroid[e] - self.pos[e, i])
+
+    def discord(self, e: int, i: int) -> real:
+        astray = max(self.to_centroid(e, i) - 0.5 * self.tight_radius, 0.0)
+        return astray + self.alignment_factor * norm(self.vel[e, i] - self.flock_vel[e])
+
+    def reward(self, e: int, i: int) -> real:
+        shaping = self.before.discord(e, i) - self.discord(e, i) + self._progress[e]
+        self.distance[e, i] = self.to_centroid(e, i)
+        bonus = self.success_bonus * real(self.succeeded[e])
+        return shaping - self.crowding_penalty * self.crowding[e, i] + bonus
+
+    def relative(self, e: int, i: int, j: int) -> Any:
+        other = wp.where(j < 0, i, j)
+        return [self.pos[e, other] - self.pos[e, i], self.vel[e, other] - self.vel[e, i]]
+
+    def observe(self, e: int, i: int) -> Any:
+        scale = 1.0 / self.extent
+        return [
+            self.pos[e, i] * scale,
+            self.vel[e, i],
+            self.centroid[e] - self.pos[e, i],
+            self.flock_vel[e],
+            self.centroid[e] * scale,
+            self.to_centroid(e, i) / self.allowed_radius,
+            real(self.held[e]) * (1.0 / self.hold_steps),
+            self.difficulty,
+            [self.relative(e, i, self.neighbour[e, i, k]) for k in range(self.n_neighbours)],
+        ]

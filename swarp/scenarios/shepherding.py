@@ -1,0 +1,265 @@
+"""Shepherds drive a flock of sheep into a pen."""
+
+import math
+from typing import Any
+
+import warp as wp
+
+from swarp import (
+    Body,
+    Circle,
+    EnvInfo,
+    Holonomic,
+    PerEnv,
+    Scenario,
+    WorldConfig,
+    bounded,
+    real,
+    vec2,
+)
+from swarp.device import apart, argmax, limit, norm, ramp, sample, uniform2, unrolled
+
+RADIUS = 0.05
+SHEEP_RADIUS = 0.04
+LANE = 0.2  # the room for a shepherd between a wall and the pen, or a wall and a sheep
+STANDOFF = 0.2  # how far behind the sheep the collect and drive points are
+
+
+class Shepherding(Scenario):
+    """Shepherds pen sheep that flee them, cohere and keep apart. The pen is an unfenced circle.
+
+    A sheep's velocity is a sum, capped at `sheep_speed`. Each shepherd within `flee_radius` repels
+    it by a ramp up to `flee_gain`, and those pushes together are capped at `sheep_speed` too. It
+    nears the flock's centroid at the rate `cohesion`. Each sheep within `separation_radius`, and
+    each wall within 0.2, repels it by a ramp up to 1 m/s. The arena has 0.5 m² a shepherd or sheep.
+
+    Start: the pen is uniform over the places 0.2 from the walls. A flock centre is uniform over
+    those from which every sheep starts outside the pen, and the sheep are uniform over a disc about
+    it. Shepherds are uniform over the free room. At `difficulty` 0 the flock is tight and near the
+    pen. At 1 its disc is wider by `scatter`, and may be anywhere 0.15 clear of the pen. A new
+    difficulty applies from an env's next reset.
+
+    Observation, 22 + 2 * (n_neighbours + n_sheep) numbers: position over the half extent (2),
+    velocity (2), offsets to the pen (2), the flock's centroid (2), the furthest stray (2), the
+    collect point (2) and the drive point (2). The first point is 0.2 beyond the stray, seen from the
+    centroid; the second is 0.2 behind the flock's mean radius, seen from the pen. Then the offset
+    from the centroid to the pen (2), the flock's velocity (2), its mean and largest radius (2), the
+    share of sheep penned (1) and of `hold_steps` held (1). Last come offsets to the nearest shepherds
+    (zeros if there is none) and to every sheep, both nearest first.
+
+    Action: a velocity.
+
+    Reward, as rises in four potentials: -`distance_factor` * `pen_distance`, `penned_factor` * the
+    share penned, -`radius_factor` * `flock_radius`, and -`approach_factor` * own distance to the
+    drive point. `success_bonus` is added on success.
+
+    Ending: success, when every sheep's centre is in the pen for `hold_steps` steps running.
+
+    Info: `pen_distance`, the sheep's mean distance to the pen's centre; the number `penned`; and
+    `flock_radius`, the furthest stray's distance from the centroid.
+    """
+
+    n_agents = 3
+    n_sheep: int = bounded(5, least=1, most=32)
+    n_neighbours: int = bounded(2, least=1, most=64)
+    difficulty: float = bounded(1.0, least=0.0, most=1.0)
+    hold_steps: int = bounded(5, least=1)
+    half_extent: float | None = bounded(None, above=0.0)
+    pen_radius: float = bounded(0.3, above=0.0)
+    separation_radius: float = bounded(0.15, least=2 * SHEEP_RADIUS)
+    scatter: float = bounded(0.1, least=0.0)
+    sheep_speed: float = bounded(0.75, above=0.0, most=1.0)
+    flee_radius: float = bounded(0.4, above=RADIUS + SHEEP_RADIUS)
+    flee_gain: float = bounded(1.5, least=0.0)
+    cohesion: float = bounded(0.5, least=0.0)
+    distance_factor: float = bounded(2.0, least=0.0)
+    penned_factor: float = bounded(0.5, least=0.0)
+    radius_factor: float = bounded(1.0, least=0.0)
+    approach_factor: float = bounded(0.5, least=0.0)
+    success_bonus: float = 2.0
+
+    pen: PerEnv[vec2]
+    held: PerEnv[int]
+    pen_distance: EnvInfo[real]
+    penned: EnvInfo[int]
+    flock_radius: EnvInfo[real]
+    _progress: EnvInfo[real]
+    _drive: EnvInfo[vec2]
+    _drive_before: EnvInfo[vec2]
+
+    @property
+    def extent(self) -> float:
+        """The arena's half extent."""
+        return self.half_extent or math.sqrt(max(self.n_agents + self.n_sheep, 8) / 8)
+
+    @property
+    def resting_radius(self) -> float:
+        """About how far from their centroid sheep keep when nothing presses them."""
+        return self.separation_radius * math.sqrt(self.n_sheep - 1) / 2
+
+    @property
+    def huddle(self) -> float:
+        """The radius of the disc where the sheep start at difficulty 0."""
+        return 0.085 * math.sqrt(self.n_sheep)
+
+    @property
+    def spread(self) -> float:
+        """That radius at the present difficulty."""
+        return self.huddle + self.difficulty * self.scatter
+
+    @property
+    def horizon(self) -> int:
+        return round(195 * self.extent) + self.hold_steps
+
+    def check(self) -> None:
+        if self.pen_radius <= self.resting_radius:
+            raise ValueError(
+                f"pen_radius={self.pen_radius} is no larger than the resting flock: n_sheep="
+                f"{self.n_sheep} at separation_radius={self.separation_radius} rest at a radius "
+                f"of about {self.resting_radius:.2f}"
+            )
+        spread = self.huddle + self.scatter
+        if 1.25 * (self.extent - spread - SHEEP_RADIUS) < self.pen_radius + spread + 0.15:
+            raise ValueError(
+                f"n_sheep={self.n_sheep} with scatter={self.scatter} cannot start clear of a pen of "
+                f"pen_radius={self.pen_radius} in an arena of half_extent={self.extent}"
+            )
+        taken = (self.n_agents + self.n_sheep) * (1.25 * RADIUS) ** 2
+        if self.pen_radius + LANE > self.extent or math.pi * taken > 1.2 * self.extent**2:
+            raise ValueError(
+                f"n_agents={self.n_agents}, n_sheep={self.n_sheep} and a pen of pen_radius="
+                f"{self.pen_radius} do not fit an arena of half_extent={self.extent}"
+            )
+
+    def world(self) -> WorldConfig:
+        sheep = Body(
+            shapes=[Circle(radius=SHEEP_RADIUS)], max_speed=self.sheep_speed, scripted=True
+        )
+        return WorldConfig(
+            agents=[Holonomic(radius=RADIUS)] * self.n_agents,
+            bodies=[sheep] * self.n_sheep,
+            half_extent=self.extent,
+            n_neighbours=self.n_neighbours,
+        )
+
+    def reset_env(self, e: int) -> None:
+        room = self.extent - self.pen_radius - LANE
+        self.pen[e] = (uniform2(self, e, 0, 1) * 2.0 - vec2(1.0)) * room
+        field = vec2(self.extent - self.spread - SHEEP_RADIUS)
+        centre = sample(self, e, 0, 2, field, self.centre_is_away)
+        for b in range(self.n_sheep):
+            self.body_pos[e, b] = sample(self, e, b, 3, vec2(self.spread), self.sheep_is_free)
+        for b in range(self.n_sheep):
+            self.body_pos[e, b] += centre
+
+    def centre_is_away(self, e: int, i: int, p: vec2) -> bool:
+        clear = norm(p - self.pen[e]) - self.pen_radius - self.spread - 0.05 - 0.1 * self.difficulty
+        return 0.0 <= clear <= (0.25 + 2.75 * self.difficulty) * self.extent
+
+    def sheep_is_free(self, e: int, b: int, p: vec2) -> bool:
+        return norm(p) <= self.spread and apart(self.body_pos, e, b, p, 2.5 * SHEEP_RADIUS)
+
+    def start_is_free(self, e: int, i: int, p: vec2) -> bool:
+        room = 1.5 * self.radius[e, i]
+        clear = apart(self.body_pos, e, self.n_sheep, p, room + SHEEP_RADIUS)
+        return clear and apart(self.pos, e, i, p, room, self.radius)
+
+    def centroid(self, e: int) -> vec2:
+        return sum(self.body_pos[e, b] for b in range(self.n_sheep)) / real(self.n_sheep)
+
+    def push(self, offset: vec2, reach: real) -> vec2:
+        distance = norm(offset)
+        return offset * (ramp(distance, reach) / distance)
+
+    def shy(self, x: real) -> real:
+        return ramp(self.extent + x, LANE) - ramp(self.extent - x, LANE)
+
+    def steer(self, e: int, b: int) -> vec2:
+        p, n = self.body_pos[e, b], self.n_sheep
+        fear = sum(self.push(p - self.pos[e, i], self.flee_radius) for i in range(self.n_agents))
+        return (
+            limit(fear * self.flee_gain, self.sheep_speed)
+            + (self.centroid(e) - p) * self.cohesion
+            + sum(
+                self.push(p - self.body_pos[e, c], self.separation_radius)
+                for c in range(n)
+                if c != b
+            )
+            + vec2(self.shy(p[0]), self.shy(p[1]))
+        )
+
+    def mean_distance(self, e: int, p: vec2) -> real:
+        return sum(norm(self.body_pos[e, b] - p) for b in range(self.n_sheep)) / real(self.n_sheep)
+
+    def stray(self, e: int, centre: vec2) -> vec2:
+        """From `centre` to the furthest sheep. Of two, which always tie, it is the first."""
+        candidates = 1 if self.n_sheep == 2 else self.n_sheep
+        b = argmax(wp.length_sq(self.body_pos[e, c] - centre) for c in range(candidates))
+        return self.body_pos[e, max(b, 0)] - centre
+
+    def count_penned(self, e: int) -> int:
+        pen, most = self.pen[e], self.pen_radius * self.pen_radius
+        return sum(int(wp.length_sq(self.body_pos[e, b] - pen) < most) for b in range(self.n_sheep))
+
+    def drive_point(self, e: int, centre: vec2) -> vec2:
+        away = centre - self.pen[e]
+        return centre + away * ((self.mean_distance(e, centre) + STANDOFF) / norm(away))
+
+    def update_env(self, e: int) -> None:
+        centre, old_centre = self.centroid(e), self.before.centroid(e)
+        distance, penned = self.mean_distance(e, self.pen[e]), self.count_penned(e)
+        radius = norm(self.stray(e, centre))
+        self._progress[e] = (
+            self.distance_factor * (self.before.mean_distance(e, self.pen[e]) - distance)
+            + self.penned_factor * real(penned - self.before.count_penned(e)) / real(self.n_sheep)
+            + self.radius_factor * (norm(self.before.stray(e, old_centre)) - radius)
+        )
+        self._drive[e] = self.drive_point(e, centre)
+        self._drive_before[e] = self.before.drive_point(e, old_centre)
+        self.pen_distance[e] = distance
+        self.penned[e] = penned
+        self.flock_radius[e] = radius
+        self.held[e] = wp.where(penned == self.n_sheep, min(self.held[e] + 1, self.hold_steps), 0)
+
+    def success(self, e: int) -> bool:
+        return self.held[e] == self.hold_steps
+
+    def reward(self, e: int, i: int) -> real:
+        was = norm(self._drive_before[e] - self.before.pos[e, i])
+        approach = was - norm(self._drive[e] - self.pos[e, i])
+        bonus = self.success_bonus * real(self.succeeded[e])
+        return self._progress[e] + self.approach_factor * approach + bonus
+
+    def nearest_first(self, e: int, p: vec2) -> Any:
+        """The sheep's indices, by their distance from `p`."""
+        far = [wp.length_sq(self.body_pos[e, b] - p) for b in range(self.n_sheep)]
+        order = wp.vector(0, length=self.n_sheep)
+        for b in unrolled(self.n_sheep):
+            earlier = sum(int(far[c] <= far[b]) for c in range(b))
+            order[earlier + sum(int(far[c] < far[b]) for c in range(b + 1, self.n_sheep))] = b
+        return order
+
+    def to_neighbour(self, e: int, i: int, k: int) -> vec2:
+        j = self.neighbour[e, i, k]
+        return self.pos[e, wp.where(j < 0, i, j)] - self.pos[e, i]
+
+    def observe(self, e: int, i: int) -> Any:
+        p, centre = self.pos[e, i], self.centroid(e)
+        stray, order = self.stray(e, centre), self.nearest_first(e, p)
+        return [
+            p / self.extent,
+            self.vel[e, i],
+            self.pen[e] - p,
+            centre - p,
+            centre + stray - p,
+            centre + stray * (1.0 + STANDOFF / norm(stray) if self.n_sheep > 1 else 0.0) - p,
+            self.drive_point(e, centre) - p,
+            self.pen[e] - centre,
+            sum(self.body_vel[e, b] for b in range(self.n_sheep)) / real(self.n_sheep),
+            self.mean_distance(e, centre),
+            norm(stray),
+            real(self.count_penned(e)) / real(self.n_sheep),
+            real(self.held[e]) / real(self.hold_steps),
+            [self.to_neighbour(e, i, k) for k in range(self.n_neighbours)],
+            [self.body_pos[e, order[k]] - p for k in range(self.n_sheep)],
+        ]
