@@ -18,7 +18,7 @@ def expert(env: Any) -> Policy:
         loose = radius > (task.resting_radius + task.pen_radius) / 2
         post = torch.where(loose, collect, drive) - centre
 
-        # Work about the centroid: circle at a distance that does not scare the flock, then close in.
+        # Circle the centroid at a distance that does not scare the flock, then close in.
         outward, distance = unit(-centre), length(centre)
         angle = torch.atan2(dot(post, left(outward)), dot(post, outward))
         fan = torch.linspace(-1, 1, task.n_agents + 2, device=obs.device)[1:-1, None]

@@ -21,7 +21,7 @@ def bearings(s: Any) -> Tensor:
 
 
 def around(s: Any) -> tuple[Tensor, Tensor]:
-    """For each agent, the gaps [E, A, 2] to the next anticlockwise and clockwise, and who they are."""
+    """The gaps [E, A, 2] to the next agent anticlockwise and clockwise, and who those are."""
     x, y = (s.pos - s.body_pos).unbind(-1)
     angles, order = torch.atan2(y, x).sort(dim=1, stable=True)
     gaps = angles.diff(dim=1, append=angles[:, :1] + math.tau)

@@ -44,9 +44,9 @@ class Caging(Scenario):
 
     Action: a velocity.
 
-    Reward, as falls in four potentials: own distance in metres from the ring midway between touching
-    the disc and leaving the cage; `gap_factor` * the largest gap; `spacing_factor` * half the
-    difference of the gaps on one's two sides; and -`hold_factor` * the share held. Gaps are in
+    Reward, as falls in four potentials: own distance in metres from the ring midway between
+    touching the disc and leaving the cage; `gap_factor` * the largest gap; `spacing_factor` * half
+    the difference of the gaps on one's two sides; and -`hold_factor` * the share held. Gaps are in
     radians. `success_bonus` is added on success.
 
     Ending: success, when for `hold_steps` steps running every agent's centre is in the cage and the
@@ -109,8 +109,8 @@ class Caging(Scenario):
     def check(self) -> None:
         if self.cage * math.sin(math.pi / max(self.n_agents, 2)) <= RADIUS:
             raise ValueError(
-                f"n_agents={self.n_agents} do not fit in a ring within cage_width={self.cage_width} "
-                f"of a disc of disc_radius={self.disc}"
+                f"n_agents={self.n_agents} do not fit in a ring within cage_width="
+                f"{self.cage_width} of a disc of disc_radius={self.disc}"
             )
         taken = self.n_agents * (1.25 * RADIUS) ** 2 + (self.cage + HEAD_START) ** 2
         if self.extent <= RADIUS or math.pi * taken > 0.4 * (2 * (self.extent - RADIUS)) ** 2:
@@ -145,7 +145,7 @@ class Caging(Scenario):
         return sum(self.bearing(e, j) for j in range(self.n_agents)) / real(self.n_agents)
 
     def shy(self, x: real) -> real:
-        """The walls' push along one axis. It matches the strongest drift where the cage just fits."""
+        """The walls' push along one axis. It cancels any drift where the cage just fits."""
         room = self.extent - self.cage - RADIUS
         return ramp(room + x, 0.1) - ramp(room - x, 0.1)
 

@@ -22,8 +22,10 @@ RADIUS = 0.05
 
 
 class Discovery(Scenario):
-    """A target is covered for good once `agents_per_target` agents are within `cover_radius` of it
-    on the same step. The focus is the open target nearest the team's centroid.
+    """Agents cover every target, several at a time.
+
+    A target is covered for good once `agents_per_target` agents are within `cover_radius` of it on
+    the same step. The focus is the open target nearest the team's centroid.
 
     Start: each target is uniform over the places where its circle is inside the arena and clear of
     those before. Each agent is uniform over the free room wholly outside the circles. The arena has
@@ -32,12 +34,14 @@ class Discovery(Scenario):
     Observation, 13 + 2 * n_neighbours numbers: position over the half extent (2), velocity (2),
     offset to the team's centroid (2), and the share of targets covered (1). Then, for the focus and
     for one's nearest open target: its offset (2) and the agents at it over `agents_per_target` (1);
-    zeros once all are covered. Last come offsets to the nearest neighbours (zeros if there is none).
+    zeros once all are covered. Last come offsets to the nearest neighbours (zeros if there is
+    none).
 
     Action: a velocity.
 
-    Reward, as rises in two potentials: `cover_reward` * the number covered, and -`approach_factor` *
-    own distance to the focus, which is 0 once all are covered. `success_bonus` is added on success.
+    Reward, as rises in two potentials: `cover_reward` * the number covered, and
+    -`approach_factor` * own distance to the focus, which is 0 once all are covered. `success_bonus`
+    is added on success.
 
     Ending: success, when every target is covered.
 
@@ -116,38 +120,44 @@ class Discovery(Scenario):
     def reset(self, e: int, i: int) -> None:
         super().reset(e, i)
         if i == self.n_agents - 1:
-            self.refocus(e)
+            self.centroid[e] = self.middle(e)
+            self.focus[e] = self.nearest_open(e, self.centroid[e], self.is_covered)
 
-    def remoteness(self, e: int, t: int, p: vec2) -> real:
-        return wp.where(self.covered[e, t], math.inf, wp.length_sq(self.target[e, t] - p))
-
-    def nearest_open(self, e: int, p: vec2) -> int:
-        return argmin(self.remoteness(e, t, p) for t in range(self.n_targets))
-
-    def refocus(self, e: int) -> None:
-        centroid = sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
-        self.centroid[e] = centroid
-        self.focus[e] = self.nearest_open(e, centroid)
+    def middle(self, e: int) -> vec2:
+        return sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
 
     def count_visitors(self, e: int, t: int) -> int:
         p, most = self.target[e, t], self.cover_radius * self.cover_radius
         return sum(int(wp.length_sq(self.pos[e, i] - p) < most) for i in range(self.n_agents))
 
+    def is_covered(self, e: int, t: int) -> bool:
+        return self.covered[e, t]
+
+    def ends_covered(self, e: int, t: int) -> bool:
+        """Whether target `t` is covered once this step counts."""
+        manned = self.count_visitors(e, t) >= self.agents_per_target
+        return wp.where(manned, True, self.before.covered[e, t])
+
+    def nearest_open(self, e: int, p: vec2, covered: Any) -> int:
+        return argmin(
+            wp.where(covered(e, t), math.inf, wp.length_sq(self.target[e, t] - p))
+            for t in range(self.n_targets)
+        )
+
     def count_covered(self, e: int) -> int:
         return sum(int(self.covered[e, t]) for t in range(self.n_targets))
 
     def update_env(self, e: int) -> None:
-        earlier = self.count_covered(e)
+        centroid, count = self.middle(e), 0
+        self.focus[e] = self.nearest_open(e, centroid, self.ends_covered)
+        self.centroid[e] = centroid
         for t in range(self.n_targets):
-            visitors = self.count_visitors(e, t)
+            visitors, covered = self.count_visitors(e, t), self.ends_covered(e, t)
             self.visitors[e, t] = visitors
-            self.covered[e, t] = wp.where(
-                visitors >= self.agents_per_target, True, self.covered[e, t]
-            )
-        self.refocus(e)
-        covered = self.count_covered(e)
-        self.n_covered[e] = covered
-        self.newly_covered[e] = covered - earlier
+            self.covered[e, t] = covered
+            count += int(covered)
+        self.n_covered[e] = count
+        self.newly_covered[e] = count - self.before.count_covered(e)
 
     def success(self, e: int) -> bool:
         return self.n_covered[e] == self.n_targets
@@ -179,6 +189,6 @@ class Discovery(Scenario):
             self.centroid[e] - p,
             real(self.count_covered(e)) * (1.0 / self.n_targets),
             self.sight(e, p, self.focus[e]),
-            self.sight(e, p, self.nearest_open(e, p)),
+            self.sight(e, p, self.nearest_open(e, p, self.is_covered)),
             [self.to_neighbour(e, i, k) for k in range(self.n_neighbours)],
         ]

@@ -47,8 +47,9 @@ class Flocking(Scenario):
     centroid, none is touching another, `speed` is at least `min_speed` and `alignment` at least
     `min_alignment`. `flock_radius` defaults to 0.125 * sqrt(`n_agents`).
 
-    Info: `distance` to the centroid, `crowding`, `touching` (that gap is under a tenth of a radius),
-    the `speed` of the centroid, `alignment` (that over the agents' mean speed) and `flocked`.
+    Info: `distance` to the centroid, `crowding`, `touching` (that gap is under a tenth of a
+    radius), the `speed` of the centroid, `alignment` (that over the agents' mean speed) and
+    `flocked`.
     """
 
     n_agents = 8

@@ -30,19 +30,20 @@ class Formation(Scenario):
     least twice `tolerance` from its slot. The arena grows with the polygon.
 
     Observation, 9 + 4 * n_neighbours numbers: position over the half extent (2), velocity (2),
-    offsets to the slot (2) and to the polygon's centre (2), the share of `hold_steps` held (1), then
-    each nearest neighbour's relative position and velocity (4; zeros if there is none).
+    offsets to the slot (2) and to the polygon's centre (2), the share of `hold_steps` held (1),
+    then each nearest neighbour's relative position and velocity (4; zeros if there is none).
 
     Action: a velocity.
 
     Reward: `progress` toward the slot in metres, minus `crowding_penalty` * `crowding`, plus
-    `success_bonus` on success. `crowding` is a ramp, 0 at a gap of `margin` to the nearest agent and
-    1 at contact.
+    `success_bonus` on success. `crowding` is a ramp, 0 at a gap of `margin` to the nearest agent
+    and 1 at contact.
 
-    Ending: success, when every agent is within `tolerance` of its slot for `hold_steps` steps running.
+    Ending: success, when every agent is within `tolerance` of its slot for `hold_steps` steps
+    running.
 
-    Info: `distance` to the slot, `progress`, `crowding`, and `touching`: whether that gap is under a
-    tenth of a radius.
+    Info: `distance` to the slot, `progress`, `crowding`, and `touching`: whether that gap is under
+    a tenth of a radius.
     """
 
     n_agents = 5

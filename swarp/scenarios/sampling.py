@@ -23,11 +23,12 @@ RADIUS = 0.05
 
 
 class Sampling(Scenario):
-    """A sum of Gaussians of height 1 lies on a square grid. An agent empties the cell that its centre
-    is in, and agents that enter a cell together split it.
+    """Agents consume a sum of Gaussians of height 1 that lies on a square grid.
 
-    The grid has `n_cells` a side, by default as many as make cells 0.125 wide. At `difficulty` 0 the
-    team needs a quarter of `target_share`. A new difficulty applies at once.
+    An agent empties the cell that its centre is in, and agents that enter a cell together split it.
+
+    The grid has `n_cells` a side, by default as many as make cells 0.125 wide. At `difficulty` 0
+    the team needs a quarter of `target_share`. A new difficulty applies at once.
 
     Start: `n_peaks` centres, each uniform over the middle 80% of each axis. Their deviation is
     `peak_width` times the half extent. Each agent is uniform over the free room; its first cell is
@@ -35,8 +36,8 @@ class Sampling(Scenario):
 
     Observation, 18 numbers: position over the half extent (2), velocity (2), offset from the centre
     of one's cell in half cells (2), what is left in the 3 by 3 cells around (9; x varies fastest,
-    from -x, -y; 0 outside the arena), the share consumed over the share needed (1), and the offset to
-    the nearest agent (2; zeros if there is none).
+    from -x, -y; 0 outside the arena), the share consumed over the share needed (1), and the offset
+    to the nearest agent (2; zeros if there is none).
 
     Action: a velocity.
 
@@ -45,8 +46,8 @@ class Sampling(Scenario):
 
     Ending: success, when `share` reaches `target_share`.
 
-    Info: `sampled`, the share of the field that each agent took on this step, and `share`, the share
-    consumed so far.
+    Info: `sampled`, the share of the field that each agent took on this step, and `share`, the
+    share consumed so far.
     """
 
     n_peaks: int = bounded(3, least=1, most=64)
@@ -101,8 +102,8 @@ class Sampling(Scenario):
             )
         if self.cells_per_metre * RADIUS >= 1:
             raise ValueError(
-                f"n_cells={self.side} in an arena of half_extent={self.extent} are no wider than an "
-                f"agent's radius, so those by the walls cannot be reached"
+                f"n_cells={self.side} in an arena of half_extent={self.extent} are no wider than "
+                f"an agent's radius, so those by the walls cannot be reached"
             )
         if self.peak_width * self.side < 2:
             raise ValueError(f"peak_width={self.peak_width} is under one of n_cells={self.side}")

@@ -41,11 +41,11 @@ class Shepherding(Scenario):
 
     Observation, 22 + 2 * (n_neighbours + n_sheep) numbers: position over the half extent (2),
     velocity (2), offsets to the pen (2), the flock's centroid (2), the furthest stray (2), the
-    collect point (2) and the drive point (2). The first point is 0.2 beyond the stray, seen from the
-    centroid; the second is 0.2 behind the flock's mean radius, seen from the pen. Then the offset
-    from the centroid to the pen (2), the flock's velocity (2), its mean and largest radius (2), the
-    share of sheep penned (1) and of `hold_steps` held (1). Last come offsets to the nearest shepherds
-    (zeros if there is none) and to every sheep, both nearest first.
+    collect point (2) and the drive point (2). The first point is 0.2 beyond the stray, seen from
+    the centroid; the second is 0.2 behind the flock's mean radius, seen from the pen. Then the
+    offset from the centroid to the pen (2), the flock's velocity (2), its mean and largest
+    radius (2), the share of sheep penned (1) and of `hold_steps` held (1). Last come offsets to the
+    nearest shepherds (zeros if there is none) and to every sheep, both nearest first.
 
     Action: a velocity.
 
@@ -121,8 +121,8 @@ class Shepherding(Scenario):
         spread = self.huddle + self.scatter
         if 1.25 * (self.extent - spread - SHEEP_RADIUS) < self.pen_radius + spread + 0.15:
             raise ValueError(
-                f"n_sheep={self.n_sheep} with scatter={self.scatter} cannot start clear of a pen of "
-                f"pen_radius={self.pen_radius} in an arena of half_extent={self.extent}"
+                f"n_sheep={self.n_sheep} with scatter={self.scatter} cannot start clear of a pen "
+                f"of pen_radius={self.pen_radius} in an arena of half_extent={self.extent}"
             )
         taken = (self.n_agents + self.n_sheep) * (1.25 * RADIUS) ** 2
         if self.pen_radius + LANE > self.extent or math.pi * taken > 1.2 * self.extent**2:
