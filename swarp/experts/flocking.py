@@ -13,7 +13,7 @@ def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
         task = env.scenario
         to_centroid, centroid = obs[..., 4:6], obs[..., 8:10]
-        offsets = obs[..., 13:].unflatten(-1, (-1, 4))[..., :2]
+        offsets = obs[..., 13:].unfold(-1, 4, 4)[..., :2]
         course = unit(left(unit(centroid)) + unit(centroid) * 4 * (0.45 - length(centroid)))
         cohere = unit(to_centroid) * (4 * (length(to_centroid) - 0.6 * task.tight_radius)).relu()
         separate = -(unit(offsets) * 6 * (0.17 - length(offsets)).relu()).sum(-2)

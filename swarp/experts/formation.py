@@ -13,7 +13,7 @@ from swarp.experts.steering import Policy, capped, length, swerve
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
         width = 2 * env.world.agents[0].radius
-        to_slot, offsets = obs[..., 4:6], obs[..., 9:].unflatten(-1, (-1, 4))[..., :2]
+        to_slot, offsets = obs[..., 4:6], obs[..., 9:].unfold(-1, 4, 4)[..., :2]
         gaps = length(offsets) - width
         gaps = torch.where(gaps > length(to_slot)[..., None], torch.inf, gaps)
         return capped(swerve(capped(to_slot / env.world.dt, 1.0), offsets, gaps, width), 1.0)

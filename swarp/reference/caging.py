@@ -39,7 +39,7 @@ class Caging(Oracle):
         s.body_pos = spot[:, None]
 
         def free(i: int, p: Tensor) -> Tensor:
-            return (length(p - spot) >= task.cage + 0.1) & self.roomy(s, i, p, s.pos)
+            return self.roomy(s, i, p, s.pos).logical_and(length(p - spot) >= task.cage + 0.1)
 
         for i in range(task.n_agents):
             half = task.extent - s.radius[:, i, None]

@@ -23,7 +23,9 @@ class Formation(Oracle):
         s.slot = s.centre[:, None] + task.circumradius * unit_at(math.tau * turns)
 
         def free(i: int, p: Tensor) -> Tensor:
-            return (length(p - s.slot[:, i]) >= 2 * task.tolerance) & self.roomy(s, i, p, s.pos)
+            return self.roomy(s, i, p, s.pos).logical_and(
+                length(p - s.slot[:, i]) >= 2 * task.tolerance
+            )
 
         for i in range(n):
             half = task.extent - s.radius[:, i, None]
