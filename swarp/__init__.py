@@ -4,7 +4,19 @@ from swarp.config import Dynamics, Integrator, WorldConfig, signed, unsigned
 from swarp.environment import Environment, make
 from swarp.errors import ScenarioError, SimulationError
 from swarp.evaluation import expert
-from swarp.fields import AgentInfo, EnvInfo, PerAgent, PerEnv, real, sized, vec, vec2, vec3, vec4
+from swarp.fields import (
+    AgentInfo,
+    EnvInfo,
+    PerAgent,
+    PerEnv,
+    Summary,
+    real,
+    sized,
+    vec,
+    vec2,
+    vec3,
+    vec4,
+)
 from swarp.options import bounded
 from swarp.physics.models import Bicycle, DifferentialDrive, Holonomic
 from swarp.physics.quadrotor import Quadrotor
@@ -36,6 +48,7 @@ __all__ = [
     "Scenario",
     "ScenarioError",
     "SimulationError",
+    "Summary",
     "WorldConfig",
     "bounded",
     "expert",

@@ -26,7 +26,7 @@ from swarp.physics.maths import (
 )
 from swarp.physics.random import normal, normal2, uniform, uniform2
 from swarp.physics.spawn import apart, clear_of_shapes, sample
-from swarp.sensors.neighbours import nearest
+from swarp.sensors.neighbours import nearest, neighbour_gap, to_neighbour
 
 __all__ = [
     "apart",
@@ -45,6 +45,7 @@ __all__ = [
     "lift",
     "limit",
     "nearest",
+    "neighbour_gap",
     "norm",
     "normal",
     "normal2",
@@ -55,6 +56,7 @@ __all__ = [
     "rotate",
     "sample",
     "to_frame",
+    "to_neighbour",
     "uniform",
     "uniform2",
     "unrolled",

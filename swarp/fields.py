@@ -50,6 +50,7 @@ class Field:
     width: int = 0
     shape: tuple[int, ...] = ()
     ragged: bool = False  # the leading axis is not the env, and has any length
+    summary: bool = False  # scratch that is a function of the state
 
     @property
     def count(self) -> int:
@@ -102,6 +103,12 @@ class AgentInfo(PerAgent[T]):
     """Like `EnvInfo`, indexed `[e, i]`."""
 
     role = Role.OUTPUT
+
+
+class Summary(PerEnv[T]):
+    """A value that `summarize` computes from the state, and that is kept up to date with it."""
+
+    role = Role.SCRATCH
 
 
 class _Axes(tuple[str | int, ...]):
@@ -163,4 +170,6 @@ class Declaration:
                 f"field {name!r} must hold real, vec, vec2, vec3, vec4, int or bool, "
                 f"not {self.element!r}"
             )
-        return Field(name, role, *kinds[self.element], tuple(shape))
+        return Field(
+            name, role, *kinds[self.element], tuple(shape), summary=self.role is Role.SCRATCH
+        )

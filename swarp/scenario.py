@@ -61,6 +61,9 @@ class Scenario(Options):
         """The velocity of the scripted body `b` for this step: x and y, and optionally spin."""
         return vec2(0.0)
 
+    def summarize(self: Sim, e: int) -> None:
+        """Write the `Summary` fields from the state. It runs whenever a hook needs them fresh."""
+
     def update(self: Sim, e: int, i: int) -> None:
         """Write agent `i`'s task state and info."""
 

@@ -113,9 +113,11 @@ class Context:
 
     def before(self, field: Field) -> Field:
         """The copy of `field` that is taken when a step begins."""
-        if field.role not in (Role.STATE, Role.PARAM):
+        if field.role not in (Role.STATE, Role.PARAM) and not field.summary:
             raise AttributeError(f"{field.name!r} is not kept between steps, so it has no `before`")
-        copy = dataclasses.replace(field, name=f"before_{field.name}", role=Role.SCRATCH)
+        copy = dataclasses.replace(
+            field, name=f"before_{field.name}", role=Role.SCRATCH, summary=False
+        )
         self.remembered[field] = copy
         return self.add(copy)
 

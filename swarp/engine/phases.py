@@ -85,6 +85,10 @@ def tick(self: Sim, e: int, i: int) -> None:
     self.steps[e] += 1
 
 
+def summarize(self: Sim, e: int, i: int) -> None:
+    self.summarize(e)
+
+
 def update(self: Sim, e: int, i: int) -> None:
     self.update(e, i)
 

@@ -79,14 +79,29 @@ class Planner:
                 )
         return stage
 
+    @cached_property
+    def summaries(self) -> set[str]:
+        return {name for name, field in self.layout.fields.items() if field.summary}
+
+    @cached_property
+    def summarizing(self) -> list[Stage]:
+        stage = self.stateless(self.hook(phases.summarize, 1, self.summaries))
+        fields = [self.layout.fields[name] for name in sorted(self.summaries)]
+        return [*self.elementwise(phases.clear, fields=self.unwritten(fields, [stage])), stage]
+
     def sensing(self, stages: Sequence[Stage]) -> list[Stage]:
-        """`stages`, with a fresh grid or neighbour search before each that needs one."""
+        """`stages`, with a fresh grid, neighbour search or summary before each that needs one."""
         result: list[Stage] = []
         fresh: set[str] = set()
-        for stage in stages:
+
+        def add(stage: Stage) -> None:
+            if (stage.loads - fresh) & self.summaries:
+                fresh.update(self.summaries)
+                for each in self.summarizing:
+                    add(each)
             needed = stage.loads - fresh
             if needed & {"neighbour", "slot_agent"} and "slot_agent" not in fresh:
-                result += self.fill_grid()
+                result.extend(self.fill_grid())
                 fresh.add("slot_agent")
             if "neighbour" in needed:
                 result.append(self.pairwise(neighbours.find_neighbours))
@@ -94,19 +109,30 @@ class Planner:
             result.append(stage)
             if stage.stores & {"pos", "radius"}:
                 fresh.clear()
+            elif (
+                fresh & self.summaries
+                and stage.stores & self.summarizing[-1].loads - self.summaries
+            ):
+                fresh.difference_update(self.summaries)
+
+        for stage in stages:
+            add(stage)
         return result
 
     def stateless(self, stage: Stage) -> Stage:
         """Check that a hook which runs outside a step reads nothing that only a step provides."""
+        provided = {"obs", "neighbour", *GRID_FIELDS, *self.summaries}
         for access in stage.accesses:
-            lasting = access.field.role in (Role.STATE, Role.PARAM) or access.field.ragged
-            searched = (
-                access.field.name in ("neighbour", *GRID_FIELDS)
-                and stage.function is phases.observe
-            )
-            if not (lasting or searched or access.field.name == "obs"):
+            name = access.field.name
+            if access.field.role in (Role.STATE, Role.PARAM) or access.field.ragged:
+                continue
+            if name not in provided:
                 raise access.origin.error(
-                    f"{access.field.name!r} exists only during a step, and this also runs at reset"
+                    f"{name!r} exists only during a step, and this also runs at reset"
+                )
+            if stage.function is phases.restart:
+                raise access.origin.error(
+                    f"{name!r} exists only during a step, or once a reset is done"
                 )
         return stage
 
@@ -151,7 +177,7 @@ class Planner:
         for field in info:
             uses = [(s, a) for s in hooks for a in s.accesses if a.field.name == field.name]
             if not uses:
-                result += [field] * (field.role is Role.OUTPUT)
+                result += [field] * (field.role is Role.OUTPUT or field.summary)
                 continue
             stage, first = uses[0]
             own = first.entity == stage.routine.params[1] and field.shape == (stage.over,)
@@ -162,7 +188,7 @@ class Planner:
     def frame(self) -> tuple[list[Stage], list[Stage], list[Stage]]:
         """What comes before the substeps of one frame, each substep, and what comes after."""
         declared = [self.layout.fields[name] for name in self.layout.scenario.declared]
-        info = [field for field in declared if field.role is not Role.STATE]
+        info = [field for field in declared if field.role is not Role.STATE and not field.summary]
         info_names = {field.name for field in info}
         task = info_names | {field.name for field in self.layout.persistent}
         flags = {"succeeded", "ended", "timed_out", "restart"}
@@ -181,7 +207,7 @@ class Planner:
             steering = [self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"})]
         opening = [
             *self.elementwise(phases.clear, fields=self.unwritten(info, hooks)),
-            *self.sensing(steering),
+            *steering,
             self.stage(dynamics.obey, self.n),
         ]
         substep, closing = (
@@ -191,7 +217,11 @@ class Planner:
         # Translating the rest shows which fields are read as they were before the frame.
         loads = {name for stage in (*opening, *substep, *closing) for name in stage.loads}
         remembered = [pair for pair in self.context.remembered.items() if pair[1].name in loads]
-        return [*self.elementwise(phases.copy, pairs=remembered), *opening], substep, closing
+        return (
+            self.sensing([*self.elementwise(phases.copy, pairs=remembered), *opening]),
+            substep,
+            closing,
+        )
 
     def skipping(self, frames: int, substeps: int, parts: Sequence[list[Stage]]) -> Plan:
         """Several frames as one. An env that ends is set aside, so no phase has to skip it."""

@@ -20,10 +20,20 @@ def nearest_open(s: Any, points: Tensor) -> Tensor:
     return index.masked_fill(s.covered.all(1, keepdim=True), -1)
 
 
-def sight(s: Any, index: Tensor, needed: int) -> Tensor:
+def focus(s: Any) -> Tensor:
+    return nearest_open(s, s.pos.mean(1, keepdim=True))
+
+
+def visitors(s: Any, task: Any) -> Tensor:
+    return length(s.target[:, None] - s.pos[:, :, None]).lt(task.cover_radius).sum(1)
+
+
+def sight(s: Any, index: Tensor, task: Any) -> Tensor:
     """Each agent's view [E, A, 3] of the target `index` [E, A or 1]."""
     offsets = s.target[:, None] - s.pos[:, :, None]
-    manned = (s.visitors.to(s.pos) / needed)[:, None, :, None].expand_as(offsets[..., :1])
+    manned = (visitors(s, task).to(s.pos) / task.agents_per_target)[:, None, :, None].expand_as(
+        offsets[..., :1]
+    )
     return pick(torch.cat([offsets, manned], -1), index.clamp_min(0)) * (index >= 0)[..., None]
 
 
@@ -43,24 +53,16 @@ class Discovery(Oracle):
         for i in range(task.n_agents):
             half = task.extent - s.radius[:, i, None]
             s.pos = put(s.pos, i, self.draw(s, i, 0, half, partial(free, i)))
-        self.refocus(s)
-
-    def refocus(self, s: Any) -> None:
-        s.centroid = s.pos.mean(1)
-        s.focus = nearest_open(s, s.centroid[:, None])[:, 0].int()
 
     def potential(self, s: Any) -> Tensor:
-        distance = length(sight(s, s.focus[:, None].long(), 1)[..., :2])
+        distance = length(sight(s, focus(s), self.task)[..., :2])
         covered = s.covered.sum(1, keepdim=True).to(s.pos)
         total: Tensor = self.task.cover_reward * covered - self.task.approach_factor * distance
         return total
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         task = self.task
-        near = length(s.target[:, None] - s.pos[:, :, None]) < task.cover_radius
-        s.visitors = near.sum(1, dtype=torch.int32)
-        s.covered = s.covered | (s.visitors >= task.agents_per_target)
-        self.refocus(s)
+        s.covered = s.covered | (visitors(s, task) >= task.agents_per_target)
         success = s.covered.all(1)
         bonus = task.success_bonus * success[:, None].to(s.pos)
         info = {
@@ -74,10 +76,10 @@ class Discovery(Oracle):
         parts = [
             s.pos / task.extent,
             s.vel,
-            s.centroid[:, None] - s.pos,
+            s.pos.mean(1, keepdim=True) - s.pos,
             s.covered.to(s.pos).mean(1)[:, None, None].expand(-1, task.n_agents, 1),
-            sight(s, s.focus[:, None].long(), task.agents_per_target),
-            sight(s, nearest_open(s, s.pos), task.agents_per_target),
+            sight(s, focus(s), task),
+            sight(s, nearest_open(s, s.pos), task),
             relative(s.pos, neighbours(s, self.world)).flatten(2),
         ]
         return torch.cat(parts, -1)

@@ -16,25 +16,23 @@ class Flocking(Oracle):
     def start(self, s: Any) -> None:
         for i in range(self.task.n_agents):
             self.place(s, i)
-        s.centroid = s.pos.mean(1)
 
     def potential(self, s: Any) -> Tensor:
         task = self.task
         team = task.hold_factor * s.held.to(s.pos) / task.hold_steps
-        team = team + task.speed_factor * length(s.flock_vel).clamp_max(1.5 * task.min_speed)
+        team = team + task.speed_factor * length(s.vel.mean(1)).clamp_max(1.5 * task.min_speed)
         total: Tensor = (
             team[:, None]
-            - length(s.pos - s.centroid[:, None]).clamp_min(task.tight_radius / 2)
-            - task.alignment_factor * length(s.vel - s.flock_vel[:, None])
+            - length(s.pos - s.pos.mean(1)[:, None]).clamp_min(task.tight_radius / 2)
+            - task.alignment_factor * length(s.vel - s.vel.mean(1)[:, None])
         )
         return total
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         task, nearest = self.task, neighbours(s, self.world)[..., :1]
-        s.centroid, s.flock_vel = s.pos.mean(1), s.vel.mean(1)
         radii = 2 * s.radius[..., None] + relative(s.radius[..., None], nearest)[..., 0]
         gap = (length(relative(s.pos, nearest)) - radii).masked_fill(nearest < 0, 1e9)[..., 0]
-        distance, speed = length(s.pos - s.centroid[:, None]), length(s.flock_vel)
+        distance, speed = length(s.pos - s.pos.mean(1)[:, None]), length(s.vel.mean(1))
         alignment = speed / length(s.vel).mean(1).clamp_min(1e-3)
         crowding, touching = (1 - gap / task.margin).relu(), gap < 0.005
 
@@ -54,14 +52,14 @@ class Flocking(Oracle):
         return reward + task.success_bonus * success[:, None].to(reward), success, info
 
     def observe(self, s: Any) -> Tensor:
-        task, to_centroid = self.task, s.centroid[:, None] - s.pos
+        task, to_centroid = self.task, s.pos.mean(1)[:, None] - s.pos
         ones = torch.ones_like(s.pos[..., :1])
         parts = [
             s.pos / task.extent,
             s.vel,
             to_centroid,
-            s.flock_vel[:, None] * ones,
-            s.centroid[:, None] * ones / task.extent,
+            s.vel.mean(1)[:, None] * ones,
+            s.pos.mean(1)[:, None] * ones / task.extent,
             length(to_centroid)[..., None] / task.allowed_radius,
             s.held[:, None, None] * ones / task.hold_steps,
             task.difficulty * ones,

@@ -10,13 +10,14 @@ from swarp import (
     Holonomic,
     PerEnv,
     Scenario,
+    Summary,
     WorldConfig,
     bounded,
     real,
     sized,
     vec2,
 )
-from swarp.device import apart, argmin, norm, sample
+from swarp.device import apart, argmin, norm, sample, to_neighbour
 
 RADIUS = 0.05
 
@@ -60,9 +61,9 @@ class Discovery(Scenario):
 
     target: PerEnv[vec2] = sized("n_targets")
     covered: PerEnv[bool] = sized("n_targets")
-    visitors: PerEnv[int] = sized("n_targets")
-    centroid: PerEnv[vec2]
-    focus: PerEnv[int]  # -1 once all are covered
+    visitors: Summary[int] = sized("n_targets")
+    centroid: Summary[vec2]
+    focus: Summary[int]  # -1 once all are covered
     newly_covered: EnvInfo[int]
     n_covered: EnvInfo[int]
 
@@ -117,43 +118,32 @@ class Discovery(Scenario):
         outside = apart(self.target, e, self.n_targets, p, self.cover_radius + RADIUS)
         return outside and super().start_is_free(e, i, p)
 
-    def reset(self, e: int, i: int) -> None:
-        super().reset(e, i)
-        if i == self.n_agents - 1:
-            self.centroid[e] = self.middle(e)
-            self.focus[e] = self.nearest_open(e, self.centroid[e], self.is_covered)
-
-    def middle(self, e: int) -> vec2:
-        return sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
-
     def count_visitors(self, e: int, t: int) -> int:
         p, most = self.target[e, t], self.cover_radius * self.cover_radius
         return sum(int(wp.length_sq(self.pos[e, i] - p) < most) for i in range(self.n_agents))
 
-    def is_covered(self, e: int, t: int) -> bool:
-        return self.covered[e, t]
-
-    def ends_covered(self, e: int, t: int) -> bool:
-        """Whether target `t` is covered once this step counts."""
-        manned = self.count_visitors(e, t) >= self.agents_per_target
-        return wp.where(manned, True, self.before.covered[e, t])
-
-    def nearest_open(self, e: int, p: vec2, covered: Any) -> int:
+    def nearest_open(self, e: int, p: vec2) -> int:
         return argmin(
-            wp.where(covered(e, t), math.inf, wp.length_sq(self.target[e, t] - p))
+            wp.where(self.covered[e, t], math.inf, wp.length_sq(self.target[e, t] - p))
             for t in range(self.n_targets)
         )
 
     def count_covered(self, e: int) -> int:
         return sum(int(self.covered[e, t]) for t in range(self.n_targets))
 
-    def update_env(self, e: int) -> None:
-        centroid, count = self.middle(e), 0
-        self.focus[e] = self.nearest_open(e, centroid, self.ends_covered)
+    def summarize(self, e: int) -> None:
+        centroid = sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
         self.centroid[e] = centroid
+        self.focus[e] = self.nearest_open(e, centroid)
         for t in range(self.n_targets):
-            visitors, covered = self.count_visitors(e, t), self.ends_covered(e, t)
-            self.visitors[e, t] = visitors
+            self.visitors[e, t] = self.count_visitors(e, t)
+
+    def update_env(self, e: int) -> None:
+        count = 0
+        for t in range(self.n_targets):
+            covered = wp.where(
+                self.count_visitors(e, t) >= self.agents_per_target, True, self.covered[e, t]
+            )
             self.covered[e, t] = covered
             count += int(covered)
         self.n_covered[e] = count
@@ -177,10 +167,6 @@ class Discovery(Scenario):
         manned = real(self.visitors[e, max(t, 0)]) * (1.0 / self.agents_per_target)
         return [self.target[e, max(t, 0)] - p, manned] * real(t >= 0)
 
-    def to_neighbour(self, e: int, i: int, k: int) -> vec2:
-        j = self.neighbour[e, i, k]
-        return self.pos[e, wp.where(j < 0, i, j)] - self.pos[e, i]
-
     def observe(self, e: int, i: int) -> Any:
         p = self.pos[e, i]
         return [
@@ -189,6 +175,6 @@ class Discovery(Scenario):
             self.centroid[e] - p,
             real(self.count_covered(e)) * (1.0 / self.n_targets),
             self.sight(e, p, self.focus[e]),
-            self.sight(e, p, self.nearest_open(e, p, self.is_covered)),
-            [self.to_neighbour(e, i, k) for k in range(self.n_neighbours)],
+            self.sight(e, p, self.nearest_open(e, p)),
+            [to_neighbour(self, e, i, k, self.pos) for k in range(self.n_neighbours)],
         ]

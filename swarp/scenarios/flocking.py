@@ -11,12 +11,13 @@ from swarp import (
     Holonomic,
     PerEnv,
     Scenario,
+    Summary,
     WorldConfig,
     bounded,
     real,
     vec2,
 )
-from swarp.device import norm, ramp
+from swarp.device import neighbour_gap, norm, ramp, to_neighbour
 
 RADIUS = 0.05
 
@@ -68,8 +69,8 @@ class Flocking(Scenario):
     crowding_penalty: float = bounded(0.02, least=0.0)
     success_bonus: float = 2.0
 
-    centroid: PerEnv[vec2]
-    flock_vel: PerEnv[vec2]
+    centroid: Summary[vec2]
+    flock_vel: Summary[vec2]
     held: PerEnv[int]
     distance: AgentInfo[real]
     crowding: AgentInfo[real]
@@ -122,24 +123,20 @@ class Flocking(Scenario):
             agents=[agent] * self.n_agents, half_extent=self.extent, n_neighbours=self.n_neighbours
         )
 
-    def reset(self, e: int, i: int) -> None:
-        super().reset(e, i)
-        self.centroid[e] += self.pos[e, i] / real(self.n_agents)
+    def summarize(self, e: int) -> None:
+        self.centroid[e] = sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
+        self.flock_vel[e] = sum(self.vel[e, i] for i in range(self.n_agents)) / real(self.n_agents)
 
     def update(self, e: int, i: int) -> None:
-        if self.n_agents > 1:
-            j = max(self.neighbour[e, i, 0], 0)
-            gap = norm(self.pos[e, j] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, j]
-            self.crowding[e, i] = ramp(gap, self.margin)
-            self.touching[e, i] = gap < 0.1 * RADIUS
+        gap = neighbour_gap(self, e, i, 0)
+        self.crowding[e, i] = ramp(gap, self.margin)
+        self.touching[e, i] = gap < 0.1 * RADIUS
 
     def slowness(self, speed: real) -> real:
         return max(1.5 * self.min_speed - speed, 0.0)
 
     def update_env(self, e: int) -> None:
-        centroid = sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
-        velocity = sum(self.vel[e, i] for i in range(self.n_agents)) / real(self.n_agents)
-        speed = norm(velocity)
+        centroid, speed = self.centroid[e], norm(self.flock_vel[e])
         pace = sum(norm(self.vel[e, i]) for i in range(self.n_agents)) / real(self.n_agents)
         alignment = speed / max(pace, 1e-3)
         most = self.allowed_radius * self.allowed_radius
@@ -153,8 +150,6 @@ class Flocking(Scenario):
         holding = real(held - self.held[e]) / real(self.hold_steps)
         speeding = self.slowness(norm(self.before.flock_vel[e])) - self.slowness(speed)
         self._progress[e] = self.hold_factor * holding + self.speed_factor * speeding
-        self.centroid[e] = centroid
-        self.flock_vel[e] = velocity
         self.held[e] = held
         self.speed[e] = speed
         self.alignment[e] = alignment
@@ -176,10 +171,6 @@ class Flocking(Scenario):
         bonus = self.success_bonus * real(self.succeeded[e])
         return shaping - self.crowding_penalty * self.crowding[e, i] + bonus
 
-    def relative(self, e: int, i: int, j: int) -> Any:
-        other = wp.where(j < 0, i, j)
-        return [self.pos[e, other] - self.pos[e, i], self.vel[e, other] - self.vel[e, i]]
-
     def observe(self, e: int, i: int) -> Any:
         scale = 1.0 / self.extent
         return [
@@ -191,5 +182,9 @@ class Flocking(Scenario):
             self.to_centroid(e, i) / self.allowed_radius,
             real(self.held[e]) * (1.0 / self.hold_steps),
             self.difficulty,
-            [self.relative(e, i, self.neighbour[e, i, k]) for k in range(self.n_neighbours)],
+            [
+                to_neighbour(self, e, i, k, field)
+                for k in range(self.n_neighbours)
+                for field in (self.pos, self.vel)
+            ],
         ]

@@ -16,7 +16,7 @@ from swarp import (
     real,
     vec2,
 )
-from swarp.device import direction, norm, ramp, uniform, uniform2
+from swarp.device import direction, neighbour_gap, norm, ramp, to_neighbour, uniform, uniform2
 
 RADIUS = 0.05
 
@@ -119,11 +119,9 @@ class Formation(Scenario):
         distance = self.to_slot(e, i)
         self.distance[e, i] = distance
         self.progress[e, i] = self.before.to_slot(e, i) - distance
-        if self.n_agents > 1:
-            j = max(self.neighbour[e, i, 0], 0)
-            gap = norm(self.pos[e, j] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, j]
-            self.crowding[e, i] = ramp(gap, self.margin)
-            self.touching[e, i] = gap < 0.1 * RADIUS
+        gap = neighbour_gap(self, e, i, 0)
+        self.crowding[e, i] = ramp(gap, self.margin)
+        self.touching[e, i] = gap < 0.1 * RADIUS
 
     def update_env(self, e: int) -> None:
         formed = all(self.distance[e, i] < self.tolerance for i in range(self.n_agents))
@@ -136,10 +134,6 @@ class Formation(Scenario):
         bonus = self.success_bonus * real(self.succeeded[e])
         return self.progress[e, i] - self.crowding_penalty * self.crowding[e, i] + bonus
 
-    def relative(self, e: int, i: int, j: int) -> Any:
-        other = wp.where(j < 0, i, j)
-        return [self.pos[e, other] - self.pos[e, i], self.vel[e, other] - self.vel[e, i]]
-
     def observe(self, e: int, i: int) -> Any:
         p = self.pos[e, i]
         return [
@@ -148,5 +142,9 @@ class Formation(Scenario):
             self.slot[e, i] - p,
             self.centre[e] - p,
             real(self.held[e]) / real(self.hold_steps),
-            [self.relative(e, i, self.neighbour[e, i, k]) for k in range(self.n_neighbours)],
+            [
+                to_neighbour(self, e, i, k, field)
+                for k in range(self.n_neighbours)
+                for field in (self.pos, self.vel)
+            ],
         ]

@@ -23,9 +23,11 @@ from swarp.device import (
     clear_of_shapes,
     clearance,
     direction,
+    neighbour_gap,
     norm,
     ramp,
     sample,
+    to_neighbour,
     uniform,
     unrolled,
 )
@@ -157,10 +159,7 @@ class Navigation(Scenario):
         if k == self.n_neighbours:
             _normal, distance = clearance(self, e, self.pos[e, i])
             return distance - self.radius[e, i]
-        j = self.neighbour[e, i, k]
-        other = max(j, 0)
-        gap = norm(self.pos[e, other] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, other]
-        return math.inf if j < 0 else gap
+        return neighbour_gap(self, e, i, k)
 
     def update(self, e: int, i: int) -> None:
         distance = self.to_goal(e, i)
@@ -189,11 +188,6 @@ class Navigation(Scenario):
         shaped = self._team_reward[e] if self.shared_reward else self.own_reward(e, i)
         return shaped + self.success_bonus * real(self.succeeded[e])
 
-    def relative(self, e: int, i: int, k: int) -> Any:
-        j = self.neighbour[e, i, k]
-        j = i if j < 0 else j
-        return [self.pos[e, j] - self.pos[e, i], self.vel[e, j] - self.vel[e, i]]
-
     def surroundings(self, e: int, i: int) -> Any:
         normal, distance = clearance(self, e, self.pos[e, i])
         return [normal, distance - self.radius[e, i]]
@@ -203,7 +197,11 @@ class Navigation(Scenario):
             self.pos[e, i],
             self.vel[e, i],
             self.goal[e, i] - self.pos[e, i],
-            [self.relative(e, i, k) for k in range(self.n_neighbours)],
+            [
+                to_neighbour(self, e, i, k, field)
+                for k in range(self.n_neighbours)
+                for field in (self.pos, self.vel)
+            ],
             self.surroundings(e, i) if self.n_obstacles else [],
             direction(self.heading[e, i]) if self.dynamics != "holonomic" else [],
             self.lidar.scan(e, i) if self.lidar else [],

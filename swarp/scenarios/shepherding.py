@@ -12,12 +12,23 @@ from swarp import (
     Holonomic,
     PerEnv,
     Scenario,
+    Summary,
     WorldConfig,
     bounded,
     real,
     vec2,
 )
-from swarp.device import apart, argmax, limit, norm, ramp, sample, uniform2, unrolled
+from swarp.device import (
+    apart,
+    argmax,
+    limit,
+    norm,
+    ramp,
+    sample,
+    to_neighbour,
+    uniform2,
+    unrolled,
+)
 
 RADIUS = 0.05
 SHEEP_RADIUS = 0.04
@@ -84,8 +95,12 @@ class Shepherding(Scenario):
     penned: EnvInfo[int]
     flock_radius: EnvInfo[real]
     _progress: EnvInfo[real]
-    _drive: EnvInfo[vec2]
-    _drive_before: EnvInfo[vec2]
+    centre: Summary[vec2]
+    stray: Summary[vec2]  # from the centre to the furthest sheep
+    drive: Summary[vec2]
+    flock_vel: Summary[vec2]
+    mean_radius: Summary[real]
+    inside: Summary[int]
 
     @property
     def extent(self) -> float:
@@ -164,9 +179,6 @@ class Shepherding(Scenario):
         clear = apart(self.body_pos, e, self.n_sheep, p, room + SHEEP_RADIUS)
         return clear and apart(self.pos, e, i, p, room, self.radius)
 
-    def centroid(self, e: int) -> vec2:
-        return sum(self.body_pos[e, b] for b in range(self.n_sheep)) / real(self.n_sheep)
-
     def push(self, offset: vec2, reach: real) -> vec2:
         distance = norm(offset)
         return offset * (ramp(distance, reach) / distance)
@@ -179,7 +191,7 @@ class Shepherding(Scenario):
         fear = sum(self.push(p - self.pos[e, i], self.flee_radius) for i in range(self.n_agents))
         return (
             limit(fear * self.flee_gain, self.sheep_speed)
-            + (self.centroid(e) - p) * self.cohesion
+            + (self.centre[e] - p) * self.cohesion
             + sum(
                 self.push(p - self.body_pos[e, c], self.separation_radius)
                 for c in range(n)
@@ -191,31 +203,29 @@ class Shepherding(Scenario):
     def mean_distance(self, e: int, p: vec2) -> real:
         return sum(norm(self.body_pos[e, b] - p) for b in range(self.n_sheep)) / real(self.n_sheep)
 
-    def stray(self, e: int, centre: vec2) -> vec2:
-        """From `centre` to the furthest sheep. Of two, which always tie, it is the first."""
-        candidates = 1 if self.n_sheep == 2 else self.n_sheep
-        b = argmax(wp.length_sq(self.body_pos[e, c] - centre) for c in range(candidates))
-        return self.body_pos[e, max(b, 0)] - centre
-
-    def count_penned(self, e: int) -> int:
-        pen, most = self.pen[e], self.pen_radius * self.pen_radius
-        return sum(int(wp.length_sq(self.body_pos[e, b] - pen) < most) for b in range(self.n_sheep))
-
-    def drive_point(self, e: int, centre: vec2) -> vec2:
-        away = centre - self.pen[e]
-        return centre + away * ((self.mean_distance(e, centre) + STANDOFF) / norm(away))
+    def summarize(self, e: int) -> None:
+        n, pen, most = self.n_sheep, self.pen[e], self.pen_radius * self.pen_radius
+        centre = sum(self.body_pos[e, b] for b in range(n)) / real(n)
+        # Of two sheep, which always tie, the stray is the first.
+        stray = argmax(
+            wp.length_sq(self.body_pos[e, c] - centre) for c in range(1 if n == 2 else n)
+        )
+        mean_radius = self.mean_distance(e, centre)
+        self.centre[e] = centre
+        self.stray[e] = self.body_pos[e, max(stray, 0)] - centre
+        self.drive[e] = centre + (centre - pen) * ((mean_radius + STANDOFF) / norm(centre - pen))
+        self.flock_vel[e] = sum(self.body_vel[e, b] for b in range(n)) / real(n)
+        self.mean_radius[e] = mean_radius
+        self.inside[e] = sum(int(wp.length_sq(self.body_pos[e, b] - pen) < most) for b in range(n))
 
     def update_env(self, e: int) -> None:
-        centre, old_centre = self.centroid(e), self.before.centroid(e)
-        distance, penned = self.mean_distance(e, self.pen[e]), self.count_penned(e)
-        radius = norm(self.stray(e, centre))
+        distance, radius = self.mean_distance(e, self.pen[e]), norm(self.stray[e])
+        penned = self.inside[e]
         self._progress[e] = (
             self.distance_factor * (self.before.mean_distance(e, self.pen[e]) - distance)
-            + self.penned_factor * real(penned - self.before.count_penned(e)) / real(self.n_sheep)
-            + self.radius_factor * (norm(self.before.stray(e, old_centre)) - radius)
+            + self.penned_factor * real(penned - self.before.inside[e]) / real(self.n_sheep)
+            + self.radius_factor * (norm(self.before.stray[e]) - radius)
         )
-        self._drive[e] = self.drive_point(e, centre)
-        self._drive_before[e] = self.before.drive_point(e, old_centre)
         self.pen_distance[e] = distance
         self.penned[e] = penned
         self.flock_radius[e] = radius
@@ -225,8 +235,8 @@ class Shepherding(Scenario):
         return self.held[e] == self.hold_steps
 
     def reward(self, e: int, i: int) -> real:
-        was = norm(self._drive_before[e] - self.before.pos[e, i])
-        approach = was - norm(self._drive[e] - self.pos[e, i])
+        was = norm(self.before.drive[e] - self.before.pos[e, i])
+        approach = was - norm(self.drive[e] - self.pos[e, i])
         bonus = self.success_bonus * real(self.succeeded[e])
         return self._progress[e] + self.approach_factor * approach + bonus
 
@@ -239,13 +249,9 @@ class Shepherding(Scenario):
             order[earlier + sum(int(far[c] < far[b]) for c in range(b + 1, self.n_sheep))] = b
         return order
 
-    def to_neighbour(self, e: int, i: int, k: int) -> vec2:
-        j = self.neighbour[e, i, k]
-        return self.pos[e, wp.where(j < 0, i, j)] - self.pos[e, i]
-
     def observe(self, e: int, i: int) -> Any:
-        p, centre = self.pos[e, i], self.centroid(e)
-        stray, order = self.stray(e, centre), self.nearest_first(e, p)
+        p, centre = self.pos[e, i], self.centre[e]
+        stray, order = self.stray[e], self.nearest_first(e, p)
         return [
             p / self.extent,
             self.vel[e, i],
@@ -253,13 +259,13 @@ class Shepherding(Scenario):
             centre - p,
             centre + stray - p,
             centre + stray * (1.0 + STANDOFF / norm(stray) if self.n_sheep > 1 else 0.0) - p,
-            self.drive_point(e, centre) - p,
+            self.drive[e] - p,
             self.pen[e] - centre,
-            sum(self.body_vel[e, b] for b in range(self.n_sheep)) / real(self.n_sheep),
-            self.mean_distance(e, centre),
+            self.flock_vel[e],
+            self.mean_radius[e],
             norm(stray),
-            real(self.count_penned(e)) / real(self.n_sheep),
+            real(self.inside[e]) / real(self.n_sheep),
             real(self.held[e]) / real(self.hold_steps),
-            [self.to_neighbour(e, i, k) for k in range(self.n_neighbours)],
+            [to_neighbour(self, e, i, k, self.pos) for k in range(self.n_neighbours)],
             [self.body_pos[e, order[k]] - p for k in range(self.n_sheep)],
         ]

@@ -8,6 +8,7 @@ from swarp.fields import Sim, real
 from swarp.intrinsics import argmin, unrolled
 from swarp.physics.grid import agent_in, cells_around, end_slot, first_slot, n_rows
 from swarp.physics.lanes import across_lanes, block_cells, lane_agent, lane_is_used
+from swarp.physics.maths import norm
 
 
 def nearest(self: Sim, e: int, i: int) -> int:
@@ -15,6 +16,20 @@ def nearest(self: Sim, e: int, i: int) -> int:
     p = self.pos[e, i]
     j = argmin(wp.length_sq(self.pos[e, j] - p) for j in range(self.world.n_agents) if j != i)
     return wp.where(j < 0, i, j)
+
+
+def to_neighbour(self: Sim, e: int, i: int, k: int, field: Any) -> Any:
+    """Neighbour `k`'s element of an agents' `field`, less agent `i`'s; zero if there is none."""
+    j = self.neighbour[e, i, k]
+    return field[e, wp.where(j < 0, i, j)] - field[e, i]
+
+
+def neighbour_gap(self: Sim, e: int, i: int, k: int) -> real:
+    """The gap between agent `i` and its neighbour `k`; infinite if there is none."""
+    j = self.neighbour[e, i, k]
+    other = max(j, 0)
+    gap = norm(self.pos[e, other] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, other]
+    return wp.where(j < 0, wp.inf, gap)
 
 
 def range_sq(self: Sim) -> real:

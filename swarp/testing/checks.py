@@ -12,7 +12,7 @@ from torch import Tensor
 from swarp import registry
 from swarp.environment import Environment, make
 from swarp.errors import ScenarioError, SimulationError
-from swarp.evaluation import idle_policy, random_policy
+from swarp.evaluation import expert, idle_policy, random_policy
 from swarp.options import suggest
 from swarp.reference import geometry
 from swarp.reference.manifold import manifold
@@ -169,13 +169,21 @@ def gradients(maker: Maker) -> None:
 
 
 def oracle(maker: Maker) -> None:
-    if registry.has_companion(maker().scenario, "oracle"):
-        for dtype in (torch.float32, torch.float64):
-            shares = oracle_mismatch(
-                maker(n_envs=32, dtype=dtype, auto_reset=True, max_steps=12), 27
-            )
-            wrong = {name: round(share, 3) for name, share in shares.items() if share > TIES}
-            _expect(not wrong, f"in {dtype}, the oracle disagrees on these shares: {wrong}")
+    scenario = maker().scenario
+    if not registry.has_companion(scenario, "oracle"):
+        return
+    # Random actions reach the contacts, and an expert reaches the ending.
+    for dtype, skilled in ((torch.float32, False), (torch.float64, False), (torch.float64, True)):
+        if skilled and not registry.has_companion(scenario, "expert"):
+            continue
+        env = maker(n_envs=32, dtype=dtype, auto_reset=True, max_steps=None if skilled else 12)
+        shares = (
+            oracle_mismatch(env, min(env.max_steps, 120), expert(env), 16)
+            if skilled
+            else oracle_mismatch(env, 27)
+        )
+        wrong = {name: round(share, 3) for name, share in shares.items() if share > TIES}
+        _expect(not wrong, f"in {dtype}, the oracle disagrees on these shares: {wrong}")
 
 
 CHECKS: dict[str, Callable[[Maker], None]] = {

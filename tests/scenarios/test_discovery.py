@@ -15,7 +15,7 @@ ARRIVE = torch.tensor([[[0, 0], [1.0, 0], [0, 0], [0, 0], [0, 0]]])
 def staged(**options):
     env = swarp.make("discovery", device="cpu", **options)
     env.reset()
-    env.state.target, env.state.pos, env.state.focus = TARGETS, ONE_THERE, 0
+    env.state.target, env.state.pos = TARGETS, ONE_THERE
     return env
 
 
@@ -29,7 +29,7 @@ def test_one_agent_does_not_cover_and_is_not_paid_to_wait():
 def test_a_second_agent_covers_for_good_and_the_focus_moves_on():
     env = staged()
     obs, reward, *_, info = env.step(ARRIVE)
-    assert (info["newly_covered"], env.state.focus) == (1, 1)
+    assert info["newly_covered"] == 1
     assert_close(obs[0, 0, 6:13], torch.tensor([1 / 6, -0.1, 0.5, 0, -0.1, 0.5, 0]))
     assert reward[0, 3].item() == pytest.approx(1 + 0.5 * (0.8 - 1.3))
     for actions in (STILL, -ARRIVE, ARRIVE):
@@ -49,13 +49,13 @@ def test_the_last_target_ends_the_episode():
 
 def test_targets_start_apart_anywhere_and_unvisited():
     env = swarp.make("discovery", n_envs=4096, device="cpu")
-    env.reset()
+    obs = env.reset()
     target, pos = env.state.target, env.state.pos
     assert torch.histogramdd(target[:, 0], 4, range=[-0.85, 0.85] * 2).hist.min() > 200
     assert (torch.cdist(target, target) + torch.eye(6)).min() >= 0.3 - 1e-6
     assert torch.cdist(target, pos).min() >= 0.2 - 1e-6
     nearest = torch.cdist(pos.mean(1, keepdim=True), target)[:, 0].argmin(1)
-    assert (env.state.focus == nearest).all()
+    assert_close(obs[:, 0, 7:9], target[range(4096), nearest] - pos[:, 0])
 
 
 @pytest.mark.parametrize(

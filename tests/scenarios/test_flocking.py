@@ -16,7 +16,6 @@ def staged(pos=BLOCK, vel=EAST, **options):
     env = swarp.make("flocking", device="cpu", **options)
     env.reset()
     env.state.pos, env.state.vel = pos, vel
-    env.state.centroid, env.state.flock_vel = pos.mean(0), vel.mean(1)
     return env
 
 
