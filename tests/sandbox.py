@@ -3,15 +3,18 @@
 import torch
 
 import swarp
-from swarp import Lidar, Scenario, WorldConfig
-from swarp.device import norm
+from swarp import Body, Box, Capsule, Circle, Holonomic, Lidar, Scenario, WorldConfig, real
+from swarp.device import norm, unrolled
 from swarp.reference import Oracle
 from swarp.reference.geometry import length
 from swarp.reference.lidar import scan
+from swarp.reference.sensors import neighbours
+
+TEE = (Box(size=(0.4, 0.1), pos=(0, 0.05)), Box(size=(0.1, 0.3), pos=(0, -0.15)))
 
 
 class Sandbox(Scenario):
-    """Observes itself and its lidar. Scripted bodies chase agent 0."""
+    """Observes itself, its lidar and its neighbours' indices. Scripted bodies chase agent 0."""
 
     config: WorldConfig
     lidar: Lidar | None = None
@@ -26,7 +29,12 @@ class Sandbox(Scenario):
         return -norm(self.pos[e, i])
 
     def observe(self, e: int, i: int):
-        return [self.pos[e, i], self.vel[e, i], self.lidar.scan(e, i) if self.lidar else []]
+        return [
+            self.pos[e, i],
+            self.vel[e, i],
+            self.lidar.scan(e, i) if self.lidar else [],
+            [real(self.neighbour[e, i, k]) for k in unrolled(self.world.n_neighbours)],
+        ]
 
 
 class SandboxOracle(Oracle):
@@ -42,7 +50,7 @@ class SandboxOracle(Oracle):
 
     def observe(self, s):
         rays = [scan(s, self.world, self.task.lidar)[0]] if self.task.lidar else []
-        return torch.cat([s.pos, s.vel, *rays], -1)
+        return torch.cat([s.pos, s.vel, *rays, neighbours(s, self.world).to(s.pos)], -1)
 
 
 swarp.register_scenario("sandbox", Sandbox, oracle=SandboxOracle)
@@ -54,3 +62,64 @@ def sandbox(config, **options):
     env = swarp.make(Sandbox, config=config, n_agents=config.n_agents, **defaults | options)
     env.reset()
     return env
+
+
+def table(agents=(), bodies=(), obstacles=(), control="force", n_envs=1, **world):
+    """An env of up to 6 agents, 3 bodies of two shapes and 2 obstacles, in a wide arena.
+
+    Ghosts, which touch nothing, fill the places left, so each `control` compiles once. `agents`
+    are options of `Holonomic`, and start at the origin.
+    """
+    ghost = Circle(radius=0.01, layer=0)
+    team = [*agents, *[{"layer": 0}] * 6][:6]
+    bodies = [*bodies, *[Body(shapes=[ghost])] * 3][:3]
+    speck = Capsule(length=1e-3, radius=0, layer=0)
+    config = WorldConfig(
+        agents=[Holonomic(control=control, **options) for options in team],
+        bodies=[body.replace(shapes=[*body.shapes, speck][:2]) for body in bodies],
+        obstacles=[*obstacles, ghost, ghost][:2],
+        **{"half_extent": 20.0, "dt": 0.0125} | world,
+    )
+    env = sandbox(config, n_envs=n_envs)
+    env.state.pos = 0.0
+    return env
+
+
+def tensor(values):
+    return torch.as_tensor(values, dtype=torch.float64)
+
+
+def put(env, **fields):
+    """Set the first entities of each field, in every env or in each."""
+    for name, values in fields.items():
+        field, values = env.state[name], tensor(values)
+        field[:, : values.shape[1 - field.ndim]] = values
+
+
+def run(env, steps, actions=None):
+    """Hold the first agents' `actions`, and zero for the rest. Returns the state."""
+    full = torch.zeros(env.n_envs, env.n_agents, env.act_dim, dtype=env.dtype)
+    if actions is not None:
+        actions = tensor(actions)
+        full[:, : actions.shape[-2]] = actions
+    for _ in range(steps):
+        env.step(full)
+    return env.state
+
+
+def close(actual, expected, tolerance=1e-9):
+    expected = torch.as_tensor(expected, dtype=actual.dtype).expand_as(actual)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance)
+
+
+def direction(angle):
+    angle = tensor(angle)
+    return torch.stack([angle.cos(), angle.sin()], -1)
+
+
+def random_actions(env, steps, seed=0, hold=5):
+    """`[steps, E, A, act_dim]` within the bounds, each held for a few steps."""
+    low, high = env.action_bounds
+    shape, generator = (-(-steps // hold), env.n_envs, *low.shape), torch.Generator()
+    unit = torch.rand(shape, generator=generator.manual_seed(seed), dtype=env.dtype)
+    return (low + (high - low) * unit).repeat_interleave(hold, 0)[:steps]
