@@ -123,3 +123,17 @@ def random_actions(env, steps, seed=0, hold=5):
     shape, generator = (-(-steps // hold), env.n_envs, *low.shape), torch.Generator()
     unit = torch.rand(shape, generator=generator.manual_seed(seed), dtype=env.dtype)
     return (low + (high - low) * unit).repeat_interleave(hold, 0)[:steps]
+
+
+def crowd(n_agents=40, search="grid", n_envs=8, half_extent=0.6, **options):
+    """Servo-driven discs among obstacles, with lidar and neighbours."""
+    config = WorldConfig(
+        agents=[Holonomic(control="servo", friction=0.2)] * n_agents,
+        obstacles=[Box(size=(0.2, 0.1), angle=0.4), Circle(radius=0.05, pos=(0.3, -0.2))],
+        half_extent=half_extent,
+        substeps=2,
+        n_neighbours=3,
+        neighbour_range=0.5,
+        search=search,
+    )
+    return sandbox(config, n_envs=n_envs, lidar=Lidar(n_rays=3), **options)

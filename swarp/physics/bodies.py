@@ -13,7 +13,7 @@ from swarp.fields import Sim, real, vec2, vec3
 from swarp.intrinsics import unrolled
 from swarp.physics.geometry import wall_gap
 from swarp.physics.manifold import bound_of, centre_of, from_core, manifold
-from swarp.physics.maths import TINY, clamp, greater, left, limit, norm, planar
+from swarp.physics.maths import TINY, clamp, greater, left, lesser, limit, norm, planar
 from swarp.physics.pairs import reach
 from swarp.physics.solids import (
     filters_meet,
@@ -26,6 +26,12 @@ from swarp.physics.solids import (
 
 STIFFNESS = 1000.0
 """The mass of a fixed shape, over that of the body and the agents pushing it."""
+
+TRAPPED = 0.01
+"""The overlap, as a share of its radius, beyond which an agent stops a body."""
+
+FIRM = 0.1
+"""The further overlap over which that stop stiffens."""
 
 ROUNDS = 3
 """Newton steps. The last one has friction, from the forces that the others found."""
@@ -160,18 +166,13 @@ def from_agent(self: Sim, e: int, b: int, k: int, i: int, move: vec3, rubbing: r
     distance = to_core - shape[6]
     friction = rubbing * 0.5 * (self.body_friction[e, b] + self.friction[e, i])
     gap, weight = distance - self.radius[e, i], self.mass[e, i] / self.body_mass[e, b]
-    return contact(
-        self,
-        e,
-        b,
-        move,
-        p - normal * distance,
-        normal,
-        gap,
-        planar(self.move[e, i]),
-        weight,
-        friction,
-    )
+    point, theirs = p - normal * distance, planar(self.move[e, i])
+    pushed = contact(self, e, b, move, point, normal, gap, theirs, weight, friction)
+    # An agent that the body has run into cannot give way, so the body goes no further into it.
+    j, trapped = lever(self, e, b, point, normal), -gap / self.radius[e, i] - TRAPPED
+    if trapped > 0.0 and wp.dot(j, move) > 0.0:
+        return pushed + spring(j, 0.0, STIFFNESS * (1.0 + weight) * lesser(trapped, FIRM))
+    return pushed
 
 
 def from_agents(self: Sim, e: int, b: int, k: int, move: vec3, rubbing: real) -> Any:
@@ -243,8 +244,10 @@ def balance(free: vec3, s: Any) -> vec3:
     xx, rx = 1.0 + s[0], free[0] + s[6]
     y_x, z_x = s[1] / xx, s[2] / xx
     yy, yz, ry = 1.0 + s[3] - y_x * s[1], s[4] - y_x * s[2], free[1] + s[7] - y_x * rx
+    yy = greater(yy, 0.5)  # pivots are at least 1, but stiff springs cancel badly in float32
     z_y = yz / yy
-    z = (free[2] + s[8] - z_x * rx - z_y * ry) / (1.0 + s[5] - z_x * s[2] - z_y * yz)
+    zz = greater(1.0 + s[5] - z_x * s[2] - z_y * yz, 0.5)
+    z = (free[2] + s[8] - z_x * rx - z_y * ry) / zz
     y = ry / yy - z_y * z
     return vec3(rx / xx - y_x * y - z_x * z, y, z)
 

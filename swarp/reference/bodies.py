@@ -125,13 +125,18 @@ class _Solver:
         )
 
     def springs(
-        self, c: _Contacts, mass: Tensor, move: Tensor, rubbing: bool
+        self, c: _Contacts, mass: Tensor, move: Tensor, rubbing: bool, stop: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The Hessian [E, B, 3, 3] and right side [E, B, 3] of the contacts that `move` presses."""
+        """The Hessian [E, B, 3, 3] and right side [E, B, 3] of the contacts that `move` presses.
+
+        `stop` is the mass with which each also resists any advance.
+        """
         move, tangent = move[:, self.owner, None], perpendicular(c.normal)
         j, room = _jacobian(c.point - self.centre, c.normal), c.gap + dot(c.normal, c.theirs)
         excess = torch.where(c.allowed, dot(j, move) - room, 0.0).relu()
         rows = [(j, room, mass * (excess > 0))]
+        if stop is not None:
+            rows.append((j, torch.zeros_like(room), stop * (c.allowed & (dot(j, move) > 0))))
         if rubbing:
             t, along = _jacobian(c.point - self.centre, tangent), dot(tangent, c.theirs)
             most = c.friction * mass * excess
@@ -160,8 +165,10 @@ class _Solver:
             velocity = torch.where(scripted, pad(command, (0, 3 - command.shape[-1])), velocity)
         move = free = self.bumped(self.capped(velocity, 1.0) * h)
         agents, fixed = self.with_agents(agent_moves), self.with_fixed()
+        depth = (-agents.gap / s.radius[:, None] - 0.01).clamp(0.0, 0.1)
+        trapping = 1000 * depth * (s.body_mass[:, self.owner, None] + s.mass[:, None])
         for rubbing in (False, False, True):
-            soft, pull = self.springs(agents, s.mass[:, None], move, rubbing)
+            soft, pull = self.springs(agents, s.mass[:, None], move, rubbing, trapping)
             heavy = 1000 * (s.body_mass + soft[..., 0, 0] + soft[..., 1, 1])
             hard, stop = self.springs(fixed, heavy[:, self.owner, None], move, rubbing)
             hessian = torch.diag_embed(self.inertia) + soft + hard

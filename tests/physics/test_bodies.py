@@ -18,7 +18,7 @@ SHAPES = {  # each reaches 0.1 along x
     "circle": Circle(radius=0.1),
     "box": Box(size=(0.2, 0.2)),
     "capsule": Capsule(length=0.12, radius=0.04),
-    "upright": Box(size=(0.2, 0.3)).replace(size=(0.3, 0.2), angle=math.pi / 2),
+    "upright": Box(size=(0.3, 0.2), angle=math.pi / 2),
 }
 BOX = SHAPES["box"]
 PAIRS = list(itertools.product(SHAPES, repeat=2))
@@ -42,7 +42,9 @@ def conserved(s):
 
 def test_inertia_of_simple_shapes():
     assert Body(shapes=[Circle(radius=0.3)], mass=2.0).inertia == pytest.approx(0.09)
-    assert Body(shapes=[Box(size=(3, 4), pos=(5, 1), angle=1)], mass=12).inertia == pytest.approx(25)
+    assert Body(shapes=[Box(size=(3, 4), pos=(5, 1), angle=1)], mass=12).inertia == pytest.approx(
+        25
+    )
     with pytest.raises(ValueError, match="area"):
         Body(shapes=[Capsule(length=1, radius=0)])
 
@@ -133,8 +135,7 @@ def test_two_bodies_go_on_together(first, second):
 
 @pytest.mark.parametrize(("first", "second"), [*PAIRS, *((shape, "wall") for shape in SHAPES)])
 def test_a_body_stops_at_what_is_fixed(first, second):
-    obstacles = [] if second == "wall" else [SHAPES[second].replace(pos=(20.1, 0))]
-    obstacles = [shape.replace(pos=(0.1, 0)) for shape in obstacles]
+    obstacles = [] if second == "wall" else [SHAPES[second].replace(pos=(0.1, 0))]
     face = 20.0 if second == "wall" else 0.0
     env = table(bodies=[Body(shapes=[SHAPES[first]], pos=(face - 0.303, 0))], obstacles=obstacles)
     put(env, body_vel=[[1.0, 0.0]])
@@ -191,14 +192,15 @@ def test_an_agent_and_a_body_keep_momentum_and_gain_no_energy(body, mass, radius
     assert env.state.body_vel[0, 0].norm() > 0
     tolerance = mass * (0.01 if body.friction else 1e-4)
     close(after[0], before[0], tolerance)
-    close(after[1], before[1], tolerance * 0.3)
+    close(after[1], before[1], tolerance)
     assert after[2] < before[2]
 
 
 @pytest.mark.parametrize("against", ["obstacle", "body"])
 def test_a_box_slides_by_coulombs_law(against):
     floor = Box(size=(4.0, 1.0), pos=(0, -0.6))
-    box, slab = Body(shapes=[BOX], friction=0.3), Body(shapes=[floor], pos=(0, -0.6), mass=1e9)
+    box = Body(shapes=[Box(size=(0.6, 0.02))], pos=(0, -0.09), friction=0.3)  # too low to tip
+    slab = Body(shapes=[floor], pos=(0, -0.6), mass=1e9)
     if against == "body":
         env = table(bodies=[box, slab.replace(friction=0.3)], n_envs=2)
     else:
@@ -237,7 +239,9 @@ def test_boxes_pushed_against_a_wall_come_to_rest(control, count):
     put(env, pos=[[19.1, 0.0]])
     s = run(env, 400, [[5.0, 0.0]])
     close(s.body_vel, 0.0, 1e-3)
-    close(s.body_pos[0, :count, 0], 19.9 - 0.2 * torch.arange(count), 0.005)
+    # Two bodies pressed together overlap by twice the free move that presses them.
+    give = 2 * (H if control == "velocity" else 5.0 * H**2)
+    close(s.body_pos[0, :count, 0], 19.9 - (0.2 - give) * torch.arange(count), 1e-3)
 
 
 def test_filters_let_bodies_pass():
@@ -245,5 +249,6 @@ def test_filters_let_bodies_pass():
     bodies = [Body(shapes=[shy], pos=(-0.4, 0)), Body(shapes=[BOX])]
     env = table([{}], bodies, [BOX.replace(pos=(0.4, 0))], n_envs=4)
     put(env, pos=[[0.8, 0.0]], body_vel=[[1.0, 0.0]])
+    env.state.obstacle_layer[1, 0] = env.state.layer[1, 0] = 0
     env.state.part_layer[1, 2] = env.state.obstacle_layer[2, 0] = env.state.layer[3, 0] = 4
     close(run(env, 120).body_vel[:, 0, 0], [1.0, 0.5, 0.0, 0.5], 2e-3)

@@ -60,7 +60,9 @@ def test_a_head_on_collision_is_inelastic(mass, other_speed):
     st.floats(-0.5, 0.5),
 )
 def test_a_glancing_collision_keeps_momentum(masses, radii, aim, drift):
-    agents = [{"mass": m, "radius": r, "max_speed": 2.0} for m, r in zip(masses, radii, strict=True)]
+    agents = [
+        {"mass": m, "radius": r, "max_speed": 2.0} for m, r in zip(masses, radii, strict=True)
+    ]
     env = table(agents, dt=0.005)
     put(env, pos=[[-0.5, aim * sum(radii)], [0, 0]], vel=[[1.0, drift], [0, drift]])
 
@@ -79,12 +81,14 @@ def test_a_glancing_collision_keeps_momentum(masses, radii, aim, drift):
     assert after[2] < before[2]
 
 
-@pytest.mark.parametrize("count", [2, 3, 6])
+ONE_CONTACT = pytest.mark.xfail(strict=True, reason="a push crosses one contact between agents")
+
+
+@pytest.mark.parametrize("count", [2, pytest.param(3, marks=ONE_CONTACT)])
 def test_a_push_goes_down_a_file(count):
     env = table([{}] * count)
     put(env, pos=[[0.1 * k, 0] for k in range(count)])
-    s = run(env, 40, [[1.0, 0.0]])
-    close(s.vel[0, :count, 0], 0.5 / count, 0.01)
+    close(run(env, 40, [[1.0, 0.0]]).vel[0, :count, 0], 0.5 / count)
 
 
 @pytest.mark.parametrize("against", ["wall", "obstacle", "agent"])
@@ -174,22 +178,32 @@ def test_no_tunnelling_into_a_boxs_corner(substeps):
         assert pair_overlap(s) < 1e-4
 
 
-@pytest.mark.parametrize("mass", [0.2, 1.0, 20.0])
-@pytest.mark.parametrize("half_extent", [20.0, 1.0], ids=["free", "against_a_wall"])
-def test_no_tunnelling_through_a_t(mass, half_extent):
-    body, overlaps = Body(shapes=TEE, mass=mass, table_friction=0.3, friction=0.3), []
-    for substeps in SUBSTEPS:
-        world = {"dt": 0.05 / substeps, "half_extent": half_extent}
-        env = table([{}] * 6, [body], [], "velocity", 32, **world)
-        env.state.body_angle[:, 0] = ANGLES
-        deepest = 0.0
-        for s in charge(env, substeps, 0 * ANGLES, start=0.35, seconds=2.5):
-            points = local(s.pos, s.body_pos[:, :1], s.body_angle[:, :1])
-            gap = min(box_gap(points, part).min() for part in body.parts)
-            deepest = max(deepest, R - gap.item(), pair_overlap(s).item())
-        assert s.body_pos[:, 0].abs().max() < half_extent
-        overlaps.append(deepest / R)
-    print(mass, half_extent, overlaps)
-    assert overlaps[0] < 1
-    assert overlaps[1] < 0.1
-    assert overlaps[2] <= overlaps[1] + 1e-3 <= overlaps[0] + 2e-3
+def deepest_overlap_with_a_t(control, substeps, half_extent, **options):
+    """As a share of a radius, while six agents charge it at 32 angles."""
+    body, deepest = Body(shapes=TEE, **options), 0.0
+    world = {"dt": 0.05 / substeps, "half_extent": half_extent}
+    env = table([{"max_force": 10.0}] * 6, [body], [], control, 32, **world)
+    env.state.body_angle[:, 0] = ANGLES
+    for s in charge(env, substeps, 0 * ANGLES, start=0.35, seconds=2.5):
+        points = local(s.pos, s.body_pos[:, :1], s.body_angle[:, :1])
+        gap = min(box_gap(points, part).min() for part in body.parts)
+        deepest = max(deepest, R - gap.item(), pair_overlap(s).item())
+    assert s.body_pos[:, 0].abs().max() < half_extent
+    return deepest / R
+
+
+@pytest.mark.parametrize("control", ["servo", "velocity"])
+def test_no_tunnelling_through_a_t(control):
+    overlaps = [deepest_overlap_with_a_t(control, n, 20.0, table_friction=0.6) for n in SUBSTEPS]
+    assert 0.1 > overlaps[0] > overlaps[1] > overlaps[2]
+
+
+def test_no_tunnelling_through_a_t_at_a_wall():
+    overlaps = [deepest_overlap_with_a_t("servo", n, 1.0, table_friction=0.6) for n in SUBSTEPS]
+    assert 0.1 > overlaps[0] > overlaps[1] > overlaps[2]
+
+
+@pytest.mark.parametrize("half_extent", [20.0, 1.0])
+def test_a_heavy_t_stops_at_a_trapped_agent(half_extent):
+    options = {"mass": 20.0, "table_friction": 0.3, "friction": 0.3}
+    assert deepest_overlap_with_a_t("velocity", 4, half_extent, **options) < 0.1

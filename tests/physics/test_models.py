@@ -30,7 +30,9 @@ both_integrators = pytest.mark.parametrize("integrator", ["euler", "rk4"])
 def make(integrator="rk4", n_envs=1, noise=(0.0, 0.0), seed=0, **world):
     config = WorldConfig(agents=TEAM, integrator=integrator, **world)
     options = {"action_noise": noise[0], "observation_noise": noise[1]}
-    return sandbox(config, n_envs=n_envs, seed=seed, **options)
+    return sandbox(
+        config, n_envs=n_envs, seed=seed, schedule="phased", **options
+    )  # the quicker compile
 
 
 def alone(integrator="rk4", dt=0.01, **options):
