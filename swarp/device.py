@@ -24,6 +24,7 @@ from swarp.physics.maths import (
     rotate,
     to_frame,
 )
+from swarp.physics.overlap import box_overlap
 from swarp.physics.random import normal, normal2, uniform, uniform2
 from swarp.physics.spawn import apart, clear_of_shapes, sample
 from swarp.sensors.neighbours import nearest, neighbour_gap, to_neighbour
@@ -34,6 +35,7 @@ __all__ = [
     "argmin",
     "body_distance",
     "body_gap",
+    "box_overlap",
     "clamp",
     "clear_of_shapes",
     "clearance",

@@ -1,0 +1,251 @@
+"""A team pushes a T to a target pose."""
+
+import math
+from typing import Any
+
+import warp as wp
+
+from swarp import (
+    AgentInfo,
+    Body,
+    Box,
+    EnvInfo,
+    Holonomic,
+    PerEnv,
+    Scenario,
+    WorldConfig,
+    bounded,
+    real,
+    vec2,
+)
+from swarp.device import (
+    box_overlap,
+    clamp,
+    cross,
+    direction,
+    from_frame,
+    norm,
+    sample,
+    to_frame,
+    uniform,
+    uniform2,
+)
+
+RADIUS = 0.05
+UNIT = 0.004  # metres in one of gym-pusht's pixels
+TEE = Body(
+    shapes=[
+        Box(size=(120 * UNIT, 30 * UNIT)),
+        Box(size=(30 * UNIT, 90 * UNIT), pos=(0.0, -60 * UNIT)),
+    ]
+)
+AREA, GYRATION = TEE.area, TEE.gyration
+REACH = math.hypot(15 * UNIT, 105 * UNIT + TEE.centroid[1])  # to the stem's far corners
+NEAR = 0.1  # the error in metres within which observations and shaping sharpen
+LEAST_ROOM = 0.5
+TIE = 1e-6  # an agent wedged under the bar sees the bar, however its gaps round
+
+
+class PushT(Scenario):
+    """Agents push a T, one rigid body on a rough table, to a target position and heading.
+
+    The bar is 120 by 30 and the stem 30 by 90, in units of 4 mm. The T's frame is at its
+    centroid, with x along the bar and the stem toward -y.
+
+    Start: the target has any heading, and is uniform over the square in which an agent can pass
+    between it and the walls. So is the T at `difficulty` 1. At 0 it has the target's heading and
+    35% of that offset. Its coverage is at least 0.25 short of success. Each agent is uniform over
+    the free room. A new difficulty applies from an env's next reset.
+
+    Observation, 29 + 2 * n_neighbours numbers. A sharpened error is divided by its length plus
+    0.1 m, and turns count as arcs at the T's radius of gyration.
+    - Along the world's axes: position (2), velocity (2), the offset to the T (2), its x axis (2),
+      velocity (2) and spin (1), and its offset to the target (2).
+    - In the T's frame: position (2), the target's x axis (2), and the sharpened offset (2) and
+      turn (1) to the target.
+    - Of the T's nearest point: the direction (2) and gap (1) to it, the lever of a push there
+      over the radius of gyration (1), its sharpened offset to its place on the target (2), that
+      offset along and left of the push (2), and how well the push matches the sharpened error (1).
+    - Each nearest neighbour's relative position (2; zeros if there is none).
+
+    Action: a velocity, which the agent chases with a force of at most `max_force`.
+
+    Reward: `progress`, plus `approach_factor` * `approach`, plus `success_bonus` on success.
+    `progress` is the fall in x + `precision_factor` * x / (x + 0.1), where x is `distance` +
+    `heading_factor` * `misalignment`. `approach` is the fall in the agent's gap to the T.
+
+    Ending: success, when `coverage` is at least `success_coverage`.
+
+    Info: `coverage`, the exact share of the target that the T covers; `distance` between their
+    centroids; `misalignment`, the distance from 0 to 2 between their x axes; `progress` and
+    `approach`.
+    """
+
+    difficulty: float = bounded(1.0, least=0.0, most=1.0)
+    success_coverage: float = bounded(0.9, least=0.5, most=0.999)
+    n_neighbours: int = bounded(2, least=1, most=64)
+    substeps: int = 1
+    dt: float = 0.05
+    half_extent: float | None = bounded(None, above=0.0)
+    tee_mass: float = bounded(1.0, above=0.0)
+    table_friction: float = bounded(0.6, least=0.0)
+    max_force: float = bounded(10.0, above=0.0)
+    heading_factor: float = bounded(0.4, least=0.0)
+    precision_factor: float = bounded(1.0, least=0.0)
+    approach_factor: float = bounded(0.3, least=0.0)
+    success_bonus: float = 2.0
+
+    goal: PerEnv[vec2]
+    goal_axis: PerEnv[vec2]
+    coverage: EnvInfo[real]
+    distance: EnvInfo[real]
+    misalignment: EnvInfo[real]
+    progress: EnvInfo[real]
+    approach: AgentInfo[real]
+    _axis: EnvInfo[vec2]
+    _last_axis: EnvInfo[vec2]
+
+    @property
+    def extent(self) -> float:
+        """The arena's half extent."""
+        return self.half_extent or math.sqrt(max(self.n_agents + 4, 8) / 8)
+
+    @property
+    def room(self) -> float:
+        """The half extent of the square in which the T and its target start."""
+        return self.extent - REACH - 3 * RADIUS
+
+    @property
+    def horizon(self) -> int:
+        return round(self.extent * max(15.0, 40.0 / self.n_agents) / self.dt)
+
+    def check(self) -> None:
+        if self.room < LEAST_ROOM:
+            raise ValueError(
+                f"half_extent={self.extent} leaves no room to start the T off its target: "
+                f"it needs {self.extent - self.room + LEAST_ROOM:.3f}"
+            )
+        taken = math.pi * (self.n_agents * (2.5 * RADIUS) ** 2 + (REACH + 1.5 * RADIUS) ** 2)
+        if taken > 0.9 * (2 * (self.extent - RADIUS)) ** 2:
+            raise ValueError(
+                f"n_agents={self.n_agents} and the T do not fit half_extent={self.extent}"
+            )
+        resistance = self.table_friction * self.tee_mass * self.world().gravity
+        if self.n_agents * self.max_force <= resistance:
+            raise ValueError(
+                f"n_agents={self.n_agents} of max_force={self.max_force} cannot move a T of "
+                f"tee_mass={self.tee_mass} against table_friction={self.table_friction}"
+            )
+
+    def world(self) -> WorldConfig:
+        agent = Holonomic(control="servo", radius=RADIUS, max_force=self.max_force)
+        return WorldConfig(
+            agents=[agent] * self.n_agents,
+            bodies=[TEE.replace(mass=self.tee_mass, table_friction=self.table_friction)],
+            half_extent=self.extent,
+            dt=self.dt,
+            substeps=self.substeps,
+            n_neighbours=self.n_neighbours,
+        )
+
+    def reset_env(self, e: int) -> None:
+        heading = uniform(self, e, 0, 1, -math.pi, math.pi)
+        self.goal[e] = (uniform2(self, e, 0, 2) * 2.0 - vec2(1.0)) * self.room
+        self.goal_axis[e] = direction(heading)
+        turn = uniform(self, e, 0, 3, -math.pi, math.pi)
+        self.body_angle[e, 0] = heading + self.difficulty * turn
+        self.body_pos[e, 0] = self.eased(e, sample(self, e, 0, 4, vec2(self.room), self.is_off))
+
+    def eased(self, e: int, p: vec2) -> vec2:
+        return wp.lerp(self.goal[e], p, wp.lerp(0.35, 1.0, self.difficulty))
+
+    def is_off(self, e: int, i: int, p: vec2) -> bool:
+        covered = self.covered(e, self.eased(e, p), direction(self.body_angle[e, 0]))
+        return covered <= self.success_coverage - 0.25
+
+    def covered(self, e: int, pos: vec2, axis: vec2) -> real:
+        """The share of the target that a T in this pose covers."""
+        offset = to_frame(pos - self.goal[e], self.goal_axis[e])
+        if wp.length_sq(offset) > 4.0 * REACH * REACH:
+            return 0.0
+        turn = to_frame(axis, self.goal_axis[e])
+        area = sum(self.shared(e, k // 2, k % 2, offset, turn) for k in range(4))
+        return clamp(area / AREA, 0.0, 1.0)
+
+    def shared(self, e: int, target: int, part: int, offset: vec2, turn: vec2) -> real:
+        centre = offset + from_frame(self.part_pos[e, part], turn) - self.part_pos[e, target]
+        return box_overlap(self.part_core[e, target], centre, turn, self.part_core[e, part])
+
+    def to_part(self, e: int, k: int, local: vec2) -> vec2:
+        p, half = local - self.part_pos[e, k], self.part_core[e, k]
+        return vec2(clamp(p[0], -half[0], half[0]), clamp(p[1], -half[1], half[1])) - p
+
+    def to_surface(self, e: int, local: vec2) -> vec2:
+        """From a point to the T's nearest, in its frame."""
+        bar, stem = self.to_part(e, 0, local), self.to_part(e, 1, local)
+        return wp.lerp(bar, stem, real(wp.length_sq(stem) < wp.length_sq(bar) - TIE))
+
+    def from_tee(self, e: int, i: int, axis: vec2) -> real:
+        return norm(self.to_surface(e, to_frame(self.pos[e, i] - self.body_pos[e, 0], axis)))
+
+    def cost(self, e: int, axis: vec2) -> real:
+        turn = self.heading_factor * norm(self.goal_axis[e] - axis)
+        error = norm(self.goal[e] - self.body_pos[e, 0]) + turn
+        return error + self.precision_factor * error / (error + NEAR)
+
+    def update_env(self, e: int) -> None:
+        axis, last = direction(self.body_angle[e, 0]), direction(self.before.body_angle[e, 0])
+        self._axis[e] = axis
+        self._last_axis[e] = last
+        self.coverage[e] = self.covered(e, self.body_pos[e, 0], axis)
+        self.distance[e] = norm(self.goal[e] - self.body_pos[e, 0])
+        self.misalignment[e] = norm(self.goal_axis[e] - axis)
+        self.progress[e] = self.before.cost(e, last) - self.cost(e, axis)
+
+    def success(self, e: int) -> bool:
+        return self.coverage[e] >= self.success_coverage
+
+    def reward(self, e: int, i: int) -> real:
+        last = self.before.from_tee(e, i, self._last_axis[e])
+        approach = last - self.from_tee(e, i, self._axis[e])
+        self.approach[e, i] = approach
+        bonus = self.success_bonus * real(self.succeeded[e])
+        return self.progress[e] + self.approach_factor * approach + bonus
+
+    def relative(self, e: int, i: int, k: int) -> vec2:
+        j = self.neighbour[e, i, k]
+        return self.pos[e, i if j < 0 else j] - self.pos[e, i]
+
+    def observe(self, e: int, i: int) -> Any:
+        axis, tee = direction(self.body_angle[e, 0]), self.body_pos[e, 0]
+        local = to_frame(self.pos[e, i] - tee, axis)
+        shift, turn = to_frame(self.goal[e] - tee, axis), to_frame(self.goal_axis[e], axis)
+        chord = norm(turn - vec2(1.0, 0.0)) * wp.sign(turn[1])
+        error = sharpened([shift, chord * GYRATION])
+        inward = self.to_surface(e, local)
+        push, point = inward * (1.0 / norm(inward)), local + inward
+        lever = cross(point, push) / GYRATION
+        owed = sharpened(shift + from_frame(point, turn) - point)
+        return [
+            self.pos[e, i],
+            self.vel[e, i],
+            tee - self.pos[e, i],
+            axis,
+            self.body_vel[e, 0],
+            self.body_spin[e, 0] * GYRATION,
+            self.goal[e] - tee,
+            local,
+            turn,
+            error,
+            from_frame(push, axis),
+            norm(inward) - RADIUS,
+            lever,
+            from_frame(owed, axis),
+            to_frame(owed, push),
+            wp.dot([push, lever], error),
+            [self.relative(e, i, k) for k in range(self.n_neighbours)],
+        ]
+
+
+def sharpened(error: Any) -> Any:
+    return error * (1.0 / (norm(error) + NEAR))

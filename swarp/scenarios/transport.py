@@ -1,0 +1,180 @@
+"""A team pushes a heavy round package to a goal."""
+
+import math
+from typing import Any
+
+from swarp import (
+    AgentInfo,
+    Body,
+    Circle,
+    EnvInfo,
+    Holonomic,
+    PerEnv,
+    Scenario,
+    WorldConfig,
+    bounded,
+    real,
+    vec2,
+)
+from swarp.device import norm, sample, to_frame, uniform2
+
+RADIUS = 0.05
+GRAVITY = 9.81
+
+
+class Transport(Scenario):
+    """Agents push a round package, too heavy for one of them to move well, to a goal.
+
+    By default one agent's whole force moves the package at 0.06 m/s, and two agents' at 0.26. The
+    default `max_steps` grows as the team's force shrinks.
+
+    Start: the package is uniform over the square that leaves two agents' width to the walls. The
+    goal is uniform over the part of it that is half its side or more from the package. Each agent
+    is uniform over the free room.
+
+    Observation, 15 + 2 * n_neighbours numbers, along the world's axes: position (2), velocity (2),
+    the direction (2) and gap (1) to the package, its velocity (2), its direction (2) and distance
+    (1) to the goal, the cosine and sine of the angle from the second direction to the first (2),
+    and the distance to the spot behind the package (1). Then comes each nearest neighbour's
+    relative position (2; zeros if there is none).
+
+    Action: a velocity, which the agent chases with a force of at most `max_force`.
+
+    Reward: the package's `progress` toward the goal in metres, plus `approach_factor` *
+    `approach`, plus `success_bonus` on success. `approach` is the agent's own progress toward the
+    spot where it would touch the package opposite the goal.
+
+    Ending: success, when the package's centre is within `goal_radius` of the goal.
+
+    Info: the package's `distance` to the goal, `progress` and `approach`.
+    """
+
+    n_neighbours: int = bounded(2, least=1, most=64)
+    substeps: int = 1
+    dt: float = 0.05
+    half_extent: float | None = bounded(None, above=0.0)
+    package_radius: float = bounded(0.2, least=RADIUS)
+    package_mass: float = bounded(5.0, above=0.0)
+    package_drag: float = bounded(5.0, above=0.0)
+    table_friction: float = bounded(0.07, least=0.0)
+    max_force: float = bounded(5.0, above=0.0)
+    goal_radius: float = bounded(0.1, above=0.0)
+    approach_factor: float = bounded(0.5, least=0.0)
+    success_bonus: float = 1.0
+
+    goal: PerEnv[vec2]
+    distance: EnvInfo[real]
+    progress: EnvInfo[real]
+    approach: AgentInfo[real]
+    _spot: EnvInfo[vec2]
+    _last_spot: EnvInfo[vec2]
+
+    @property
+    def extent(self) -> float:
+        """The arena's half extent."""
+        return self.half_extent or math.sqrt(max(self.n_agents + 4, 8) / 8)
+
+    @property
+    def room(self) -> float:
+        """The half extent of the square in which the package and the goal start."""
+        return self.extent - self.package_radius - 4 * RADIUS
+
+    @property
+    def resistance(self) -> float:
+        """The table's friction on the package, in newtons."""
+        return self.table_friction * self.package_mass * GRAVITY
+
+    @property
+    def horizon(self) -> int:
+        force = self.n_agents * self.max_force - self.resistance
+        speed = min(force / (self.package_mass * self.package_drag), 0.5)
+        return round(self.extent * (5.0 + 2.5 / speed) / self.dt)
+
+    def check(self) -> None:
+        if self.n_agents * self.max_force <= self.resistance:
+            raise ValueError(
+                f"n_agents={self.n_agents} of max_force={self.max_force} cannot move a package of "
+                f"package_mass={self.package_mass} against table_friction={self.table_friction}"
+            )
+        if self.room < 1.5 * self.goal_radius:
+            raise ValueError(
+                f"half_extent={self.extent} leaves no room to start a package of "
+                f"package_radius={self.package_radius} away from goal_radius={self.goal_radius}"
+            )
+        taken = self.n_agents * (2.5 * RADIUS) ** 2 + (self.package_radius + 1.5 * RADIUS) ** 2
+        if math.pi * taken > 0.9 * (2 * (self.extent - RADIUS)) ** 2:
+            raise ValueError(
+                f"n_agents={self.n_agents} and package_radius={self.package_radius} "
+                f"do not fit an arena of half_extent={self.extent}"
+            )
+
+    def world(self) -> WorldConfig:
+        agent = Holonomic(control="servo", radius=RADIUS, max_force=self.max_force)
+        package = Body(
+            shapes=[Circle(radius=self.package_radius)],
+            mass=self.package_mass,
+            drag=self.package_drag,
+            table_friction=self.table_friction,
+        )
+        return WorldConfig(
+            agents=[agent] * self.n_agents,
+            bodies=[package],
+            half_extent=self.extent,
+            gravity=GRAVITY,
+            dt=self.dt,
+            substeps=self.substeps,
+            n_neighbours=self.n_neighbours,
+        )
+
+    def reset_env(self, e: int) -> None:
+        self.body_pos[e, 0] = (uniform2(self, e, 0, 1) * 2.0 - vec2(1.0)) * self.room
+        self.goal[e] = sample(self, e, 0, 2, vec2(self.room), self.goal_is_far)
+
+    def goal_is_far(self, e: int, i: int, p: vec2) -> bool:
+        return norm(p - self.body_pos[e, 0]) >= self.room
+
+    def to_goal(self, e: int) -> vec2:
+        return self.goal[e] - self.body_pos[e, 0]
+
+    def spot(self, e: int) -> vec2:
+        """Where an agent touches the package opposite the goal."""
+        ahead = self.to_goal(e)
+        return self.body_pos[e, 0] - ahead * ((self.package_radius + RADIUS) / norm(ahead))
+
+    def update_env(self, e: int) -> None:
+        distance = norm(self.to_goal(e))
+        self.distance[e] = distance
+        self.progress[e] = norm(self.before.to_goal(e)) - distance
+        self._spot[e] = self.spot(e)
+        self._last_spot[e] = self.before.spot(e)
+
+    def success(self, e: int) -> bool:
+        return self.distance[e] < self.goal_radius
+
+    def reward(self, e: int, i: int) -> real:
+        last = norm(self._last_spot[e] - self.before.pos[e, i])
+        approach = last - norm(self._spot[e] - self.pos[e, i])
+        self.approach[e, i] = approach
+        bonus = self.success_bonus * real(self.succeeded[e])
+        return self.progress[e] + self.approach_factor * approach + bonus
+
+    def relative(self, e: int, i: int, k: int) -> vec2:
+        j = self.neighbour[e, i, k]
+        return self.pos[e, i if j < 0 else j] - self.pos[e, i]
+
+    def observe(self, e: int, i: int) -> Any:
+        offset, ahead = self.body_pos[e, 0] - self.pos[e, i], self.to_goal(e)
+        inward, forward = offset * (1.0 / norm(offset)), ahead * (1.0 / norm(ahead))
+        touching = self.package_radius + RADIUS
+        return [
+            self.pos[e, i],
+            self.vel[e, i],
+            inward,
+            norm(offset) - touching,
+            self.body_vel[e, 0],
+            forward,
+            norm(ahead),
+            to_frame(inward, forward),
+            norm(offset - forward * touching),
+            [self.relative(e, i, k) for k in range(self.n_neighbours)],
+        ]
