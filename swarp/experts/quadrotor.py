@@ -36,17 +36,19 @@ def expert(env: Any) -> Policy:
         lift = capped(VELOCITY_GAIN * (wanted - velocity), 4.5) + world.gravity * up
         total, lean = drone.mass * lift[..., 2:], unit(lift)
         rates = TILT_GAIN * torch.stack([-lean[..., 1], lean[..., 0], 0 * lean[..., 2]], -1)
-        if drone.control == "rates":
-            return torch.cat([total, rates], -1).clamp(low, high)
 
-        lever = drone.arm * 0.5**0.5
+        spin, lever = obs[..., 12:15] / RATE_SCALE, drone.arm * 0.5**0.5
         inertia = obs.new_tensor([drone.inertia_x, drone.inertia_y, drone.inertia_z])
-        gain = min(drone.rate_gain, 1 / world.dt)
-        torque = inertia * gain * (rates - obs[..., 12:15] / RATE_SCALE)
-        thrust = (total + torque / obs.new_tensor([lever, lever, drone.torque_ratio]) @ signs) / 4
+        levers = obs.new_tensor([lever, lever, drone.torque_ratio])
+        stiffness = min(drone.rate_gain, 1 / world.dt) * inertia / levers
+        thrust = (total + stiffness * (rates - spin) @ signs) / 4
         if drone.lags:  # ask for the excess that gets the rotors there within a step
             present = obs[..., -4:] * drone.max_thrust
             thrust = present.lerp(thrust, max(drone.motor_lag / world.dt, 1.0))
-        return thrust.clamp(low, high)
+        if drone.control == "thrust":
+            return thrust.clamp(low, high)
+        # The rates for which the drone's inner loop asks for those thrusts.
+        asked = [thrust.sum(-1, keepdim=True), spin + thrust @ signs.T / stiffness]
+        return torch.cat(asked, -1).clamp(low, high)
 
     return policy

@@ -50,7 +50,8 @@ class PushT(Scenario):
     """Agents push a T, one rigid body on a rough table, to a target position and heading.
 
     The bar is 120 by 30 and the stem 30 by 90, in units of 4 mm. The T's frame is at its
-    centroid, with x along the bar and the stem toward -y.
+    centroid, with x along the bar and the stem toward -y. It is heavy and moves no faster than
+    `tee_speed`, which keeps it from sinking into an agent that it traps.
 
     Start: the target has any heading, and is uniform over the square in which an agent can pass
     between it and the walls. So is the T at `difficulty` 1. At 0 it has the target's heading and
@@ -84,12 +85,14 @@ class PushT(Scenario):
     difficulty: float = bounded(1.0, least=0.0, most=1.0)
     success_coverage: float = bounded(0.9, least=0.5, most=0.999)
     n_neighbours: int = bounded(2, least=1, most=64)
-    substeps: int = 1
+    substeps: int = 2
     dt: float = 0.05
     half_extent: float | None = bounded(None, above=0.0)
-    tee_mass: float = bounded(1.0, above=0.0)
-    table_friction: float = bounded(0.6, least=0.0)
-    max_force: float = bounded(10.0, above=0.0)
+    tee_mass: float = bounded(8.0, above=0.0)
+    tee_drag: float = bounded(2.0, least=0.0)
+    tee_speed: float = bounded(0.25, above=0.0)
+    table_friction: float = bounded(0.02, least=0.0)
+    max_force: float = bounded(4.0, above=0.0)
     heading_factor: float = bounded(0.4, least=0.0)
     precision_factor: float = bounded(1.0, least=0.0)
     approach_factor: float = bounded(0.3, least=0.0)
@@ -139,9 +142,15 @@ class PushT(Scenario):
 
     def world(self) -> WorldConfig:
         agent = Holonomic(control="servo", radius=RADIUS, max_force=self.max_force)
+        tee = TEE.replace(
+            mass=self.tee_mass,
+            drag=self.tee_drag,
+            table_friction=self.table_friction,
+            max_speed=self.tee_speed,
+        )
         return WorldConfig(
             agents=[agent] * self.n_agents,
-            bodies=[TEE.replace(mass=self.tee_mass, table_friction=self.table_friction)],
+            bodies=[tee],
             half_extent=self.extent,
             dt=self.dt,
             substeps=self.substeps,
