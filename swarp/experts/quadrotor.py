@@ -41,7 +41,7 @@ def expert(env: Any) -> Policy:
         inertia = obs.new_tensor([drone.inertia_x, drone.inertia_y, drone.inertia_z])
         levers = obs.new_tensor([lever, lever, drone.torque_ratio])
         stiffness = min(drone.rate_gain, 1 / world.dt) * inertia / levers
-        thrust = (total + stiffness * (rates - spin) @ signs) / 4
+        thrust: Tensor = (total + stiffness * (rates - spin) @ signs) / 4
         if drone.lags:  # ask for the excess that gets the rotors there within a step
             present = obs[..., -4:] * drone.max_thrust
             thrust = present.lerp(thrust, max(drone.motor_lag / world.dt, 1.0))

@@ -25,8 +25,8 @@ GRAVITY = 9.81
 class Transport(Scenario):
     """Agents push a round package, too heavy for one of them to move well, to a goal.
 
-    By default one agent's whole force moves the package at 0.06 m/s, and two agents' at 0.26. The
-    default `max_steps` grows as the team's force shrinks.
+    By default the table's friction takes 3.9 N of one agent's 5, and drag takes the rest at a
+    crawl. The default `max_steps` grows as the team's force shrinks.
 
     Start: the package is uniform over the square that leaves two agents' width to the walls. The
     goal is uniform over the part of it that is half its side or more from the package. Each agent
@@ -56,7 +56,7 @@ class Transport(Scenario):
     package_radius: float = bounded(0.2, least=RADIUS)
     package_mass: float = bounded(5.0, above=0.0)
     package_drag: float = bounded(5.0, above=0.0)
-    table_friction: float = bounded(0.07, least=0.0)
+    table_friction: float = bounded(0.08, least=0.0)
     max_force: float = bounded(5.0, above=0.0)
     goal_radius: float = bounded(0.1, above=0.0)
     approach_factor: float = bounded(0.5, least=0.0)

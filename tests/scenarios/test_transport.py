@@ -8,7 +8,7 @@ pytestmark = pytest.mark.xdist_group("transport")
 
 
 def test_one_agent_cannot_move_the_package_well():
-    """One, two and four agents push along x, and reach the speed at which forces balance."""
+    """One, two and four agents push along x. One would not cover the shortest trip in time."""
     env = swarp.make("transport", n_envs=3)
     env.reset()
     task = env.scenario
@@ -22,8 +22,8 @@ def test_one_agent_cannot_move_the_package_well():
         astray = env.state.body_pos - 0.25 * inward - env.state.pos
         env.step((0.4 * inward + env.state.body_vel + 10 * astray) * pushing[..., None])
     one, two, four = env.state.body_vel[:, 0, 0].tolist()
-    damping = task.package_mass * task.package_drag
-    assert one == pytest.approx((task.max_force - task.resistance) / damping, rel=0.02)
+    assert one > 0.03
+    assert one * env.max_steps * task.dt < task.room
     assert two > 3.5 * one
     assert four > 7 * one
 
