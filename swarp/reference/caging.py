@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.reference import random
+from swarp import streams
 from swarp.reference.geometry import length, shorten
 from swarp.reference.oracle import Oracle, put
 from swarp.reference.sensors import relative
@@ -35,7 +35,7 @@ def around(s: Any) -> tuple[Tensor, Tensor]:
 class Caging(Oracle):
     def start(self, s: Any) -> None:
         task = self.task
-        spot = (2 * random.unit_square(s, 0, 1) - 1) * (task.extent - task.cage - 0.05)
+        spot = (2 * streams.unit_square(s, 0, 1) - 1) * (task.extent - task.cage - 0.05)
         s.body_pos = spot[:, None]
 
         def free(i: int, p: Tensor) -> Tensor:

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from swarp import streams
 from swarp.config import Integrator, WorldConfig
 from swarp.physics.models import Bicycle, DifferentialDrive, Holonomic
 from swarp.physics.quadrotor import Quadrotor
-from swarp.reference import random
 from swarp.reference.geometry import dot, length, shorten, unit_at
 
 Fields = dict[str, Tensor]
@@ -130,7 +130,7 @@ def drive(
         u = torch.where(valid, u, 0.0)
         if noise is not None:
             draws = -1 - torch.arange(u.shape[-1])
-            u = u + noise * high * random.gaussian(s, who[:, None], draws)
+            u = u + noise * high * streams.gaussian(s, who[:, None], draws)
         u = torch.where(u < low, low, torch.where(u > high, high, u))
 
         x = {name: getattr(s, name)[:, who] for name in model.state}

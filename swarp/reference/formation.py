@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.reference import random
+from swarp import streams
 from swarp.reference.geometry import length, unit_at
 from swarp.reference.oracle import Oracle, put
 from swarp.reference.sensors import neighbours, relative
@@ -18,8 +18,8 @@ from swarp.reference.sensors import neighbours, relative
 class Formation(Oracle):
     def start(self, s: Any) -> None:
         task, n = self.task, self.task.n_agents
-        s.centre = (2 * random.unit_square(s, 0, 1) - 1) * (task.extent - task.circumradius - 0.1)
-        turns = random.unit_square(s, 0, 2)[:, :1] + torch.arange(n).to(s.pos) / n
+        s.centre = (2 * streams.unit_square(s, 0, 1) - 1) * (task.extent - task.circumradius - 0.1)
+        turns = streams.unit_square(s, 0, 2)[:, :1] + torch.arange(n).to(s.pos) / n
         s.slot = s.centre[:, None] + task.circumradius * unit_at(math.tau * turns)
 
         def free(i: int, p: Tensor) -> Tensor:

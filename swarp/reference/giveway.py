@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from swarp.reference import random
+from swarp import streams
 from swarp.reference.geometry import length, nearest_surface, rotate, unrotate
 from swarp.reference.oracle import Oracle
 
@@ -24,12 +24,12 @@ class GiveWay(Oracle):
         corners = s.pos.new_tensor([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * (0.5 + width)
         s.obstacle_pos = corners.expand_as(s.obstacle_pos)
         axes, robots = s.pos.new_tensor(AXES[:n]), torch.arange(n)
-        jitter = (2 * random.unit_square(s, robots, 0) - 1) * axes.new_tensor(
+        jitter = (2 * streams.unit_square(s, robots, 0) - 1) * axes.new_tensor(
             [0.04, 0.4 * (width - 0.05)]
         )
         s.pos = rotate(jitter, axes) - 0.9 * axes
         s.goal = (0.9 * axes).expand_as(s.pos)
-        order = random.unit_square(s, robots, 1)[..., 0].argsort(dim=1, stable=True)
+        order = streams.unit_square(s, robots, 1)[..., 0].argsort(dim=1, stable=True)
         s.priority = order.argsort(1).to(s.pos) / 3
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.reference import random
+from swarp import streams
 from swarp.reference.geometry import length, nearest_surface, unit_at
 from swarp.reference.lidar import scan
 from swarp.reference.oracle import Oracle, put
@@ -37,7 +37,7 @@ class Navigation(Oracle):
             s.goal = put(s.goal, i, self.draw(s, i, 1, half, partial(reachable, i)))
         if task.dynamics != "holonomic":
             s.heading = (
-                2 * random.unit_square(s, torch.arange(task.n_agents), 3)[..., 0] - 1
+                2 * streams.unit_square(s, torch.arange(task.n_agents), 3)[..., 0] - 1
             ) * torch.pi
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:

@@ -9,13 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from swarp import streams
 from swarp.config import WorldConfig
 from swarp.engine.backend import Backend, Tensors
 from swarp.engine.buffers import Batch
 from swarp.engine.layout import Layout
 from swarp.errors import Fault
 from swarp.fields import Role
-from swarp.reference import bodies, contacts, dynamics, random
+from swarp.reference import bodies, contacts, dynamics
 from swarp.reference.geometry import from_obstacles, from_parts, length
 
 
@@ -66,7 +67,7 @@ class Oracle(Backend):
         point = torch.zeros_like(s.pos[:, 0, :2])
         pending = torch.ones_like(s.steps, dtype=torch.bool)
         for attempt in range(1000):
-            offer = (2 * random.unit_square(s, i, draw + 65536 * attempt) - 1) * half
+            offer = (2 * streams.unit_square(s, i, draw + 65536 * attempt) - 1) * half
             point = torch.where(pending[:, None], offer, point)
             pending = pending & ~fits(offer)
             if not pending.any():
@@ -99,7 +100,7 @@ class Oracle(Backend):
             torch.arange(obs.shape[1])[:, None],
             -1024 - torch.arange(0, obs.shape[2], 2),
         )
-        noise = random.gaussians(s, agents, draws).flatten(2)[..., : obs.shape[2]]
+        noise = streams.gaussians(s, agents, draws).flatten(2)[..., : obs.shape[2]]
         noisy: Tensor = obs + self.task.observation_noise * noise
         return noisy
 
@@ -112,13 +113,13 @@ class Oracle(Backend):
         for field in self.layout.with_role(Role.STATE):
             setattr(new, field.name, torch.zeros_like(old[field.name]))
         new.episode = new.episode + 1
-        new.episode_key = random.episode_key(new)
+        new.episode_key = streams.episode_key(new)
         dynamics.begin(new, self.world)
         self.start(new)
         if self.catalogue:
             count = self.layout.interface.n_starts
             pick = (
-                (random.unit_square(new, 0, -1023)[:, 0] * count).long().clamp_max(int(count) - 1)
+                (streams.unit_square(new, 0, -1023)[:, 0] * count).long().clamp_max(int(count) - 1)
             )
             vars(new).update(
                 {name: rows[pick] for name, rows in self.catalogue.items()}, start_index=pick.int()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.reference import random
+from swarp import streams
 from swarp.reference.geometry import (
     dot,
     from_parts,
@@ -58,8 +58,8 @@ def sharpened(error: Tensor) -> Tensor:
 class PushT(Oracle):
     def start(self, s: Any) -> None:
         task = self.task
-        heading, turn = ((2 * random.unit_square(s, 0, k)[:, 0] - 1) * torch.pi for k in (1, 3))
-        s.goal, s.goal_axis = task.room * (2 * random.unit_square(s, 0, 2) - 1), unit_at(heading)
+        heading, turn = ((2 * streams.unit_square(s, 0, k)[:, 0] - 1) * torch.pi for k in (1, 3))
+        s.goal, s.goal_axis = task.room * (2 * streams.unit_square(s, 0, 2) - 1), unit_at(heading)
         angle, share = heading + task.difficulty * turn, 0.35 + 0.65 * task.difficulty
 
         def off_target(p: Tensor) -> Tensor:

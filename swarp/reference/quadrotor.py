@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from swarp.reference import random
+from swarp import streams
 from swarp.reference.geometry import from_walls, length, shorten
 from swarp.reference.oracle import Oracle, put
 from swarp.reference.sensors import neighbours, relative
@@ -29,7 +29,7 @@ def frames(attitude: Tensor) -> Tensor:
 class Hover(Oracle):
     def start(self, s: Any) -> None:
         task, drones = self.task, torch.arange(self.task.n_agents)
-        level, rise = random.unit_square(s, drones, 2).unbind(-1)
+        level, rise = streams.unit_square(s, drones, 2).unbind(-1)
         goals, starts = s.goal[..., :2], s.pos[..., :2]
 
         def spaced(i: int, p: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ class Hover(Oracle):
         above = above + torch.full_like(rise, 2 * task.goal_radius).copysign(rise - 0.5)
         s.goal = torch.cat([goals, height[..., None]], -1)
         s.pos = torch.cat([starts, (height + above)[..., None]], -1)
-        lean = 0.15 * task.difficulty * (2 * random.unit_square(s, drones, 3) - 1)
+        lean = 0.15 * task.difficulty * (2 * streams.unit_square(s, drones, 3) - 1)
         s.attitude = normalize(pad(pad(lean, (0, 1)), (0, 1), value=1.0), dim=-1)
 
     def clearance(self, s: Any) -> Tensor:

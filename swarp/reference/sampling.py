@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from swarp.reference import random
+from swarp import streams
 from swarp.reference.oracle import Oracle
 from swarp.reference.sensors import neighbours, relative
 
@@ -33,7 +33,7 @@ class Sampling(Oracle):
 
     def start(self, s: Any) -> None:
         task = self.task
-        peaks = 1.6 * random.unit_square(s, torch.arange(task.n_peaks), 1) - 0.8
+        peaks = 1.6 * streams.unit_square(s, torch.arange(task.n_peaks), 1) - 0.8
         centres = 2 * (torch.arange(task.side).to(s.pos) + 0.5) / task.side - 1
         offsets = centres[:, None, None] - peaks[:, None]
         s.profile = (-(offsets**2) / (2 * task.peak_width**2)).exp()

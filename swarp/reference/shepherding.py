@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from swarp.reference import random
+from swarp import streams
 from swarp.reference.geometry import length, pick, shorten
 from swarp.reference.oracle import Oracle, put
 from swarp.reference.sensors import neighbours, relative
@@ -24,7 +24,7 @@ def repulsion(sheep: Tensor, sources: Tensor, reach: float) -> Tensor:
 class Shepherding(Oracle):
     def start(self, s: Any) -> None:
         task = self.task
-        s.pen = (2 * random.unit_square(s, 0, 1) - 1) * (task.extent - task.pen_radius - 0.2)
+        s.pen = (2 * streams.unit_square(s, 0, 1) - 1) * (task.extent - task.pen_radius - 0.2)
         least = task.pen_radius + task.spread + 0.05 + task.difficulty / 10
         most = least + task.extent * (1 + 11 * task.difficulty) / 4
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from swarp.reference import random
+from swarp import streams
 from swarp.reference.geometry import length, unrotate
 from swarp.reference.oracle import Oracle
 from swarp.reference.sensors import neighbours, relative
@@ -17,7 +17,7 @@ from swarp.reference.sensors import neighbours, relative
 class Transport(Oracle):
     def start(self, s: Any) -> None:
         room = self.task.room
-        package = room * (2 * random.unit_square(s, 0, 1) - 1)
+        package = room * (2 * streams.unit_square(s, 0, 1) - 1)
         s.body_pos = package[:, None]
         s.goal = self.draw(s, 0, 2, room, lambda p: length(p - package) >= room)
         for i in range(self.task.n_agents):
