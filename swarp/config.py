@@ -192,6 +192,11 @@ class WorldConfig(Options):
         return tuple(int(body.scripted) for body in self.bodies)
 
     @property
+    def has_inertia(self) -> bool:
+        """Whether any agent keeps its velocity from one substep to the next."""
+        return any("vel" in model.state for model in self.kinds)
+
+    @property
     def mixed_dims(self) -> bool:
         """Whether some agents fly and others do not."""
         return any(model.dims != self.dims for model in self.kinds)

@@ -105,6 +105,8 @@ class Layout:
         self._add(Role.OUTPUT, "rewards", n)
         self._add(Role.STATE, "pos vel", n, width=world.dims)
         self._add(Role.STATE, "heading", n)
+        if world.has_inertia:
+            self._add(Role.STATE, "held_back", n, width=world.dims)
         if any("spin" in model.state for model in world.kinds):
             self._add(Role.STATE, "spin", n)
         for model in world.kinds:

@@ -136,6 +136,8 @@ def coast(self: Sim, e: int, i: int) -> None:
     self.moved[e, i] = self.move[e, i]
     self.midway[e, i] = self.pos[e, i] + self.move[e, i]
     self.remaining[e, i] = vec(0.0)
+    if self.world.has_inertia:
+        self.held_back[e, i] = vec(0.0)
 
 
 def collide(self: Sim, e: int, i: int) -> None:
@@ -160,11 +162,29 @@ def within_travel(moved: vec, more: vec, most: real) -> vec:
     return moved + more
 
 
+def absorbed(self: Sim, e: int, i: int, c: int) -> vec:
+    """What partner entry `c` takes from an agent's free move, if it is a shape or a wall."""
+    if partner(self, e, i, c) < self.world.n_agents:
+        return vec(0.0)
+    normal, room = side(self, e, i, c, self.pos, self.move)
+    return normal * greater(wp.dot(normal, self.move[e, i]) - room, 0.0)
+
+
 def follow(self: Sim, e: int, i: int) -> None:
-    """Move on as far as the second cell allows."""
+    """Move on as far as the second cell allows.
+
+    What other agents still block is held back for the next substep, whose impulses pass it on. A
+    push thus travels down a file, one contact a substep.
+    """
     if self.n_partners[e, i] > 0 and wp.length_sq(self.remaining[e, i]) > 0.0:
         more = slide(self, e, i, self.midway, self.remaining, self.remaining[e, i])
-        self.moved[e, i] = within_travel(self.moved[e, i], more, travel(self, e, i))
+        moved = within_travel(self.moved[e, i], more, travel(self, e, i))
+        if self.world.has_inertia:
+            blocked = self.moved[e, i] + self.remaining[e, i] - moved
+            lost = sum(absorbed(self, e, i, c) for c in range(self.n_partners[e, i]))
+            share = clamp(wp.dot(blocked, lost) / (wp.dot(lost, lost) + TINY), 0.0, 1.0)
+            self.held_back[e, i] = (blocked - lost * share) / self.world.h
+        self.moved[e, i] = moved
 
 
 def settle(self: Sim, e: int, i: int) -> None:

@@ -110,12 +110,17 @@ def advance(self: Sim, model: Any, e: int, i: int) -> None:
     top = self.max_speed[e, i]
     for name, start, stop in model.spans:
         if name == "pos":
-            velocity = spatial(self, model, limit(piece(rate, start, stop), top))
+            velocity = spatial(self, model, piece(rate, start, stop))
+            if "vel" in model.state:
+                velocity += self.held_back[e, i]
+            velocity = limit(velocity, top)
             self.move[e, i] = velocity * self.world.h
             if "vel" not in model.state:
                 self.vel[e, i] = velocity
         elif name == "vel":
-            self.vel[e, i] = spatial(self, model, limit(piece(new, start, stop), top))
+            self.vel[e, i] = limit(
+                spatial(self, model, piece(new, start, stop)) + self.held_back[e, i], top
+            )
         else:
             getattr(self, name)[e, i] = model.constrain(e, i, name, piece(new, start, stop))
 

@@ -64,3 +64,7 @@ def sweep(self: Sim, e: int, k: int, move: vec3) -> real:
     arm = abs(offset[0]) + abs(offset[1]) + core[0] + core[1] + self.part_rounding[e, k]
     gyration = self.body_gyration[e, self.world.part_body[k]]
     return abs(move[0]) + abs(move[1]) + abs(move[2]) * arm / gyration
+
+
+def within(offset: vec2, distance: real) -> bool:
+    return wp.dot(offset, offset) < distance * distance

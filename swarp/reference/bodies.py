@@ -175,7 +175,26 @@ class _Solver:
             move = torch.linalg.solve(hessian, self.inertia * free + pull + stop)
         effort = dot(move, (hessian @ move[..., None])[..., 0]) / s.body_mass
         braking = s.body_table_friction * world.gravity * h**2 * length(move * self.scale)
-        return self.capped(move * (1 - braking / (effort + 1e-18)).relu()[..., None], h)
+        move = self.capped(move * (1 - braking / (effort + 1e-18)).relu()[..., None], h)
+        pressed = self.springs(agents, s.mass[:, None], free, False, trapping)[0]
+        pressed = pressed + self.springs(fixed, s.mass[:, None, :1], free, False)[0]
+        touching = pressed[..., 0, 0] + pressed[..., 1, 1] > 0
+        return move * torch.where(touching, self.safe_share(move, agents, fixed), 1.0)[..., None]
+
+    def safe_share(self, move: Tensor, agents: _Contacts, fixed: _Contacts) -> Tensor:
+        """How much [E, B] of `move` turns little enough and goes into nothing too far."""
+        r = self.s.radius[:, None]
+        leaving = dot(agents.normal, agents.theirs) * (agents.gap > -0.01 * r)
+        shares = []
+        for c, slack in ((agents, torch.where(leaving > r / 2, leaving, r / 2)), (fixed, 5e-4)):
+            toward = dot(_jacobian(c.point - self.centre, c.normal), move[:, self.owner, None])
+            room = (c.gap + slack).relu()
+            over = c.allowed & (toward > room + 1e-9)
+            shares.append(torch.where(over, room / torch.where(over, toward, 1.0), 1.0))
+        by_part = torch.cat(shares, -1).min(-1).values
+        by_body = torch.where(self.membership.bool(), by_part[..., None], 1.0).min(1).values
+        turning = 0.1 / move[..., 2].abs().clamp_min(0.1)
+        return torch.where(by_body < turning, by_body, turning)
 
 
 def advance(s: Any, world: WorldConfig, agent_moves: Tensor, command: Tensor | None) -> Parts:

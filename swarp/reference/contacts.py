@@ -122,7 +122,8 @@ def resolve(s: Any, world: WorldConfig, free: Tensor, parts: Parts) -> None:
     wanted = free - (exchanged.sum(2) + rubbed[:, :, n:].sum(2)) * _free_axes(world, free)
     wanted = torch.where(near.any(-1, keepdim=True), shorten(wanted, stride), free)
 
-    first = _slide(wanted, *_cell(s, world, normals, gaps, free), near, stride)
+    sides, room = _cell(s, world, normals, gaps, free)
+    first = _slide(wanted, sides, room, near, stride)
     rest = (wanted - first) * near[..., :n].any(-1, keepdim=True)
     second = _slide(
         rest, *_cell(s, world, *_table(s, world, s.pos + first, parts), rest), near, stride
@@ -132,6 +133,15 @@ def resolve(s: Any, world: WorldConfig, free: Tensor, parts: Parts) -> None:
     over = total > torch.maximum(used, stride**2) * (1 + 1e-5)
     spare = (stride**2 - used).clamp_min(0.0) / torch.where(over, total - used, 1.0)
     move = first + second * torch.where(over, spare, 1.0)[..., None]
+
+    if world.has_inertia:
+        lost = (sides * ((dot(sides, free[:, :, None]) - room).relu() * near)[..., None])[
+            :, :, n:
+        ].sum(2)
+        along = (dot(wanted - move, lost) / (dot(lost, lost) + 1e-18)).clamp(0, 1)
+        s.held_back = (
+            (wanted - move - lost * along[..., None]) * (dot(rest, rest) > 0)[..., None] / world.h
+        )
 
     margin, most = s.radius[..., None], stride[..., None]
     low = torch.minimum(s.pos.new_tensor(world.lower) + margin - s.pos, most)

@@ -138,9 +138,10 @@ def drive(
         slope = _mean_slope(partial(_MODELS[type(model)], model, p, u=u, world=world), x, world)
         new = {name: x[name] + world.h * slope[name] for name in x.keys() - {"pos"}}
         padding = (0, world.dims - model.dims)
-        velocity = pad(shorten(slope["pos"], p.max_speed), padding)
+        pending = s.held_back[:, who] if "vel" in new else 0.0
+        velocity = shorten(pad(slope["pos"], padding) + pending, p.max_speed)
         if "vel" in new:
-            new["vel"] = pad(shorten(new["vel"], p.max_speed), padding)
+            new["vel"] = shorten(pad(new["vel"], padding) + pending, p.max_speed)
         if "attitude" in new:
             new["attitude"] = torch.nn.functional.normalize(new["attitude"], dim=-1)
             new["body_rate"] = shorten(new["body_rate"], p.max_spin)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sandbox import TEE, close, direction, put, run, table, tensor
 
 from swarp import Body, Box, Capsule, Circle
+from swarp.reference import geometry
 
 pytestmark = pytest.mark.xdist_group("table")
 
@@ -81,14 +82,22 @@ def test_a_glancing_collision_keeps_momentum(masses, radii, aim, drift):
     assert after[2] < before[2]
 
 
-ONE_CONTACT = pytest.mark.xfail(strict=True, reason="a push crosses one contact between agents")
-
-
-@pytest.mark.parametrize("count", [2, pytest.param(3, marks=ONE_CONTACT)])
+@pytest.mark.parametrize("count", [2, 3, 5])
 def test_a_push_goes_down_a_file(count):
     env = table([{}] * count)
     put(env, pos=[[0.1 * k, 0] for k in range(count)])
-    close(run(env, 40, [[1.0, 0.0]]).vel[0, :count, 0], 0.5 / count)
+    s = run(env, 40, [[1.0, 0.0]])
+    close((s.vel + s.held_back)[0, :count, 0].sum(), 0.5)
+    close(s.vel[0, :count, 0], 0.5 / count, 0.05)
+
+
+def test_an_agent_behind_another_adds_its_force_on_a_body():
+    """Table friction holds the box against 1.5 N."""
+    box = Body(shapes=[Box(size=(0.2, 0.2))], table_friction=1.5 / 9.81)
+    env = table([{}, {}], [box], n_envs=2)
+    put(env, pos=[[-0.15, 0], [-0.25, 0]], body_pos=[[0, 0]])
+    s = run(env, 80, [[[1.0, 0], [0, 0]], [[1.0, 0], [1.0, 0]]])
+    close(s.body_vel[:, 0, 0], [0.0, 0.5 / 3], 0.03)
 
 
 @pytest.mark.parametrize("against", ["wall", "obstacle", "agent"])
@@ -207,3 +216,21 @@ def test_no_tunnelling_through_a_t_at_a_wall():
 def test_a_heavy_t_stops_at_a_trapped_agent(half_extent):
     options = {"mass": 20.0, "table_friction": 0.3, "friction": 0.3}
     assert deepest_overlap_with_a_t("velocity", 4, half_extent, **options) < 0.1
+
+
+@pytest.mark.parametrize("mass", [0.1, 1.0, 20.0])
+def test_a_jam_keeps_a_body_in_the_arena_and_centres_out_of_it(mass):
+    """Kinematic agents ram a T around a small arena, at one long substep."""
+    body = Body(shapes=TEE, mass=mass)
+    env = table([{}] * 6, [body], control="velocity", n_envs=64, half_extent=0.6, dt=0.05)
+    env.state.pos = 0.5 * direction(torch.arange(6.0) + 0.1 * torch.arange(64)[:, None])
+    aims = 0.15 * torch.randn(8, 64, 1, 2, generator=torch.Generator().manual_seed(0))
+    for aim in aims.repeat_interleave(25, 0):
+        s = env.state
+        env.step(torch.nn.functional.normalize(s.body_pos[:, :1] + aim - s.pos, dim=-1))
+        assert geometry.from_parts(s, env.world, s.pos)[1][..., :2].min() > -1e-3
+        pos, axis, core, _ = (part[:, :2] for part in geometry.parts(s, env.world))
+        extent = torch.stack(
+            [(axis.abs() * core).sum(-1), (axis.abs().flip(-1) * core).sum(-1)], -1
+        )
+        assert (pos.abs() + extent).max() < 0.6 + 0.05 * R

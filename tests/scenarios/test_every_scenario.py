@@ -1,0 +1,161 @@
+"""What every built-in scenario must do."""
+
+import pytest
+import torch
+from cuda_build import compile_for_gpu
+
+import swarp
+from swarp.evaluation import idle_policy, random_policy, solve_rate
+from swarp.scenarios import SCENARIOS
+from swarp.testing import check_scenario, oracle_mismatch
+from swarp.testing.compare import named
+
+# The least share of episodes that the expert solves, and the most that idling or random actions do.
+RATES = {
+    "navigation": (0.95, 0.01),
+    "giveway": (0.95, 0.0),
+    "caging": (0.9, 0.05),
+    "shepherding": (0.8, 0.01),
+    "pusht": (0.6, 0.01),
+    "quadrotor": (0.95, 0.0),
+    "transport": (0.9, 0.01),
+    "formation": (0.95, 0.01),
+    "flocking": (0.8, 0.05),
+    "discovery": (0.8, 0.05),
+    "sampling": (0.8, 0.05),
+}
+
+# A second value of each option, where 0.8 times the default, or one less, will not do.
+SECOND = {
+    "action_noise": 0.1,
+    "observation_noise": 0.1,
+    "half_extent": 1.2,
+    "shaping_share": 0.5,
+    "gap_slack": 0.01,
+    "disc_radius": 0.12,
+    "flock_radius": 0.3,
+    "n_cells": 12,
+    "motor_lag": 0.05,
+    "substeps": 3,
+    "n_obstacles": 2,
+    "dynamics": "bicycle",
+    "lidar": swarp.Lidar(),
+    "navigation.control": "force",
+    "quadrotor.control": "rates",
+}
+
+# Options that matter only beside another.
+BESIDE = {"obstacle_radius": {"n_obstacles": 2}, "easy_half_width": {"difficulty": 0.5}}
+
+every = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in RATES]
+)
+
+
+def test_the_table_lists_every_built_in():
+    built_in = {name for name, cls in SCENARIOS.items() if cls.__module__.startswith("swarp.")}
+    assert built_in == RATES.keys()
+
+
+@every
+def test_it_passes_every_check(name):
+    check_scenario(name, device="cpu")
+
+
+@every
+def test_the_expert_solves_it_and_idling_or_chance_does_not(name):
+    env, (least, most) = swarp.make(name, n_envs=512, device="cpu"), RATES[name]
+    assert solve_rate(env, swarp.expert(env), seed=1) >= least
+    assert solve_rate(env, idle_policy(env), seed=1) <= most
+    assert solve_rate(env, random_policy(env), seed=1) <= most
+
+
+@every
+def test_it_compiles_for_the_gpu(name, tmp_path):
+    assert compile_for_gpu(swarp.make(name, device="cpu", use_graph=True), tmp_path)
+
+
+def play(env, actions):
+    yield {"obs": env.reset(0)}
+    for action in actions:
+        yield named(env.step(action[:, : env.n_agents]))
+
+
+@every
+def test_each_option_changes_an_output(name):
+    """Options that are compiled in go through the oracle, which needs no compile."""
+
+    def make(**options):
+        return swarp.make(name, n_envs=16, device="cpu", auto_reset=True, **options)
+
+    env = make()
+    policy, obs, actions = swarp.expert(env), env.reset(0), []
+    for step in range(env.max_steps):  # half the envs blunder, to meet the penalties
+        blunder = random_policy(env, step // 20)(obs) * (step % 40 < 20)
+        actions.append(torch.cat([policy(obs)[:8], blunder[8:]]))
+        obs = env.step(actions[-1])[0]
+
+    def changes(option, default):
+        if isinstance(default, bool):
+            usual = not default
+        else:
+            usual = (
+                default - 1
+                if isinstance(default, int)
+                else isinstance(default, float) and 0.8 * default
+            )
+        second = SECOND.get(f"{name}.{option}", SECOND.get(option, usual))
+        base = BESIDE.get(option, {})
+        if base or not isinstance(default, float):
+            base = base | {"backend": "torch"}
+        runs = play(make(**base), actions), play(make(**base | {option: second}), actions)
+        steps = zip(*runs, strict=True)
+        return any(
+            not torch.equal(ours[key], theirs[key]) for ours, theirs in steps for key in ours
+        )
+
+    options = env.scenario.options()
+    options.pop("search", None)  # it must change nothing
+    assert [option for option, default in options.items() if not changes(option, default)] == []
+
+
+@pytest.mark.xdist_group("giveway")
+def test_driving_straight_never_solves_giveway():
+    env = swarp.make("giveway", n_envs=4096, device="cpu")
+    assert solve_rate(env, lambda obs: (env.state.goal - env.state.pos) / env.scenario.dt) == 0
+    env.configure(difficulty=0.0)
+    assert solve_rate(env, lambda obs: (env.state.goal - env.state.pos) / env.scenario.dt) > 0
+
+
+@pytest.mark.xdist_group("giveway")
+def test_giveway_is_solid_and_its_corridors_are_free_to_drive():
+    env = swarp.make("giveway", n_envs=256, device="cpu")
+    obs = env.reset()
+    assert not env.step(obs[..., 6:8])[4]["crowding"].any()
+    for step in range(200):
+        obs = env.step(obs[..., 6:8] + random_policy(env, step // 10)(obs))[0]
+        assert obs[..., 8].min() > -1e-4
+        assert (torch.cdist(env.state.pos, env.state.pos) + torch.eye(4)).min() > 0.1 - 1e-4
+
+
+NAVIGATION = {
+    "shared, force, obstacles": {
+        "shared_reward": True,
+        "control": "force",
+        "n_obstacles": 2,
+        "substeps": 2,
+    },
+    "differential, lidar": {"dynamics": "differential", "lidar": {"n_rays": 7}},
+}
+
+
+@pytest.mark.parametrize("options", NAVIGATION.values(), ids=NAVIGATION)
+def test_navigations_variants_agree_with_the_oracle_and_are_solved(options):
+    env = swarp.make("navigation", n_envs=256, device="cpu", auto_reset=True, **options)
+    assert max(oracle_mismatch(env, 30).values()) <= 0.02
+    assert solve_rate(env, swarp.expert(env), seed=0) >= 0.95
+
+
+def test_the_navigation_expert_drives_a_bicycle():
+    env = swarp.make("navigation", n_envs=64, device="cpu", dynamics="bicycle", backend="torch")
+    assert solve_rate(env, swarp.expert(env), seed=0) >= 0.9
