@@ -6,6 +6,7 @@ from cuda_build import compile_for_gpu
 
 import swarp
 from swarp.evaluation import idle_policy, random_policy, solve_rate
+from swarp.experts.steering import capped
 from swarp.scenarios import SCENARIOS
 from swarp.testing import check_scenario, oracle_mismatch
 from swarp.testing.compare import named
@@ -122,9 +123,13 @@ def test_each_option_changes_an_output(name):
 @pytest.mark.xdist_group("giveway")
 def test_driving_straight_never_solves_giveway():
     env = swarp.make("giveway", n_envs=4096, device="cpu")
-    assert solve_rate(env, lambda obs: (env.state.goal - env.state.pos) / env.scenario.dt) == 0
+
+    def straight(obs):
+        return capped((env.state.goal - env.state.pos) / env.scenario.dt, 1.0)
+
+    assert solve_rate(env, straight) == 0
     env.configure(difficulty=0.0)
-    assert solve_rate(env, lambda obs: (env.state.goal - env.state.pos) / env.scenario.dt) > 0
+    assert solve_rate(env, straight) > 0.5
 
 
 @pytest.mark.xdist_group("giveway")
