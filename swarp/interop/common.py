@@ -1,0 +1,60 @@
+"""What the adapters share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from swarp.environment import Environment, make
+from swarp.errors import SimulationError
+from swarp.scenario import Scenario
+
+Source = Environment | str | type[Scenario] | Scenario
+"""An env to wrap, or the scenario to make one of."""
+
+Result = TypeVar("Result")
+
+
+def environment(source: Source, options: Mapping[str, Any]) -> Environment:
+    """`source` if it is an env, else `swarp.make(source, **options)`."""
+    if not isinstance(source, Environment):
+        return make(source, **options)
+    if options:
+        raise TypeError(f"the env is already made: give {', '.join(options)} to swarp.make")
+    return source
+
+
+def agent_names(env: Environment) -> list[str]:
+    return [f"agent_{i}" for i in range(env.n_agents)]
+
+
+def agent_info(env: Environment) -> set[str]:
+    """The keys of `info` whose second axis is the agent. Torch hooks' keys go by their shape."""
+    declared = env.scenario.declared
+    return {
+        name
+        for name, spec in env.schema.info.items()
+        if spec.shape[1:2] == (env.n_agents,)
+        and (name not in declared or declared[name].axes[:1] == ("n_agents",))
+    }
+
+
+def translated(convert: Callable[[Any], Result], call: Callable[..., Any], *args: Any) -> Result:
+    """`convert(call(*args))`. The `result` of a `SimulationError` is converted too."""
+    try:
+        result = call(*args)
+    except SimulationError as error:
+        error.result = convert(error.result)
+        raise
+    return convert(result)
+
+
+def render_mode_of(mode: str | None) -> str | None:
+    if mode not in (None, "rgb_array"):
+        raise ValueError(f"render_mode must be 'rgb_array' or None, got {mode!r}")
+    return mode
+
+
+def steps_per_second(env: Environment) -> float:
+    """The frame rate at which a video of the steps plays in real time."""
+    return 1 / (env.world.dt * env.settings.frame_skip)

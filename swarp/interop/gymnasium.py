@@ -1,0 +1,163 @@
+"""An `Environment` as a Gymnasium vector env. Importing this registers `swarp/NAME-v0`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from swarp.environment import Environment, Seed, StepResult
+from swarp.extras import needs
+from swarp.interop import common
+from swarp.options import coerce
+from swarp.registry import SCENARIOS
+
+with needs("gymnasium"):
+    import gymnasium
+    from gymnasium.vector import AutoresetMode, VectorEnv
+    from gymnasium.vector.utils import batch_space
+
+    from swarp.interop import spaces
+
+Transport = Literal["numpy", "torch"]
+Reward = Literal["mean", "sum", "agents"]
+Step = tuple[Any, Any, Any, Any, dict[str, Any]]
+
+
+class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
+    """Each sub-env is a whole team: observations and actions have an axis for the agent.
+
+    Args:
+        source: an `Environment`, or the scenario to make one of with `num_envs` and `options`.
+        autoreset_mode: by default same-step, or disabled for an env made without `auto_reset`.
+        transport: whether results are NumPy arrays, or tensors on the env's device.
+        reward: the "mean" or "sum" over the team, or an axis of "agents", which Gymnasium's
+            wrappers do not expect. `info["agent_rewards"]` always has each agent's.
+
+    Attributes:
+        env: the `Environment`.
+    """
+
+    def __init__(
+        self,
+        source: common.Source,
+        num_envs: int | None = None,
+        *,
+        autoreset_mode: AutoresetMode | str | None = None,
+        transport: Transport = "numpy",
+        reward: Reward = "mean",
+        render_mode: str | None = None,
+        **options: Any,
+    ) -> None:
+        self._numpy = coerce("transport", transport, Transport) == "numpy"
+        self._reward = coerce("reward", reward, Reward)
+        self.render_mode = common.render_mode_of(render_mode)
+        for ours, theirs in {"n_envs": "num_envs", "auto_reset": "autoreset_mode"}.items():
+            if ours in options:
+                raise TypeError(f"Gymnasium's name for {ours} is {theirs}")
+        mode = None if autoreset_mode is None else AutoresetMode(autoreset_mode)
+        if not isinstance(source, Environment):
+            options["auto_reset"] = mode in (None, AutoresetMode.SAME_STEP)
+        if num_envs is not None:
+            options["n_envs"] = num_envs
+        self.env = env = common.environment(source, options)
+        mode = mode or (AutoresetMode.SAME_STEP if env.auto_reset else AutoresetMode.DISABLED)
+        if env.auto_reset != (mode is AutoresetMode.SAME_STEP):
+            raise ValueError(f"{mode} needs an env made with auto_reset={not env.auto_reset}")
+
+        self.num_envs = env.n_envs
+        self.metadata = {
+            "autoreset_mode": mode,
+            "render_modes": ["rgb_array"],
+            "render_fps": common.steps_per_second(env),
+        }
+        self.single_observation_space = spaces.unbounded(env, env.n_agents, env.obs_dim)
+        self.single_action_space = spaces.action_space(env)
+        self.observation_space = batch_space(self.single_observation_space, env.n_envs)
+        self.action_space = batch_space(self.single_action_space, env.n_envs)
+        self._next_step = mode is AutoresetMode.NEXT_STEP
+        self._ended = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
+        self._ones = torch.ones(env.n_agents, dtype=env.dtype, device=env.device)
+        self._masks = [f"_{name}" for name in (*env.schema.info, "agent_rewards")]
+
+    def reset(
+        self, *, seed: Seed | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Like `Environment.reset`, or like `reset_at` given `options={"reset_mask": mask}`."""
+        if options and "reset_mask" in options:
+            mask = torch.as_tensor(options["reset_mask"], device=self.env.device)
+            result = common.translated(self._begun, self.env.reset_at, mask, seed)
+            self._ended = self._ended & ~mask
+        else:
+            self._ended = torch.zeros_like(self._ended)
+            result = common.translated(self._begun, self.env.reset, seed)
+        super().reset(seed=int(seed) if isinstance(seed, int | np.integer) else None)
+        return result
+
+    def _begun(self, obs: Tensor) -> tuple[Any, dict[str, Any]]:
+        return obs.numpy(force=True) if self._numpy else obs, {}
+
+    def step(self, actions: Any) -> Step:
+        if type(actions) is np.ndarray and actions.flags.carray:
+            actions = torch.from_numpy(actions).to(self.env.device)
+        return common.translated(self._stepped, self.env.step, actions)
+
+    def _restart_ended(self, result: StepResult) -> StepResult:
+        """Swap the step of each env that had ended for its reset."""
+        obs, reward, terminated, truncated, info = result
+        ended = self._ended
+
+        def blank(value: Tensor) -> Tensor:
+            return value.masked_fill(ended.view(-1, *[1] * (value.ndim - 1)), 0)
+
+        if ended.any():
+            reward, terminated, truncated = map(blank, (reward, terminated, truncated))
+            info = {name: blank(value) for name, value in info.items()}
+            obs = self.env.reset_at(ended)
+        self._ended = terminated | truncated
+        return obs, reward, terminated, truncated, info
+
+    def _stepped(self, result: StepResult) -> Step:
+        if self._next_step:
+            result = self._restart_ended(result)
+        obs, reward, terminated, truncated, info = result
+        info["agent_rewards"] = reward
+        if self._reward != "agents":
+            reward = reward.mv(self._ones)  # a sum over a short last axis is many times slower
+            reward = reward.div_(self.env.n_agents) if self._reward == "mean" else reward
+        values: list[Any] = [obs, reward, terminated, truncated, *info.values()]
+        if self._numpy:
+            values = [value.numpy(force=True) for value in values]
+        infos = dict(zip(info, values[4:], strict=True))
+        done = values[2] | values[3]
+        infos |= dict.fromkeys(self._masks, done | True)
+        if "final_obs" in infos:
+            final_obs, _ = infos.pop("final_obs"), infos.pop("_final_obs")
+            infos |= {"final_obs": final_obs, "final_info": infos.copy()}
+            infos["_final_obs"] = infos["_final_info"] = done
+        return values[0], values[1], values[2], values[3], infos
+
+    def render(self) -> tuple[Any, ...] | None:
+        """A `[H, W, 3]` uint8 picture of each env, if `render_mode` is "rgb_array"."""
+        if self.render_mode is None:
+            return None
+        return tuple(self.env.render(env_index=e) for e in range(self.num_envs))
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self.env.close()
+
+
+def register_envs() -> None:
+    """Give each scenario an id. Call this again after registering a scenario of your own."""
+    for name in SCENARIOS:
+        env_id = f"swarp/{name}-v0"
+        if re.fullmatch(r"[\w.-]+", name) and env_id not in gymnasium.registry:
+            gymnasium.register(
+                env_id, vector_entry_point=f"{__name__}:SwarpVectorEnv", kwargs={"source": name}
+            )
+
+
+register_envs()

@@ -1,0 +1,121 @@
+"""One env of a scenario as a PettingZoo parallel env."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from swarp.environment import StepResult
+from swarp.extras import needs
+from swarp.interop import common
+
+with needs("pettingzoo"):
+    from pettingzoo import ParallelEnv
+
+    from swarp.interop import spaces
+
+ByAgent = dict[str, Any]
+Step = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
+
+
+class SwarpParallelEnv(ParallelEnv[str, Any, Any]):
+    """The agents `agent_0`, `agent_1` and so on, who all end together.
+
+    Args:
+        source: an `Environment` of one env, or the scenario to make one of with `options`.
+
+    Attributes:
+        env: the `Environment`.
+    """
+
+    def __init__(
+        self, source: common.Source, /, *, render_mode: str | None = None, **options: Any
+    ) -> None:
+        self.render_mode = common.render_mode_of(render_mode)
+        self.env = env = common.environment(source, options)
+        if env.n_envs != 1 or env.auto_reset:
+            raise ValueError(
+                "PettingZoo's interface is one env that its caller resets, "
+                f"got n_envs={env.n_envs} and auto_reset={env.auto_reset}"
+            )
+        self.metadata = {
+            "name": f"swarp_{type(env.scenario).__name__.lower()}_v0",
+            "render_modes": ["rgb_array"],
+            "render_fps": common.steps_per_second(env),
+            "is_parallelizable": True,
+        }
+        self.possible_agents = names = common.agent_names(env)
+        self.agents = []
+        self.observation_spaces = {name: spaces.unbounded(env, env.obs_dim) for name in names}
+        self.action_spaces = {name: spaces.action_space(env, i) for i, name in enumerate(names)}
+        self.state_space = spaces.unbounded(env, env.global_state().shape[1])
+        self._agent_info = common.agent_info(env)
+        self._idle = np.zeros_like(spaces.action_space(env).sample())
+
+    def observation_space(self, agent: str) -> Any:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[ByAgent, ByAgent]:
+        return common.translated(self._begun, self.env.reset, seed)
+
+    def _begun(self, obs: Tensor) -> tuple[ByAgent, ByAgent]:
+        self.agents = list(self.possible_agents)
+        return self._by_agent(obs.numpy(force=True)[0]), {name: {} for name in self.agents}
+
+    def _by_agent(self, values: Any) -> ByAgent:
+        return dict(zip(self.possible_agents, values, strict=True))
+
+    def step(self, actions: Mapping[str, Any]) -> Step:
+        if not self.agents:
+            raise RuntimeError("no episode is running: call reset()")
+        if actions.keys() != set(self.agents):
+            raise ValueError(f"expected an action for each of {self.agents}, got {list(actions)}")
+        team = self._idle.copy()
+        rows = team.reshape(len(team), -1)
+        for row, (name, space) in zip(rows, self.action_spaces.items(), strict=True):
+            action = np.asarray(actions[name])
+            if action.shape != space.shape or not np.can_cast(action.dtype, row.dtype, "same_kind"):
+                raise ValueError(f"the action of {name} must fit {space}, got {action!r}")
+            row[: action.size] = action
+        return common.translated(self._stepped, self.env.step, team[None])
+
+    def _stepped(self, result: StepResult) -> Step:
+        obs, reward, terminated, truncated, info = result
+        names, ended, timed_out = self.possible_agents, bool(terminated), bool(truncated)
+        if ended or timed_out:
+            self.agents = []
+        arrays = {key: value.numpy(force=True)[0] for key, value in info.items()}
+        infos = (
+            {key: value[i] if key in self._agent_info else value for key, value in arrays.items()}
+            for i in range(len(names))
+        )
+        return (
+            self._by_agent(obs.numpy(force=True)[0]),
+            self._by_agent(reward.tolist()[0]),
+            dict.fromkeys(names, ended),
+            dict.fromkeys(names, timed_out),
+            self._by_agent(infos),
+        )
+
+    def state(self) -> np.ndarray:
+        """`Environment.global_state`, for a central critic."""
+        return self.env.global_state()[0].numpy(force=True)
+
+    def render(self) -> Any:
+        """A `[H, W, 3]` uint8 picture, if `render_mode` is "rgb_array"."""
+        return None if self.render_mode is None else self.env.render()
+
+    def close(self) -> None:
+        self.env.close()
+
+
+parallel_env = SwarpParallelEnv
+"""The name under which PettingZoo's own envs are made."""

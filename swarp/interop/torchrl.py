@@ -1,0 +1,227 @@
+"""An `Environment` as a batched TorchRL env, in TorchRL's multi-agent layout."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from swarp.environment import Seed, StepResult
+from swarp.extras import needs
+from swarp.interop import common
+
+with needs("torchrl"):
+    from tensordict import TensorDict, TensorDictBase
+    from torchrl.data import Bounded, Categorical, Composite, MultiCategorical, Unbounded
+    from torchrl.envs import EnvBase
+
+_FLAGS = ("done", "terminated", "truncated")
+_STEERING = frozenset({"next", "_step", "_reset"})
+_OWN_RESETS = (
+    "SwarpEnv needs auto_reset=False: TorchRL resets the envs that end, so each would be reset "
+    "twice, and the next episode's first observation would be stored as the last of the old one"
+)
+
+
+class _NoAutoReset(type(EnvBase)):  # type: ignore[misc]
+    """TorchRL's metaclass takes the keyword `auto_reset` before `__init__` can refuse it."""
+
+    def __call__(cls, *args: Any, **options: Any) -> Any:
+        if options.get("auto_reset"):
+            raise ValueError(_OWN_RESETS)
+        return super().__call__(*args, **options)
+
+
+class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
+    """A TorchRL env of batch size `[n_envs]`, whose one group of agents is "agents".
+
+    The group holds "observation", "action", "reward" and each agent's "info". The root holds
+    "done", "terminated", "truncated" and each env's "info". Info is zero after a reset.
+
+    Args:
+        source: an `Environment`, or the scenario to make one of with `options`.
+        global_state: also give `Environment.global_state` as "state", for a central critic.
+
+    Attributes:
+        env: the `Environment`.
+    """
+
+    def __init__(self, source: common.Source, /, *, global_state: bool = False, **options: Any):
+        env = common.environment(source, options)
+        if env.auto_reset:
+            raise ValueError(_OWN_RESETS)
+        if not env.settings.copy:
+            raise ValueError("SwarpEnv needs copy=True: TorchRL keeps the tensors of every step")
+        super().__init__(device=env.device, batch_size=[env.n_envs])
+        self.env, self._global_state = env, global_state
+        self.group_map = {"agents": common.agent_names(env)}
+        self._root, self._group = torch.Size([env.n_envs]), torch.Size([env.n_envs, env.n_agents])
+        self._agent_info = common.agent_info(env)
+        self._make_specs()
+
+    def _make_specs(self) -> None:
+        env, root, group = self.env, self._root, self._group
+
+        def composite(shape: torch.Size, **specs: Any) -> Composite:
+            return Composite(specs, shape=shape, device=env.device)
+
+        def leaf(shape: tuple[int, ...], dtype: torch.dtype) -> Any:
+            if dtype is torch.bool:
+                return Categorical(2, shape, env.device, dtype)
+            return Unbounded(shape, env.device, dtype)
+
+        seen = composite(
+            root, agents=composite(group, observation=leaf((*group, env.obs_dim), env.dtype))
+        )
+        for name, spec in env.schema.info.items():
+            node = seen["agents"] if name in self._agent_info else seen
+            if "info" not in node:
+                node["info"] = composite(node.shape)
+            node["info"][name] = leaf((*node.shape, *(spec.shape[node.ndim :] or [1])), spec.dtype)
+        if self._global_state:
+            seen["state"] = leaf(env.global_state().shape, env.dtype)
+        self.full_observation_spec = seen
+        self.full_action_spec = composite(root, agents=composite(group, action=self._actions()))
+        self.full_reward_spec = composite(
+            root, agents=composite(group, reward=leaf((*group, 1), env.dtype))
+        )
+        self.full_done_spec = composite(
+            root, **{name: leaf((*root, 1), torch.bool) for name in _FLAGS}
+        )
+
+    def _actions(self) -> Any:
+        env, counts = self.env, self.env.action_counts
+        if counts is None:
+            low, high = (bound.repeat(env.n_envs, 1, 1) for bound in env.action_bounds)
+            return Bounded(low, high, low.shape, env.device, env.dtype)
+        shape = (env.n_envs, *counts.shape)
+        if env.settings.action_mode == "discrete" and counts.min() == counts.max():
+            return Categorical(int(counts.max()), shape, env.device)
+        return MultiCategorical(counts.expand(shape), shape, env.device, remove_singleton=False)
+
+    def _node(self, shape: torch.Size, entries: dict[str, Any]) -> TensorDict:
+        """A tensordict of entries whose shapes and device are known to be right."""
+        return TensorDict._new_unsafe(entries, shape, self.env.device, nested=False)
+
+    def _pack(
+        self, agents: dict[str, Any], flags: tuple[Tensor, ...], info: dict[str, Tensor]
+    ) -> TensorDict:
+        root: dict[str, Any] = dict(zip(_FLAGS, flags, strict=True))
+        of_agents, of_env = {}, {}
+        for name, value in info.items():
+            if name in self._agent_info:
+                of_agents[name] = value.unsqueeze(2) if value.ndim == 2 else value
+            else:
+                of_env[name] = value.unsqueeze(1) if value.ndim == 1 else value
+        if of_agents:
+            agents["info"] = self._node(self._group, of_agents)
+        root["agents"] = self._node(self._group, agents)
+        root["info"] = self._node(self._root, of_env)
+        if self._global_state:
+            root["state"] = self.env.global_state()
+        return self._node(self._root, root)
+
+    def _stepped(self, result: StepResult) -> TensorDict:
+        obs, reward, terminated, truncated, info = result
+        terminated, truncated = terminated.unsqueeze(1), truncated.unsqueeze(1)
+        agents = {"observation": obs, "reward": reward.unsqueeze(2)}
+        return self._pack(agents, (terminated | truncated, terminated, truncated), info)
+
+    def _begun(self, obs: Tensor) -> TensorDict:
+        specs = self.env.schema.info
+        info = {name: obs.new_zeros(spec.shape, dtype=spec.dtype) for name, spec in specs.items()}
+        flags = tuple(obs.new_zeros(*self._root, 1, dtype=torch.bool) for _ in _FLAGS)
+        return self._pack({"observation": obs}, flags, info)
+
+    def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
+        actions = tensordict["agents"]["action"]
+        return common.translated(self._stepped, self.env.step, actions)
+
+    def _step_proc_data(self, stepped: TensorDictBase) -> TensorDictBase:
+        """`_step` gives every flag, and rewards in their final shape, so nothing is left to do."""
+        return stepped
+
+    def _reset(self, tensordict: TensorDictBase | None, seed: Seed | None = None) -> TensorDictBase:
+        mask = None if tensordict is None else tensordict.get("_reset", None)
+        if mask is None or mask.all():
+            return common.translated(self._begun, self.env.reset, seed)
+        return common.translated(self._begun, self.env.reset_at, mask.reshape(-1), seed)
+
+    def step_and_maybe_reset(
+        self, tensordict: TensorDictBase
+    ) -> tuple[TensorDictBase, TensorDictBase]:
+        """What TorchRL's own method gives, for a fraction of its work on tensordicts."""
+        if tensordict.device != self.env.device or not _is_plain(tensordict):
+            return super().step_and_maybe_reset(tensordict)  # type: ignore[no-any-return]
+        stepped = self._step(tensordict)
+        following = _joined(tensordict, stepped)
+        del following["agents"]._tensordict["reward"]
+        tensordict._set_str("next", stepped, validated=True, inplace=False)
+        done = stepped["done"].squeeze(1)
+        count = int(done.sum())
+        if count == 0:
+            return tensordict, following
+        if count == len(done):
+            return tensordict, self.maybe_reset(following)
+
+        def restarted(obs: Tensor) -> TensorDict:
+            agents = following["agents"]._tensordict
+            del agents["observation"]
+            _clear(following, done)
+            agents["observation"] = obs
+            if self._global_state:
+                following["state"] = self.env.global_state()
+            return following
+
+        return tensordict, common.translated(restarted, self.env.reset_at, done)
+
+    def _set_seed(self, seed: int | None) -> None:
+        if seed is not None:
+            self.env._seed(seed)
+
+    def render(self, mode: str = "rgb_array", env_index: int = 0) -> Any:
+        """One env's picture, as a `[H, W, 3]` uint8 NumPy array."""
+        common.render_mode_of(mode)
+        return self.env.render(env_index=env_index)
+
+    def to(self, device: torch.device | str | int) -> Self:
+        if torch.empty(0, device=device).device != self.env.device:
+            raise ValueError(f"the env runs on {self.env.device}: make it with device='{device}'")
+        return self
+
+    def close(self, *, raise_if_closed: bool = True) -> None:
+        self.env.close()
+        super().close(raise_if_closed=raise_if_closed)
+
+
+def _is_plain(node: Any) -> bool:
+    """Whether a tree has only tensors and ordinary tensordicts, and no key that steers a step."""
+    return (
+        type(node) is TensorDict
+        and _STEERING.isdisjoint(node._tensordict)
+        and all(
+            isinstance(value, Tensor) or _is_plain(value) for value in node._tensordict.values()
+        )
+    )
+
+
+def _joined(old: TensorDict, new: TensorDict | None) -> TensorDict:
+    """A tree of new nodes, with the tensors of `new` and those of `old` that `new` lacks."""
+    olds, news = old._tensordict, {} if new is None else new._tensordict
+    entries = {**olds, **news}
+    for key, value in entries.items():
+        if type(value) is TensorDict:
+            entries[key] = _joined(olds.get(key, value), news.get(key))
+    return TensorDict._new_unsafe(entries, old._batch_size, old._device, nested=False)
+
+
+def _clear(node: TensorDict, mask: Tensor) -> None:
+    """Replace each tensor of a tree by one that is zero in the envs of `mask`."""
+    entries = node._tensordict
+    for key, value in entries.items():
+        if isinstance(value, Tensor):
+            rows = mask.view(-1, *[1] * (value.ndim - 1))
+            entries[key] = value.masked_fill(rows, 0)
+        else:
+            _clear(value, mask)
