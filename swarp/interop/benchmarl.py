@@ -66,10 +66,10 @@ class SwarpTask(TaskClass):  # type: ignore[misc]
         return dict(env.group_map)
 
     def observation_spec(self, env: EnvBase) -> Composite:
-        return env.full_observation_spec_unbatched.select(("agents", "observation"))
+        return _part(env, "agents", "observation")
 
     def info_spec(self, env: EnvBase) -> Composite | None:
-        return _part(env, ("agents", "info"))
+        return _part(env, "agents", "info")
 
     def state_spec(self, env: EnvBase) -> Composite | None:
         return _part(env, "state")
@@ -85,6 +85,13 @@ class SwarpTask(TaskClass):  # type: ignore[misc]
         return "swarp"
 
 
-def _part(env: EnvBase, key: str | tuple[str, ...]) -> Composite | None:
-    spec = env.full_observation_spec_unbatched
-    return spec.select(key) if key in spec.keys(include_nested=True) else None
+def _part(env: EnvBase, *path: str) -> Composite | None:
+    """One env's observation spec with nothing but `path` in it, if it has that."""
+    spec = node = env.full_observation_spec_unbatched.clone()
+    for name in path:
+        if name not in node:
+            return None
+        for other in set(node.keys()) - {name}:
+            del node[other]
+        node = node[name]
+    return spec
