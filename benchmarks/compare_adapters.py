@@ -2,7 +2,7 @@
 
 - TorchRL: the same `Collector` over `SwarpEnv` and over `VmasEnv`. Both have 4 agents, a 12-ray
   lidar and episodes of 100 steps, and the policy draws uniform actions. Needs `pip install vmas`.
-- Gymnasium, PettingZoo and torch.compile: the adapter's step beside `env.step`, on the same actions.
+- Gymnasium, PettingZoo and torch.compile: the adapter's step beside `env.step`, on equal actions.
 """
 
 import itertools

@@ -27,6 +27,17 @@ Reward = Literal["mean", "sum", "agents"]
 Step = tuple[Any, Any, Any, Any, dict[str, Any]]
 
 
+def _array(tensor: Tensor) -> Any:
+    return tensor.numpy(force=True)
+
+
+def _tensor(tensor: Tensor) -> Any:
+    return tensor
+
+
+_EXPORTS = {"numpy": _array, "torch": _tensor}
+
+
 class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
     """Each sub-env is a whole team: observations and actions have an axis for the agent.
 
@@ -52,7 +63,7 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        self._numpy = coerce("transport", transport, Transport) == "numpy"
+        self._export = _EXPORTS[coerce("transport", transport, Transport)]
         self._reward = coerce("reward", reward, Reward)
         self.render_mode = common.render_mode_of(render_mode)
         for ours, theirs in {"n_envs": "num_envs", "auto_reset": "autoreset_mode"}.items():
@@ -81,7 +92,9 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         self._next_step = mode is AutoresetMode.NEXT_STEP
         self._ended = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
         self._ones = torch.ones(env.n_agents, dtype=env.dtype, device=env.device)
-        self._masks = [f"_{name}" for name in (*env.schema.info, "agent_rewards")]
+        # Gymnasium pairs each key of info with a mask of the envs that have it.
+        always = (env.schema.info.keys() | {"agent_rewards"}) - {"final_obs"}
+        self._masks = {f"_{name}": self._export(~self._ended) for name in sorted(always)}
 
     def reset(
         self, *, seed: Seed | None = None, options: dict[str, Any] | None = None
@@ -98,7 +111,7 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         return result
 
     def _begun(self, obs: Tensor) -> tuple[Any, dict[str, Any]]:
-        return obs.numpy(force=True) if self._numpy else obs, {}
+        return self._export(obs), {}
 
     def step(self, actions: Any) -> Step:
         if type(actions) is np.ndarray and actions.flags.carray:
@@ -126,19 +139,16 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         obs, reward, terminated, truncated, info = result
         info["agent_rewards"] = reward
         if self._reward != "agents":
-            reward = reward.mv(self._ones)  # a sum over a short last axis is many times slower
-            reward = reward.div_(self.env.n_agents) if self._reward == "mean" else reward
-        values: list[Any] = [obs, reward, terminated, truncated, *info.values()]
-        if self._numpy:
-            values = [value.numpy(force=True) for value in values]
-        infos = dict(zip(info, values[4:], strict=True))
-        done = values[2] | values[3]
-        infos |= dict.fromkeys(self._masks, done | True)
+            reward = reward.mv(self._ones)  # a sum over a short last axis is several times slower
+        obs, reward, terminated, truncated = map(self._export, (obs, reward, terminated, truncated))
+        if self._reward == "mean":
+            reward /= self.env.n_agents
+        infos = {name: self._export(value) for name, value in info.items()} | self._masks
         if "final_obs" in infos:
-            final_obs, _ = infos.pop("final_obs"), infos.pop("_final_obs")
-            infos |= {"final_obs": final_obs, "final_info": infos.copy()}
-            infos["_final_obs"] = infos["_final_info"] = done
-        return values[0], values[1], values[2], values[3], infos
+            final_obs, done = infos.pop("final_obs"), terminated | truncated
+            infos["final_info"], infos["final_obs"] = infos.copy(), final_obs
+            infos["_final_info"] = infos["_final_obs"] = done
+        return obs, reward, terminated, truncated, infos
 
     def render(self) -> tuple[Any, ...] | None:
         """A `[H, W, 3]` uint8 picture of each env, if `render_mode` is "rgb_array"."""

@@ -21,7 +21,7 @@ ByAgent = dict[str, Any]
 Step = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
 
 
-class SwarpParallelEnv(ParallelEnv[str, Any, Any]):
+class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     """The agents `agent_0`, `agent_1` and so on, who all end together.
 
     Args:
@@ -48,7 +48,7 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):
             "is_parallelizable": True,
         }
         self.possible_agents = names = common.agent_names(env)
-        self.agents = []
+        self.agents: list[str] = []
         self.observation_spaces = {name: spaces.unbounded(env, env.obs_dim) for name in names}
         self.action_spaces = {name: spaces.action_space(env, i) for i, name in enumerate(names)}
         self.state_space = spaces.unbounded(env, env.global_state().shape[1])

@@ -100,7 +100,7 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
             return Categorical(int(counts.max()), shape, env.device)
         return MultiCategorical(counts.expand(shape), shape, env.device, remove_singleton=False)
 
-    def _node(self, shape: torch.Size, entries: dict[str, Any]) -> TensorDict:
+    def _node(self, shape: torch.Size, entries: dict[Any, Any]) -> TensorDict:
         """A tensordict of entries whose shapes and device are known to be right."""
         return TensorDict._new_unsafe(entries, shape, self.env.device, nested=False)
 

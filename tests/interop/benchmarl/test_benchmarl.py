@@ -1,4 +1,4 @@
-"""`SwarpTask` in real experiments. BenchMARL needs an older TorchRL, so an environment of its own."""
+"""`SwarpTask` in real experiments. They run apart, on the older TorchRL that BenchMARL needs."""
 
 import math
 import runpy
