@@ -130,7 +130,7 @@ class Environment:
             "env_index": torch.arange(first, first + self.n_envs, device=self.device),
         }
         if isinstance(seed, Sized):
-            seeds = seed.tolist() if hasattr(seed, "tolist") else list(seed)  # type: ignore[call-overload]
+            seeds = seed.tolist() if hasattr(seed, "tolist") else list(seed)
             if len(seeds) != self.n_envs:
                 raise ValueError(f"expected one seed or {self.n_envs}, got {len(seeds)}")
             values |= {"env_index": 0, "seed": [check_seed(0 if s is None else s) for s in seeds]}

@@ -17,7 +17,7 @@ vec3: TypeAlias = wp.vec3f
 vec4: TypeAlias = wp.vec4f
 
 
-class vec(wp.vec2f):  # type: ignore[misc]
+class vec(wp.vec2f):
     """A position or velocity: `vec2` in a planar world, `vec3` in one with flying agents."""
 
 

@@ -131,7 +131,7 @@ class Options:
             if not isinstance(default := vars(cls)[name], dataclasses.Field):
                 setattr(cls, name, bounded(default, **inherited[name].metadata))
         cls.__annotations__ = own
-        dataclasses.dataclass(cls, frozen=True, kw_only=True, init=False)  # type: ignore[call-overload]
+        dataclasses.dataclass(cls, frozen=True, kw_only=True, init=False)
         cls.hints = {f.name: (cls.hints | own)[f.name] for f in dataclasses.fields(cls)}
 
     def __init__(self, **options: Any) -> None:
@@ -141,7 +141,7 @@ class Options:
         for spec in dataclasses.fields(self):
             value = options.get(spec.name, spec.default)
             if value is dataclasses.MISSING:
-                if spec.default_factory is dataclasses.MISSING:
+                if not callable(spec.default_factory):
                     raise TypeError(f"{kind} needs the option {spec.name!r}")
                 value = spec.default_factory()
             value = coerce(spec.name, value, self.hints[spec.name])

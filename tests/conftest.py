@@ -1,7 +1,13 @@
+import os
+
 import pytest
 import torch
 
 pytest.register_assert_rewrite("twins")
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 
 def pytest_runtest_setup(item):

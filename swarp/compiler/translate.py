@@ -337,7 +337,7 @@ class _Function(Expressions):
 
     def visit_Call(self, node: ast.Call) -> Value:
         callee = self.visit(node.func)
-        function = callee.value if isinstance(callee, Static) else None
+        function: Any = callee.value if isinstance(callee, Static) else None
         if function is super:
             owner = self.constant(ast.Name(self.source.tree.args.args[0].arg))
             return Static(dataclasses.replace(owner, after=self.source.names["__class__"]))

@@ -19,7 +19,7 @@ def _wrapped(device: torch.device, handle: int) -> wp.Stream:
 
 @functools.cache
 def _capture_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    return torch.cuda.Stream(device)
 
 
 def current_stream(device: torch.device) -> wp.Stream | None:

@@ -25,11 +25,11 @@ class Holonomic(Dynamics):
     drag: float = bounded(0.0, least=0.0)
 
     @property
-    def actions(self) -> tuple[Limit, ...]:  # type: ignore[override]
+    def actions(self) -> tuple[Limit, ...]:
         return (signed("max_force" if self.control == "force" else "max_speed"),) * 2
 
     @property
-    def rates(self) -> Any:  # type: ignore[override]
+    def rates(self) -> Any:
         return getattr(self, f"{self.control}_rates")
 
     def velocity_rates(self: Sim, e: int, i: int, u: vec2, pos: vec2) -> Any:

@@ -55,7 +55,7 @@ class Quadrotor(Dynamics):
     thrust: PerAgent[vec4]
 
     @property
-    def actions(self) -> tuple[Limit, ...]:  # type: ignore[override]
+    def actions(self) -> tuple[Limit, ...]:
         if self.control == "rates":
             return (unsigned("max_collective"), *(signed("max_body_rate"),) * 3)
         return (unsigned("max_thrust"),) * 4
@@ -65,7 +65,7 @@ class Quadrotor(Dynamics):
         return self.motor_lag is not None
 
     @property
-    def rates(self) -> Any:  # type: ignore[override]
+    def rates(self) -> Any:
         return self.lagged_rates if self.lags else self.prompt_rates
 
     def begin(self: Sim, e: int, i: int) -> None:

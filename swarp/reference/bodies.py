@@ -38,7 +38,7 @@ class _Contacts(NamedTuple):
 
 
 def _jacobian(arm: Tensor, along: Tensor) -> Tensor:
-    arm, along = torch.broadcast_tensors(arm, along)  # type: ignore[no-untyped-call]
+    arm, along = torch.broadcast_tensors(arm, along)
     return torch.cat([along, dot(perpendicular(arm), along)[..., None]], -1)
 
 

@@ -47,7 +47,7 @@ def _in_reach(s: Any, world: WorldConfig, gaps: Tensor) -> Tensor:
     near &= pad(allowed, (0, 2 * world.dims), value=True)
     # Frictionless walls alone are left to the final clamp.
     listed = near[..., : -2 * world.dims].any(-1) | (s.friction > 0)
-    return near & listed[..., None]
+    return torch.logical_and(near, listed[..., None])
 
 
 def _slide(move: Tensor, normals: Tensor, room: Tensor, near: Tensor, stride: Tensor) -> Tensor:

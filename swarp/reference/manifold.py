@@ -39,7 +39,7 @@ def _height(right: Tensor, left: Tensor, across: Tensor) -> Tensor:
 
 def manifold(a: Shapes, b: Shapes) -> tuple[Tensor, Tensor, Tensor]:
     """The normal [..., 2] from `a` to `b`, two points [..., 2, 2] on `a`, and gaps [..., 2]."""
-    both = [torch.broadcast_tensors(*pair) for pair in zip(a, b, strict=True)]  # type: ignore[no-untyped-call]
+    both = [torch.broadcast_tensors(*pair) for pair in zip(a, b, strict=True)]
     a, b = (Shapes(*side) for side in zip(*both, strict=True))
     of_a, of_b = _corners(a), _corners(b)
     (out_of_b, from_b), (out_of_a, from_a) = _to_core(b, of_a), _to_core(a, of_b)
