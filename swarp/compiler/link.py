@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import gc
 import hashlib
 import linecache
 import os
@@ -91,9 +92,12 @@ if hasattr(os, "register_at_fork"):
 
 @contextlib.contextmanager
 def building() -> Iterator[None]:
-    """Use Warp alone and without its banner and timings."""
+    """Use Warp alone, without its banner and timings, and without pauses to collect garbage."""
     quiet = wp.LOG_WARNING if wp.config.log_level == wp.LOG_INFO else wp.config.log_level
-    with _Lock.held, wp.ScopedLogLevel(quiet):
+    with _Lock.held, wp.ScopedLogLevel(quiet), contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
         yield
 
 
