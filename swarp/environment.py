@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Mapping, Sequence, Sized
 from functools import cached_property
@@ -317,6 +318,18 @@ class Environment:
             fields, self._started = snapshots.merge(present, fields, envs, source), True
         self._ledger.adopt(fields)
         return self.observe()
+
+    def render(
+        self,
+        env_index: int = 0,
+        size: int = 600,
+        overlays: Sequence[str] | str = ("hud",),
+        mosaic: int | Sequence[int] = 0,
+    ) -> np.ndarray[Any, np.dtype[np.uint8]]:
+        """An `[H, W, 3]` picture of one env, `size` pixels high; see `swarp.render.Renderer`."""
+        renderer = importlib.import_module("swarp.render").Renderer(self, size, overlays)
+        frame: np.ndarray[Any, np.dtype[np.uint8]] = renderer.frame(env_index, mosaic)
+        return frame
 
     def close(self) -> None:
         """Free graphs and cached buffers. The env stays usable."""

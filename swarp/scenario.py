@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from swarp.config import MAX_AGENTS, WorldConfig
-from swarp.fields import Sim, real, vec2
+from swarp.fields import Role, Sim, real, vec, vec2, vec3
 from swarp.options import Options, bounded
 from swarp.physics.maths import lift, planar
 from swarp.physics.models import Holonomic
@@ -40,7 +40,15 @@ class Scenario(Options):
         return 100
 
     def draw(self, canvas: Any, state: Any) -> None:
-        """Add the task's marks to a picture of one env. This runs in Python."""
+        """Add the task's marks to a `swarp.render.Canvas`. This runs in Python.
+
+        `state` has one env's fields as NumPy arrays. By default, fields of points named `goal`,
+        `goals`, `target` or `targets` are marked.
+        """
+        for name in ("goal", "goals", "target", "targets"):
+            field = self.declared.get(name)
+            if field and field.role is Role.STATE and field.element in (vec, vec2, vec3):
+                canvas.goals(name)
 
     def reset_env(self: Sim, e: int) -> None:
         """Set what an env's agents share, such as obstacles and targets."""

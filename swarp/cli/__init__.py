@@ -9,11 +9,17 @@ import tyro
 from swarp.cli.demo import demo
 from swarp.cli.listing import list_scenarios
 from swarp.cli.new import new
+from swarp.cli.view import view
 from swarp.commands import reporting
 
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run a command. With PYTHONDEVMODE=1, errors keep their tracebacks."""
-    commands: dict[str, Callable[..., None]] = {"demo": demo, "list": list_scenarios, "new": new}
+    commands: dict[str, Callable[..., None]] = {
+        "demo": demo,
+        "list": list_scenarios,
+        "new": new,
+        "view": view,
+    }
     with reporting():
         tyro.extras.subcommand_cli_from_dict(commands, prog="swarp", args=args)

@@ -2,15 +2,41 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import time
+from pathlib import Path
 
 from torch import Tensor
 
 from swarp import registry
 from swarp.benchmark.timing import hardware, synchronize
 from swarp.commands import console, load_scenario, parse_options
-from swarp.environment import make
+from swarp.environment import Environment, make
 from swarp.evaluation import expert, random_policy, solve_rate
+
+
+def _claim(stem: str) -> Path:
+    """A new, empty file in this folder, numbered if its name is taken."""
+    for k in itertools.count(1):
+        path = Path(f"{stem}.gif" if k == 1 else f"{stem}-{k}.gif")
+        with contextlib.suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            break
+    return path
+
+
+def _film(env: Environment, stem: str) -> Path:
+    """Record the first env's first episode, which it plays the same in a batch of one."""
+    from swarp.render import record
+
+    alone = make(env.scenario, **env.settings.options() | {"n_envs": 1, "auto_reset": False})
+    path = _claim(stem)
+    try:
+        return record(alone, path, size=480, overlays=("hud", "trails"))
+    except BaseException:
+        path.unlink()
+        raise
 
 
 def demo(
@@ -20,6 +46,7 @@ def demo(
     device: str | None = None,
     seed: int = 0,
     options: tuple[str, ...] = (),
+    video: bool = True,
 ) -> None:
     """Play one episode in each of many envs under the scripted expert.
 
@@ -29,6 +56,7 @@ def demo(
         device: cpu or cuda; by default CUDA if there is one.
         seed: decides the episodes.
         options: keywords of swarp.make, each as name=value.
+        video: write the first episode to a new GIF in this folder; it needs the viz extra.
     """
     out, chosen = (
         console(),
@@ -58,3 +86,8 @@ def demo(
     out.print(
         f"env-steps/s: {total / (elapsed - thinking):,.0f} ({total / elapsed:,.0f} with the policy)"
     )
+    if video:
+        try:
+            out.print(f"video: {_film(env, Path(scenario).stem)}", soft_wrap=True)
+        except (ImportError, OSError) as error:
+            out.print(f"no video: {error}", soft_wrap=True)

@@ -126,6 +126,10 @@ class Caging(Scenario):
             half_extent=self.extent,
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        canvas.circle(state.body_pos[0], self.cage, "goal" if state.held else "muted", fill=0.1)
+        canvas.note(f"held {state.held}/{self.hold_steps}")
+
     def reset_env(self, e: int) -> None:
         room = self.extent - self.cage - RADIUS
         self.body_pos[e, 0] = (uniform2(self, e, 0, 1) * 2.0 - vec2(1.0)) * room

@@ -106,6 +106,16 @@ class Discovery(Scenario):
             n_neighbours=self.n_neighbours,
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        for target, covered in zip(state.target, state.covered, strict=True):
+            colour, words = (
+                ("goal", "done") if covered else ("muted", f"needs {self.agents_per_target}")
+            )
+            canvas.circle(target, self.cover_radius, colour, fill=0.35 if covered else 0.08)
+            canvas.text(target, words, colour, within=self.cover_radius)
+        canvas.goals("target", 0.0)
+        canvas.note(f"covered {state.covered.sum()}/{self.n_targets}")
+
     def reset_env(self, e: int) -> None:
         room = vec2(self.extent - self.cover_radius)
         for t in range(self.n_targets):

@@ -123,6 +123,12 @@ class Flocking(Scenario):
             agents=[agent] * self.n_agents, half_extent=self.extent, n_neighbours=self.n_neighbours
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        centroid = state.pos.mean(0)
+        canvas.circle(centroid, self.allowed_radius, "goal" if state.held else "muted", fill=0.08)
+        canvas.arrow(centroid, 0.5 * state.vel.mean(0), "muted")
+        canvas.note(f"held {state.held}/{self.hold_steps}")
+
     def summarize(self, e: int) -> None:
         self.centroid[e] = sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
         self.flock_vel[e] = sum(self.vel[e, i] for i in range(self.n_agents)) / real(self.n_agents)

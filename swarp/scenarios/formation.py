@@ -100,6 +100,11 @@ class Formation(Scenario):
             n_neighbours=self.n_neighbours,
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        canvas.line([*state.slot, state.slot[0]], (200, 206, 214))
+        canvas.goals("slot", self.tolerance)
+        canvas.note(f"held {state.held}/{self.hold_steps}")
+
     def reset_env(self, e: int) -> None:
         room = self.extent - self.circumradius - 2.0 * RADIUS
         centre = (uniform2(self, e, 0, 1) * 2.0 - vec2(1.0)) * room

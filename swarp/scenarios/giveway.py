@@ -87,6 +87,9 @@ class GiveWay(Scenario):
             substeps=self.substeps,
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        canvas.goals("goal", self.goal_radius)
+
     def axis(self, i: int) -> vec2:
         sign = wp.where(i % 2 == 0, 1.0, -1.0)
         return vec2(wp.where(i < 2, sign, 0.0), wp.where(i < 2, 0.0, sign))

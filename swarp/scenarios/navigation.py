@@ -123,6 +123,9 @@ class Navigation(Scenario):
             search=self.search,
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        canvas.goals("goal", self.goal_radius)
+
     def reset_env(self, e: int) -> None:
         # An agent fits between any two obstacles, and between each and the walls.
         room = vec2(self.extent - self.obstacle_radius - 3.0 * self.agent_radius)

@@ -157,6 +157,11 @@ class PushT(Scenario):
             n_neighbours=self.n_neighbours,
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        canvas.shapes(TEE.parts, state.goal, math.atan2(state.goal_axis[1], state.goal_axis[0]))
+        canvas.goals("goal", 0.0)
+        canvas.text(state.goal, "goal", "goal", within=15 * UNIT)
+
     def reset_env(self, e: int) -> None:
         heading = uniform(self, e, 0, 1, -math.pi, math.pi)
         self.goal[e] = (uniform2(self, e, 0, 2) * 2.0 - vec2(1.0)) * self.room

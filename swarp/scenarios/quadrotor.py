@@ -130,6 +130,10 @@ class Hover(Scenario):
             n_neighbours=self.n_neighbours,
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        canvas.goals("goal", self.goal_radius)
+        canvas.note(f"held {state.held.min()}/{self.hold_steps}")
+
     def reset_env(self, e: int) -> None:
         for i in range(self.n_agents):
             spot = sample(self, e, i, 1, vec2(self.room), self.goal_is_free)

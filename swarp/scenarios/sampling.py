@@ -117,6 +117,11 @@ class Sampling(Scenario):
             agents=[Holonomic(radius=RADIUS)] * self.n_agents, half_extent=self.extent
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        full = state.profile[..., 1] @ state.profile[..., 0].T
+        canvas.field(full * ~state.emptied / full.max())
+        canvas.note(f"{state.consumed:.0%} of {self.needed_share:.0%}")
+
     def reset_env(self, e: int) -> None:
         total = 0.0
         for k in range(self.n_peaks):

@@ -157,6 +157,10 @@ class Shepherding(Scenario):
             n_neighbours=self.n_neighbours,
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        canvas.goals("pen", self.pen_radius, "pen")
+        canvas.note(f"held {state.held}/{self.hold_steps}")
+
     def reset_env(self, e: int) -> None:
         room = self.extent - self.pen_radius - LANE
         self.pen[e] = (uniform2(self, e, 0, 1) * 2.0 - vec2(1.0)) * room

@@ -126,6 +126,10 @@ class Transport(Scenario):
             n_neighbours=self.n_neighbours,
         )
 
+    def draw(self, canvas: Any, state: Any) -> None:
+        canvas.circle(state.goal, self.goal_radius + self.package_radius, fill=0.06, width=0.0)
+        canvas.goals("goal", self.goal_radius, "goal")
+
     def reset_env(self, e: int) -> None:
         self.body_pos[e, 0] = (uniform2(self, e, 0, 1) * 2.0 - vec2(1.0)) * self.room
         self.goal[e] = sample(self, e, 0, 2, vec2(self.room), self.goal_is_far)

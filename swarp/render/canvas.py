@@ -1,0 +1,179 @@
+"""What a scenario's `draw` hook draws on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pygame
+
+from swarp.render import raster
+from swarp.render.camera import View
+from swarp.render.palette import Colour, mix, rgb
+from swarp.render.raster import Array, Rounded
+from swarp.render.row import Row
+from swarp.shapes import Shape
+
+LEGIBLE = 11  # the least height of text, in pixels
+
+
+class Handle(NamedTuple):
+    """Something that the viewer can drag: `index` of the state's `field`, drawn at `pixel`."""
+
+    field: str
+    index: tuple[int, ...]
+    pixel: Array
+    radius: float
+
+
+class Canvas:
+    """One view of one env. Points and radii are in metres; widths are in strokes of about 1.5 px.
+
+    A colour is an agent's index, a name such as "goal", "ink", "muted" or "alert", or an RGB
+    triple. A world with flying agents is also drawn from the side, less the marks with no z.
+    """
+
+    def __init__(self, surface: pygame.Surface, view: View, row: Row) -> None:
+        self.surface, self.view, self.row = surface, view, row
+        self.stroke = max(1.0, view.rect.height / 380)
+        self.lettering = max(view.rect.height / 28, 14.0) if view.rect.height >= 160 else 0.0
+        self.handles: list[Handle] = []
+        self.notes: list[str] = []
+
+    def circle(
+        self,
+        centre: Any,
+        radius: float,
+        colour: Colour = "goal",
+        fill: float = 0.15,
+        width: float = 1.0,
+    ) -> None:
+        """A ring, whose inside has the opacity `fill`."""
+        if self.view.shows(centre):
+            self.solid(
+                [(*centre_of(self.view, centre), 0.0, 0.0, 0.0, radius)], colour, fill, width
+            )
+
+    def shapes(
+        self,
+        shapes: Sequence[Shape],
+        pos: Any = (0.0, 0.0),
+        angle: float = 0.0,
+        colour: Colour = "goal",
+        fill: float = 0.15,
+    ) -> None:
+        """The outline of `shapes`, such as a body's `parts`, in a frame at `pos` and `angle`."""
+        if not self.view.side:
+            c, s = math.cos(angle), math.sin(angle)
+            centres = np.reshape([shape.pos for shape in shapes], (-1, 2)) @ [[c, s], [-s, c]]
+            placed = [
+                (x, y, angle + shape.angle, *shape.core, shape.rounding)
+                for (x, y), shape in zip((centres + pos).tolist(), shapes, strict=True)
+            ]
+            self.solid(placed, colour, fill)
+
+    def solid(
+        self,
+        shapes: Sequence[Rounded],
+        colour: Colour,
+        fill: float = 1.0,
+        width: float = 1.0,
+        edge: Colour | None = None,
+    ) -> None:
+        """A union of rounded rectangles in this view's two coordinates. None is too thin to see."""
+        scale, placed = self.view.scale, []
+        for x, y, angle, a, b, rounding in shapes:
+            px, py = self.view.place((x, y)).tolist()
+            grown = max(float(rounding) * scale, self.stroke / 2 - min(a, b) * scale)
+            placed.append((px, py, -angle, a * scale, b * scale, grown))
+        rim = rgb(colour if edge is None else edge)
+        raster.solid(self.surface, placed, rgb(colour), float(fill), rim, width * self.stroke)
+
+    def line(self, points: Any, colour: Colour = "muted", width: float = 1.0) -> None:
+        """A path through `points`."""
+        if len(points) > 1 and self.view.shows(points):
+            raster.line(self.surface, self.view.pixel(points), rgb(colour), width * self.stroke)
+
+    def arrow(self, start: Any, offset: Any, colour: Colour = "ink") -> None:
+        """An arrow from `start` to `start + offset`."""
+        if not self.view.shows(offset):
+            return
+        start = np.asarray(start)[: len(offset)]
+        tail, tip = self.view.pixel([start, start + offset])
+        length = math.hypot(*(tip - tail))
+        if length > 2:
+            back = (tail - tip) / length * min(6 * self.stroke, length)
+            wing = back[::-1] * (0.45, -0.45)
+            raster.line(self.surface, np.array([tail, tip + back]), rgb(colour), 1.3 * self.stroke)
+            head = np.array([tip, tip + back + wing, tip + back - wing])
+            raster.polygon(self.surface, head, rgb(colour))
+
+    def text(self, at: Any, words: str, colour: Colour = "ink", within: float = math.inf) -> None:
+        """Words centred on a point, shrunk to the radius `within`, and left out if illegible."""
+        height = min(
+            self.lettering, 2 * within * self.view.scale * min(0.8, 1.8 / (len(words) or 1))
+        )
+        if height >= LEGIBLE and self.view.shows(at):
+            raster.text(self.surface, self.view.pixel(at), words, height, rgb(colour))
+
+    def field(self, values: Any, colour: Colour = "goal") -> None:
+        """Shade the arena by a grid `[y, x]` of values from 0 to 1, which starts at -x, -y."""
+        if self.view.side:
+            return
+        levels = np.nan_to_num(np.asarray(values, float)).clip(0, 1)
+        if levels.ndim != 2:
+            raise ValueError(f"a field has the axes y and x, got the shape {list(levels.shape)}")
+        (left, bottom), (right, top) = self.view.place(np.array([self.view.lower, self.view.upper]))
+        seen = pygame.Rect(left, top, right - left, bottom - top).clip(self.surface.get_clip())
+        rows = (bottom - np.arange(seen.top, seen.bottom) - 0.5) / (bottom - top)
+        columns = (np.arange(seen.left, seen.right) + 0.5 - left) / (right - left)
+        cells = (levels * 220).astype("<u4") << 24 | int.from_bytes(bytes(rgb(colour)))
+        for axis, shares in ((1, columns), (0, rows)):
+            cells = cells.take((shares * levels.shape[axis]).astype(int), axis, mode="clip")
+        if cells.size:
+            self.surface.blit(pygame.image.frombuffer(cells.data, seen.size, "BGRA"), seen)
+
+    def goals(self, field: str, radius: float | None = None, label: str = "") -> None:
+        """Mark each point of the state's `field`, and let the viewer drag it.
+
+        A `PerAgent` field's marks take their agents' colours and numbers, and by default their
+        radii. With a `radius` of 0 nothing is drawn, for a goal that the hook draws itself.
+        """
+        points, radii = getattr(self.row.state, field), self.row.state.radius
+        declared = self.row.scenario.declared.get(field)
+        owned = declared is not None and declared.axes[:1] == ("n_agents",)
+        for index in np.ndindex(points.shape[:-1]):
+            colour: Colour = index[0] if owned else "goal"
+            size = float(radii[index[0] if owned else 0] if radius is None else radius)
+            if size:
+                self._sights(points[index], size, colour)
+                words = label or (str(colour) if owned else "")
+                self.text(points[index], words, mix(colour, "ink", 0.3), size)
+            self.grip(field, index, size or 2 * float(radii[0]))
+
+    def _sights(self, centre: Array, radius: float, colour: Colour) -> None:
+        """A ring with four ticks, which tell it from an agent and show when one covers it."""
+        self.circle(centre, radius, colour)
+        if self.view.shows(centre):
+            (x, y), half = centre_of(self.view, centre), 1.5 * self.stroke / self.view.scale
+            for c, s in ((1, 0), (0, 1), (-1, 0), (0, -1)):
+                far = radius + half
+                tick = (x + c * far, y + s * far, 0.0, abs(c) * half, abs(s) * half, 0.0)
+                self.solid([tick], colour)
+
+    def note(self, words: str) -> None:
+        """Add a few words on the task's progress to the HUD."""
+        self.notes.append(words)
+
+    def grip(self, field: str, index: tuple[int, ...], radius: float) -> None:
+        """Let the viewer drag a point of the state from within `radius` of it."""
+        point = getattr(self.row.state, field)[index]
+        if self.view.shows(point):
+            reach = max(radius * self.view.scale, 6.0)
+            self.handles.append(Handle(field, index, self.view.pixel(point), reach))
+
+
+def centre_of(view: View, point: Any) -> tuple[float, float]:
+    return float(point[view.axes[0]]), float(point[view.axes[1]])

@@ -1,0 +1,147 @@
+"""Optional marks that explain what agents do and sense."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from swarp.options import suggest
+from swarp.physics.models import Holonomic
+from swarp.reference import geometry, lidar, sensors
+from swarp.reference.dynamics import facing
+from swarp.render import raster
+from swarp.render.canvas import Canvas
+from swarp.render.palette import NAMED, mix, rgb
+from swarp.render.raster import Array
+from swarp.render.row import Row
+from swarp.sensors.lidar import Lidar
+from swarp.settings import Settings
+
+OVERLAYS = ("hud", "actions", "velocities", "trails", "lidar", "neighbours", "contacts")
+LOOKAHEAD = 0.25  # a velocity's arrow is this many seconds of travel
+TOUCH = 0.1  # a gap under this share of an agent's radius is a contact
+
+
+def check_overlays(names: Iterable[str] | str) -> set[str]:
+    """The overlays that a name, some names or "all" stand for."""
+    chosen = {names} if isinstance(names, str) else set(names)
+    for name in chosen - {*OVERLAYS, "all"}:
+        raise ValueError(f"unknown overlay {name!r}. {suggest(str(name), (*OVERLAYS, 'all'))}")
+    return set(OVERLAYS) if "all" in chosen else chosen
+
+
+def draw_trails(canvas: Canvas, positions: Iterable[Array]) -> None:
+    for i, path in enumerate(np.stack(list(positions), 1)):
+        canvas.line(path, mix(i, "floor", 0.45))
+
+
+def draw_velocities(canvas: Canvas) -> None:
+    state = canvas.row.state
+    for i, (pos, vel) in enumerate(zip(state.pos, state.vel, strict=True)):
+        _arrow_from_rim(canvas, i, pos, vel * LOOKAHEAD, mix(i, "ink", 0.15))
+
+
+def _arrow_from_rim(canvas: Canvas, i: int, pos: Array, offset: Array, colour: Any) -> None:
+    outward = offset / max(float(np.linalg.norm(offset)), 1e-9)
+    canvas.arrow(pos[: len(offset)] + outward * canvas.row.state.radius[i], offset, colour)
+
+
+def efforts(row: Row, settings: Settings, actions: Array, i: int) -> Array:
+    """Agent `i`'s action in any mode, as shares of its slots' upper limits."""
+    slots, bins = row.world.agents[i].actions, settings.action_bins
+    low = -np.array([signed for _, signed in slots], float)
+    if settings.action_mode == "continuous":
+        limits = [max(getattr(row.state, name)[i], 1e-9) for name, _ in slots]
+        shares: Array = np.clip(actions[i, : len(slots)] / limits, low, 1)
+        return shares
+    single = settings.action_mode == "discrete"
+    levels = np.unravel_index(actions[i], [bins] * len(slots)) if single else actions[i]
+    return low + (1 - low) * np.array(levels[: len(slots)]) / (bins - 1)
+
+
+def draw_actions(canvas: Canvas, settings: Settings, actions: Array) -> None:
+    """An arrow for an action that is a vector in the world; otherwise a bar for each slot."""
+    row, unit = canvas.row, round(3 * canvas.stroke)
+    for i, model in enumerate(row.world.agents):
+        shares, pos, radius = (
+            efforts(row, settings, actions, i),
+            row.state.pos[i],
+            row.state.radius[i],
+        )
+        if isinstance(model, Holonomic):
+            _arrow_from_rim(canvas, i, pos, shares * 2.5 * radius, "ink")
+            continue
+        x, y = canvas.view.pixel(pos)
+        x += 1.8 * radius * canvas.view.scale + unit
+        for k, share in enumerate(shares.tolist()):
+            at = x + (unit + 1) * k
+            for height, colour in ((4.0, mix("muted", "floor", 0.7)), (4 * share, NAMED["ink"])):
+                half = unit * height / 2
+                bar = (at, y - half, 0.0, unit / 2, abs(half), 0.0)
+                raster.solid(canvas.surface, [bar], colour, 1.0, colour, 0.0)
+
+
+def lidar_ends(row: Row, sensor: Lidar) -> tuple[Array, Array]:
+    """Where each ray ends `[A, R, D]`, and whether it hit anything `[A, R]`."""
+    s = row.batch
+    distance, partner = lidar.scan(s, row.world, sensor)
+    angles = geometry.unit_at(s.pos.new_tensor(sensor.angles))
+    rays = geometry.rotate(angles, facing(s, row.world)[:, :, None]) * distance[..., None]
+    ends = s.pos[:, :, None] + torch.nn.functional.pad(rays, (0, row.world.dims - 2))
+    return ends[0].numpy(), (partner[0] >= 0).numpy()
+
+
+def draw_lidar(canvas: Canvas) -> None:
+    row = canvas.row
+    for sensor in row.scenario.options().values():
+        if isinstance(sensor, Lidar):
+            ends, hits = lidar_ends(row, sensor)
+            for (i, k), hit in np.ndenumerate(hits):
+                canvas.line(
+                    [row.state.pos[i], ends[i, k]], mix(i, "floor", 0.1 if hit else 0.6), 0.6
+                )
+                if hit:
+                    canvas.circle(ends[i, k], 2 * canvas.stroke / canvas.view.scale, i, 1.0)
+
+
+def draw_neighbours(canvas: Canvas) -> None:
+    """A link to each nearest neighbour, whose nearer half has the observer's colour."""
+    row, pos = canvas.row, canvas.row.state.pos
+    if row.world.n_neighbours:
+        table = sensors.neighbours(row.batch, row.world)[0].numpy()
+        links = [(i, j) for (i, _), j in np.ndenumerate(table) if j >= 0]
+        for i, j in links:
+            canvas.line([pos[i], pos[j]], mix("muted", "floor", 0.65), 0.6)
+        for i, j in links:
+            canvas.line([pos[i], (pos[i] + pos[j]) / 2], mix(i, "floor", 0.2))
+
+
+def contact_points(row: Row) -> Array:
+    """Where agents touch each other, shapes and walls `[N, D]`."""
+    s, world = row.batch, row.world
+    offset = s.pos[:, :, None] - s.pos[:, None]
+    apart = geometry.length(offset)
+    tables = {
+        "": (offset / apart[..., None], apart - s.radius[:, None]),
+        "obstacle_": geometry.from_obstacles(s, s.pos),
+        "part_": geometry.from_parts(s, world, s.pos),
+        "wall": geometry.from_walls(world, s.pos),
+    }
+    points = []
+    for kind, (normal, distance) in tables.items():
+        touching = distance < (1 + TOUCH) * s.radius[..., None]
+        if kind != "wall":
+            touching &= geometry.may_touch(s, "", kind)
+        outward = torch.nn.functional.pad(normal, (0, world.dims - normal.shape[-1]))
+        on_rim = s.pos[:, :, None] - outward * s.radius[..., None, None]
+        points.append(on_rim[touching if kind else touching.triu(1)])
+    return torch.cat(points).numpy()
+
+
+def draw_contacts(canvas: Canvas) -> None:
+    for x, y in canvas.view.pixel(contact_points(canvas.row)).tolist():
+        dot = (x, y, 0.0, 0.0, 0.0, 3.5 * canvas.stroke)
+        raster.solid(canvas.surface, [dot], rgb("alert"), 1.0, rgb("floor"), 0.8 * canvas.stroke)

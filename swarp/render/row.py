@@ -1,0 +1,39 @@
+"""One env's state, copied from the device a field at a time as it is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from swarp.environment import Environment
+from swarp.options import suggest
+
+
+class Fields:
+    """Attributes that are fetched once, when first read."""
+
+    def __init__(self, names: Iterable[str], fetch: Callable[[str], Any]) -> None:
+        self._names, self._fetch = names, fetch
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._names:
+            raise AttributeError(f"the state has no field {name!r}. {suggest(name, self._names)}")
+        vars(self)[name] = value = self._fetch(name)
+        return value
+
+
+class Row:
+    """Env `index` of `env`, as it is now.
+
+    Attributes:
+        batch: the fields as CPU tensors of a batch of one, which the torch helpers take.
+        state: the same as NumPy arrays with no env axis.
+    """
+
+    def __init__(self, env: Environment, index: int) -> None:
+        self.index, self.scenario, self.world = index, env.scenario, env.world
+        ledger = env._ledger
+        self.batch = batch = Fields(
+            ledger.buffers, lambda name: ledger.current(name)[index, None].to("cpu", copy=True)
+        )
+        self.state = Fields(ledger.buffers, lambda name: getattr(batch, name).numpy()[0])

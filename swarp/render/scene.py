@@ -1,0 +1,120 @@
+"""The world itself: its floor, obstacles, bodies and agents."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import numpy as np
+import pygame
+
+from swarp.physics.models import Holonomic
+from swarp.physics.quadrotor import Quadrotor
+from swarp.reference import geometry
+from swarp.render import raster
+from swarp.render.canvas import Canvas
+from swarp.render.palette import NAMED, Colour, mix, readable_on
+from swarp.render.raster import Array, Rounded
+
+ROTORS = np.array([[1, 1, 0], [-1, 1, 0], [-1, -1, 0], [1, -1, 0]]) / math.sqrt(2)
+
+
+def rotation(attitude: Array) -> Array:
+    """The matrix of a unit quaternion x, y, z, w. Its columns are the body's axes."""
+    x, y, z, w = attitude
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    matrix: Array = np.eye(3) + 2 * w * cross + 2 * cross @ cross
+    return matrix
+
+
+def draw_floor(canvas: Canvas) -> pygame.Rect:
+    """The walls and a grid of round spacing. Returns the pixels inside the walls."""
+    view, surface = canvas.view, canvas.surface
+    (left, bottom), (right, top) = view.place(np.array([view.lower, view.upper])).round()
+    floor, wall = pygame.Rect(left, top, right - left, bottom - top), round(1.5 * canvas.stroke)
+    surface.fill(NAMED["wall"], floor.inflate(2 * wall, 2 * wall).clip(view.rect))
+    floor = floor.clip(view.rect)
+    surface.fill(NAMED["floor"], floor)
+    spacing = 2.0 ** math.ceil(math.log2(view.rect.height / view.scale / 8))
+    low, high = view.point(floor.bottomleft) / spacing, view.point(floor.topright) / spacing
+    for axis in range(2):
+        for k in range(math.ceil(low[axis] + 0.1), math.floor(high[axis] - 0.1) + 1):
+            x, y = view.place((k * spacing, k * spacing))
+            rule = (floor.left, y, floor.width, 1) if axis else (x, floor.top, 1, floor.height)
+            surface.fill(NAMED["grid"], rule)
+            if axis and view.side and canvas.lettering:
+                at, height = (floor.left + 4, y), 0.9 * canvas.lettering
+                raster.text(surface, at, f"{k * spacing:g} m", height, NAMED["muted"], "midleft")
+    if canvas.row.world.dims == 3 and canvas.lettering:
+        words, at = "from the side" if view.side else "from above", (floor.centerx, floor.top + 4)
+        raster.text(surface, at, words, canvas.lettering, NAMED["muted"], "midtop")
+    return floor
+
+
+def _rounded(shapes: geometry.Shapes) -> list[Rounded]:
+    columns = (tensor[0].tolist() for tensor in shapes)
+    return [
+        (x, y, math.atan2(s, c), a, b, rounding)
+        for (x, y), (c, s), (a, b), rounding in zip(*columns, strict=True)
+    ]
+
+
+def _draw_solid(canvas: Canvas, shapes: list[Rounded], colour: Colour, edge: Colour) -> None:
+    if canvas.view.side:  # every shape spans the whole height, and must not hide what is behind it
+        half = canvas.row.world.height / 2
+        columns = [(s[0], half, 0.0, raster.half_sizes(s)[0], half, 0.0) for s in shapes]
+        canvas.solid(columns, colour, 0.3, 0.0)
+    else:
+        canvas.solid(shapes, colour, edge=edge)
+
+
+def draw_solids(canvas: Canvas) -> None:
+    row, world = canvas.row, canvas.row.world
+    if world.obstacles:
+        for shape in _rounded(geometry.obstacles(row.batch)):
+            _draw_solid(canvas, [shape], "wall", "wall")
+    if world.bodies:
+        parts = _rounded(geometry.parts(row.batch, world))
+        for b, (start, stop) in enumerate(itertools.pairwise(world.first_part)):
+            _draw_solid(canvas, parts[start:stop], "body", mix("body", "ink", 0.6))
+            canvas.grip("body_pos", (b,), 1.5 * world.bodies[b].gyration)
+
+
+def _draw_quadrotor(canvas: Canvas, i: int) -> None:
+    """Four rotors in its true attitude, the front two dark, and a mast along its thrust."""
+    state = canvas.row.state
+    pos, radius, turn = state.pos[i], float(state.radius[i]), rotation(state.attitude[i])
+    arm = max(float(state.arm[i]), 5 / canvas.view.scale)
+    hubs, dark = pos + arm * ROTORS @ turn.T, mix(i, "ink", 0.55)
+    if canvas.view.side:
+        canvas.line([pos * (1, 1, 0), pos], mix(i, "floor", 0.6), 0.6)
+    canvas.circle(pos, radius, i, 0.35, 0.0)
+    for k in range(2):
+        canvas.line(hubs[k::2], dark)
+    canvas.line([pos, pos + 1.6 * arm * turn[:, 2]], dark)
+    # A disc, seen at a slant, as a capsule across the picture of its normal.
+    nx, ny = turn[canvas.view.axes, 2].tolist()
+    blade, facing = 0.55 * arm, math.sqrt(max(1 - nx * nx - ny * ny, 0.0))
+    thickness = blade * max(facing, 0.3)
+    for k, (x, y) in enumerate(hubs[:, canvas.view.axes].tolist()):
+        rotor = (x, y, math.atan2(-nx, ny), blade - thickness, 0.0, thickness)
+        front = k in (0, 3) and not canvas.view.side
+        canvas.solid([rotor], i, edge="ink" if front else i)
+    aside = 2.1 * arm * np.array([-1, 1, 1]) / math.sqrt(2)
+    canvas.text(pos + aside, str(i), dark, 1.2 * arm)
+
+
+def draw_agents(canvas: Canvas) -> None:
+    state = canvas.row.state
+    for i, model in enumerate(canvas.row.world.agents):
+        pos, radius = state.pos[i], float(state.radius[i])
+        canvas.grip("pos", (i,), radius)
+        if isinstance(model, Quadrotor):
+            _draw_quadrotor(canvas, i)
+            continue
+        x, y = pos[canvas.view.axes].tolist()
+        canvas.solid([(x, y, 0.0, 0.0, 0.0, radius)], i, edge=mix(i, "ink", 0.45))
+        if not isinstance(model, Holonomic) and "heading" in model.state:
+            ahead = radius * np.array([np.cos(state.heading[i]), np.sin(state.heading[i])])
+            canvas.arrow(pos[:2] + 0.9 * ahead, 0.7 * ahead, mix(i, "ink", 0.45))
+        canvas.text(pos, str(i), readable_on(i), radius)
