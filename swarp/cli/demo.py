@@ -33,7 +33,7 @@ def _film(env: Environment, stem: str) -> Path:
     alone = make(env.scenario, **env.settings.options() | {"n_envs": 1, "auto_reset": False})
     path = _claim(stem)
     try:
-        return record(alone, path, size=480, overlays=("hud", "trails"))
+        return record(alone, path, most_frames=300, size=480, overlays=("hud", "trails"))
     except BaseException:
         path.unlink()
         raise

@@ -38,7 +38,7 @@ class View:
         self.scale = float(camera.zoom * min(room / (self.upper - self.lower)))
         self._stretch = np.array([self.scale, -self.scale])
         centre = (self.lower + self.upper) / 2 + camera.shift[self.axes]
-        self._origin = np.array(rect.topleft) + np.array(rect.size) / 2 - centre * self._stretch
+        self.origin = np.array(rect.topleft) + np.array(rect.size) / 2 - centre * self._stretch
 
     def shows(self, points: Any) -> bool:
         """Whether points have the coordinates that this view needs."""
@@ -50,10 +50,10 @@ class View:
 
     def place(self, flat: Any) -> Array:
         """The same for points that have only this view's two coordinates."""
-        result: Array = flat * self._stretch + self._origin
+        result: Array = flat * self._stretch + self.origin
         return result
 
     def point(self, pixel: Any) -> Array:
         """The inverse of `place`."""
-        result: Array = (pixel - self._origin) / self._stretch
+        result: Array = (pixel - self.origin) / self._stretch
         return result

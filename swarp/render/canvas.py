@@ -20,10 +20,10 @@ LEGIBLE = 11  # the least height of text, in pixels
 
 
 class Handle(NamedTuple):
-    """Something that the viewer can drag: `index` of the state's `field`, drawn at `pixel`."""
+    """Something that the viewer can drag: an `element` of the state's `field`, drawn at `pixel`."""
 
     field: str
-    index: tuple[int, ...]
+    element: tuple[int, ...]
     pixel: Array
     radius: float
 
@@ -83,11 +83,10 @@ class Canvas:
         edge: Colour | None = None,
     ) -> None:
         """A union of rounded rectangles in this view's two coordinates. None is too thin to see."""
-        scale, placed = self.view.scale, []
+        scale, (left, top), placed = self.view.scale, self.view.origin.tolist(), []
         for x, y, angle, a, b, rounding in shapes:
-            px, py = self.view.place((x, y)).tolist()
             grown = max(float(rounding) * scale, self.stroke / 2 - min(a, b) * scale)
-            placed.append((px, py, -angle, a * scale, b * scale, grown))
+            placed.append((left + x * scale, top - y * scale, -angle, a * scale, b * scale, grown))
         rim = rgb(colour if edge is None else edge)
         raster.solid(self.surface, placed, rgb(colour), float(fill), rim, width * self.stroke)
 
@@ -158,10 +157,11 @@ class Canvas:
         self.circle(centre, radius, colour)
         if self.view.shows(centre):
             (x, y), half = centre_of(self.view, centre), 1.5 * self.stroke / self.view.scale
-            for c, s in ((1, 0), (0, 1), (-1, 0), (0, -1)):
-                far = radius + half
-                tick = (x + c * far, y + s * far, 0.0, abs(c) * half, abs(s) * half, 0.0)
-                self.solid([tick], colour)
+            far, ways = radius + half, ((1, 0), (0, 1), (-1, 0), (0, -1))
+            ticks = [
+                (x + c * far, y + s * far, 0.0, abs(c) * half, abs(s) * half, 0.0) for c, s in ways
+            ]
+            self.solid(ticks, colour, width=0.0)
 
     def note(self, words: str) -> None:
         """Add a few words on the task's progress to the HUD."""

@@ -7,6 +7,7 @@ sprites. These are cached: what stands still or only slides costs one blit.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +23,7 @@ Rounded = tuple[float, float, float, float, float, float]
 """A rounded rectangle: its centre's x and y, its angle, its core's half sizes and its rounding."""
 
 SUBPIXELS = 4
-SMALL = 64 * 64
+SMALL = 80 * 80
 FAR = 1e5  # pygame walks every pixel of a line, even outside the surface
 
 
@@ -119,10 +120,20 @@ def line(surface: pygame.Surface, points: Array, colour: RGB, width: float) -> N
         pygame.draw.aalines(surface, colour, False, (points - 0.5 + across * offset).tolist())
 
 
-@functools.lru_cache(512)
-def lettering(words: str, height: int, colour: RGB) -> pygame.Surface:
+@functools.lru_cache(1024)
+def _glyph(letter: str, height: int, colour: RGB) -> pygame.Surface:
     pygame.font.init()  # fonts are not kept, since anyone's pygame.quit() frees them
-    return pygame.font.Font(None, height).render(words, True, colour)
+    return pygame.font.Font(None, height).render(letter, True, colour)
+
+
+@functools.lru_cache(256)
+def lettering(words: str, height: int, colour: RGB) -> pygame.Surface:
+    glyphs = [_glyph(letter, height, colour) for letter in words or " "]
+    lefts = [0, *itertools.accumulate(glyph.width for glyph in glyphs)]
+    image = pygame.Surface((lefts[-1], max(glyph.height for glyph in glyphs)), pygame.SRCALPHA)
+    for glyph, left in zip(glyphs, lefts, strict=False):
+        image.blit(glyph, (left, 0))
+    return image
 
 
 def text(

@@ -83,11 +83,14 @@ def record(
     policy: Policy | None = None,
     *,
     fps: float | None = None,
+    most_frames: int | None = None,
     **options: Any,
 ) -> Path:
     """Write `frames(env, policy, **options)` to a .gif, .mp4 or .webm, by default in real time."""
+    if most_frames is not None:
+        check_range("most_frames", coerce("most_frames", most_frames, int), least=1)
     with VideoWriter(path, real_time(env) if fps is None else fps) as video:
-        for frame in frames(env, policy, **options):
+        for frame in itertools.islice(frames(env, policy, **options), most_frames):
             video.write(frame)
         for _ in range(round(PAUSE * video.fps) if options.get("steps") is None else 0):
             video.write(frame)

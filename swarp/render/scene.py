@@ -32,7 +32,9 @@ def draw_floor(canvas: Canvas) -> pygame.Rect:
     view, surface = canvas.view, canvas.surface
     (left, bottom), (right, top) = view.place(np.array([view.lower, view.upper])).round()
     floor, wall = pygame.Rect(left, top, right - left, bottom - top), round(1.5 * canvas.stroke)
-    surface.fill(NAMED["wall"], floor.inflate(2 * wall, 2 * wall).clip(view.rect))
+    walls = floor.inflate(2 * wall, 2 * wall).clip(view.rect)
+    if walls:
+        pygame.draw.rect(surface, NAMED["wall"], walls, wall)
     floor = floor.clip(view.rect)
     surface.fill(NAMED["floor"], floor)
     spacing = 2.0 ** math.ceil(math.log2(view.rect.height / view.scale / 8))

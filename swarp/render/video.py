@@ -17,7 +17,7 @@ from swarp.options import check_range, coerce
 _EVEN = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2:color=white -pix_fmt yuv420p"
 _ENCODERS = {
     # A GIF's palette depends on all its frames, so they first go to disk without loss.
-    ".gif": "-c:v qtrle frames.nut",
+    ".gif": "-c:v qtrle frames.mov",
     ".mp4": f"{_EVEN} -c:v libx264 -preset veryfast -crf 20 -movflags +faststart video.mp4",
     ".webm": f"{_EVEN} -c:v libvpx-vp9 -deadline realtime -cpu-used 6 -crf 28 -b:v 0 video.webm",
 }
@@ -104,6 +104,6 @@ class VideoWriter:
         if self._suffix == ".gif":
             pace = f"fps={GIF_FPS}" if self.fps > GIF_FPS else "null"
             paint = f"[0]{pace}[v];[v][1]paletteuse=dither=none:diff_mode=rectangle"
-            self._finish(self._start("-i frames.nut -vf palettegen -update 1 palette.png"))
-            self._finish(self._start(f"-i frames.nut -i palette.png -lavfi {paint} video.gif"))
+            self._finish(self._start("-i frames.mov -vf palettegen -update 1 palette.png"))
+            self._finish(self._start(f"-i frames.mov -i palette.png -lavfi {paint} video.gif"))
         (self._folder / f"video{self._suffix}").replace(self.path)

@@ -24,7 +24,7 @@ from swarp.render.row import Row
 
 FPS = 60
 MOST_STEPS = 8  # in one frame: an env that cannot keep up plays in slow motion
-LEGEND_WIDTH, LEGEND_LINE = 220, 22
+LEGEND_WIDTH, LEGEND_LINE = 250, 22
 STICK = {
     pygame.K_RIGHT: (1, 0, 0),
     pygame.K_LEFT: (-1, 0, 0),
@@ -95,7 +95,7 @@ class Viewer:
             while self._due >= 1:
                 self._due -= 1
                 self._step()
-                if self._ended[self.env_index] and not self._interfering:
+                if self._ended[self.env_index]:
                     self._due = -PAUSE * real_time(self.env)
 
     @property
@@ -103,8 +103,7 @@ class Viewer:
         return bool(self._held and self._held[1])
 
     def _step(self) -> None:
-        """One step or, if the env in focus has ended, its reset. It waits for a drag to end."""
-        self._ended[self.env_index] &= not self._interfering
+        """One step or, if the env in focus has ended, its reset."""
         restarts = bool(self._ended[self.env_index])
         if self._ended.any():
             self._reset(self._ended)
@@ -193,18 +192,19 @@ class Viewer:
             self.renderer.camera.shift[view.axes] += view.point(before) - view.point(mouse)
 
     def _drag(self) -> None:
-        """Put what is held under the mouse, inside the walls and at rest."""
+        """Put what is held under the mouse, inside the walls and at rest. The episode goes on."""
         assert self._held
         view, handle = self._held
         assert handle
-        state, at = self.env.state, (self.env_index, *handle.index)
+        state, at = self.env.state, (self.env_index, *handle.element)
         margin = float(state.radius[at]) if handle.field == "pos" else 0.0
         point = view.point(self._mouse).clip(view.lower + margin, view.upper - margin)
         for axis, value in zip(view.axes, point.tolist(), strict=True):
             state[handle.field][(*at, axis)] = value
         if handle.field in ("pos", "body_pos"):
             state[handle.field.replace("pos", "vel")][at] = 0.0
-        self._obs = self.env.observe()
+        self._obs, self._due = self.env.observe(), max(self._due, 0.0)
+        self._ended[self.env_index] = False
 
     def _zoom(self, factor: float) -> None:
         """Keep the point under the mouse where it is."""
