@@ -136,6 +136,8 @@ def contact_points(row: Row) -> Array:
         touching = distance < (1 + TOUCH) * s.radius[..., None]
         if kind != "wall":
             touching &= geometry.may_touch(s, "", kind)
+        else:  # a planar agent rests on the floor
+            touching[..., 4:] &= torch.tensor([agent.dims == 3 for agent in world.agents])[:, None]
         outward = torch.nn.functional.pad(normal, (0, world.dims - normal.shape[-1]))
         on_rim = s.pos[:, :, None] - outward * s.radius[..., None, None]
         points.append(on_rim[touching if kind else touching.triu(1)])

@@ -87,9 +87,7 @@ class Renderer:
         surface.fill(NAMED["page"])
         row, header = Row(self.env, index), max(size // 22, 14) * ("hud" in self.overlays)
         self.canvases = [
-            self._paint(
-                surface, row, pygame.Rect(k * size, header, size, size - header), axes, self.camera
-            )
+            self._paint(surface, row, pygame.Rect(k * size, header, size, size - header), axes)
             for k, axes in enumerate(planes)
         ]
         if header:
@@ -111,9 +109,11 @@ class Renderer:
         row: Row,
         rect: pygame.Rect,
         axes: tuple[int, int],
-        camera: Camera,
+        tile: bool = False,
     ) -> Canvas:
-        canvas, shown = Canvas(surface, View(row.world, rect, axes, camera), row), self.overlays
+        camera = Camera() if tile else self.camera
+        shown = self.overlays & {"trails"} if tile else self.overlays
+        canvas = Canvas(surface, View(row.world, rect, axes, camera), row)
         surface.set_clip(scene.draw_floor(canvas))
         row.scenario.draw(canvas, row.state)
         if "trails" in shown:
@@ -164,7 +164,7 @@ class Renderer:
                 left += gap * (math.ceil(0.5 * len(words)) + 1)
 
     def _tile(self, surface: pygame.Surface, row: Row, rect: pygame.Rect, focus: bool) -> None:
-        self._paint(surface, row, rect.inflate(-2, -2), ABOVE, Camera())
+        self._paint(surface, row, rect.inflate(-2, -2), ABOVE, tile=True)
         if focus:
             pygame.draw.rect(surface, NAMED["ink"], rect, max(2, rect.height // 30))
         if rect.height >= 48:

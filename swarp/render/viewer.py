@@ -24,7 +24,7 @@ from swarp.render.row import Row
 
 FPS = 60
 MOST_STEPS = 8  # in one frame: an env that cannot keep up plays in slow motion
-LEGEND_WIDTH, LEGEND_LINE = 250, 22
+LEGEND_WIDTH, LEGEND_LINE = 260, 22
 STICK = {
     pygame.K_RIGHT: (1, 0, 0),
     pygame.K_LEFT: (-1, 0, 0),
@@ -248,9 +248,9 @@ class Viewer:
         window.fill(NAMED["page"])
         window.blit(picture)
         for k, (key, words, on) in enumerate(legend, 1):
-            x, y = picture.width + 48, k * LEGEND_LINE
+            x, y = picture.width + 58, k * LEGEND_LINE
             if on:
-                window.fill(NAMED["goal"], (x + 5, y - 10, LEGEND_WIDTH - 58, 19))
+                window.fill(NAMED["goal"], (x + 5, y - 10, LEGEND_WIDTH - 68, 19))
             raster.text(window, (x, y), key, 19, NAMED["ink"], "midright")
             raster.text(
                 window, (x + 10, y), words, 19, NAMED["floor" if on else "muted"], "midleft"

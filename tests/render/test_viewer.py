@@ -136,6 +136,8 @@ def test_zoom_keeps_the_point_under_the_mouse_and_a_pan_follows_it(started, play
         np.testing.assert_allclose(panned.point((90, 40)), before.point((50, 60)))
         post(pygame.MOUSEWHEEL, y=99)
         yield
+        drag((50, 60), (9000, 40), button=3)
+        yield
         press(pygame.K_0)
         yield
         assert (screen() == first).all()
