@@ -59,8 +59,7 @@ def efforts(row: Row, settings: Settings, actions: Array, i: int) -> Array:
         return shares
     single = settings.action_mode == "discrete"
     levels = np.unravel_index(actions[i], [bins] * len(slots)) if single else actions[i]
-    shares = low + (1 - low) * np.array(levels[: len(slots)]) / (bins - 1)
-    return shares
+    return np.asarray(low + (1 - low) * np.array(levels[: len(slots)]) / (bins - 1))
 
 
 def draw_actions(canvas: Canvas, settings: Settings, actions: Array) -> None:
