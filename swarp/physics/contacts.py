@@ -148,9 +148,7 @@ def collide(self: Sim, e: int, i: int) -> None:
         moved = slide(self, e, i, self.pos, self.move, wanted)
         self.moved[e, i] = moved
         self.midway[e, i] = self.pos[e, i] + moved
-        if any(
-            0 <= partner(self, e, i, c) < self.world.n_agents for c in range(self.n_partners[e, i])
-        ):
+        if agents_near(self, e, i) > 0:
             self.remaining[e, i] = wanted - moved
 
 
@@ -170,6 +168,11 @@ def absorbed(self: Sim, e: int, i: int, c: int) -> vec:
     return normal * greater(wp.dot(normal, self.move[e, i]) - room, 0.0)
 
 
+def agents_near(self: Sim, e: int, i: int) -> int:
+    count = self.n_partners[e, i]
+    return sum(int(0 <= partner(self, e, i, c) < self.world.n_agents) for c in range(count))
+
+
 def follow(self: Sim, e: int, i: int) -> None:
     """Move on as far as the second cell allows.
 
@@ -183,7 +186,9 @@ def follow(self: Sim, e: int, i: int) -> None:
             blocked = self.moved[e, i] + self.remaining[e, i] - moved
             lost = sum(absorbed(self, e, i, c) for c in range(self.n_partners[e, i]))
             share = clamp(wp.dot(blocked, lost) / (wp.dot(lost, lost) + TINY), 0.0, 1.0)
-            self.held_back[e, i] = (blocked - lost * share) / self.world.h
+            # Amid more than two, simultaneous impulses overshoot, and would feed on themselves.
+            kept = 2.0 / real(max(agents_near(self, e, i), 2))
+            self.held_back[e, i] = (blocked - lost * share) * (kept / self.world.h)
         self.moved[e, i] = moved
 
 

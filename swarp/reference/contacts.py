@@ -139,9 +139,8 @@ def resolve(s: Any, world: WorldConfig, free: Tensor, parts: Parts) -> None:
             :, :, n:
         ].sum(2)
         along = (dot(wanted - move, lost) / (dot(lost, lost) + 1e-18)).clamp(0, 1)
-        s.held_back = (
-            (wanted - move - lost * along[..., None]) * (dot(rest, rest) > 0)[..., None] / world.h
-        )
+        kept = 2 * (dot(rest, rest) > 0) / near[..., :n].to(free).sum(-1).clamp_min(2)
+        s.held_back = (wanted - move - lost * along[..., None]) * kept[..., None] / world.h
 
     margin, most = s.radius[..., None], stride[..., None]
     low = torch.minimum(s.pos.new_tensor(world.lower) + margin - s.pos, most)

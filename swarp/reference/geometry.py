@@ -137,5 +137,5 @@ def nearest_surface(s: Any, world: Any, p: Tensor) -> tuple[Tensor, Tensor]:
     normals, distances = from_obstacles(s, p)
     normals = torch.cat([wall_normals[:, :, order], normals], 2)
     distances = torch.cat([walls[:, :, order], distances], 2)
-    index = (distances + 1e-6 * (torch.arange(distances.shape[2], device=p.device) >= 4)).argmin(-1)
+    index = (distances + 1e-6 * (torch.arange(distances.shape[2]).to(p) - 3).relu()).argmin(-1)
     return pick(normals, index), pick(distances, index)

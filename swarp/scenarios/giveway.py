@@ -126,7 +126,8 @@ class GiveWay(Scenario):
 
     def nearest_wall(self, e: int, i: int) -> tuple[vec2, real]:
         p = self.pos[e, i]
-        normal, distance = clearance(self, e, p, int(p[0] > 0.0) + 2 * int(p[1] > 0.0))
+        # On a centre line, rounding must not decide which side is nearer.
+        normal, distance = clearance(self, e, p, int(p[0] > 1e-6) + 2 * int(p[1] > 1e-6))
         return normal, distance
 
     def update(self, e: int, i: int) -> None:

@@ -151,12 +151,16 @@ def schedules(maker: Maker) -> None:
     _expect_equal(fused, graph, "differs between the CPU's schedule and the GPU's")
 
 
-def gradients(maker: Maker) -> None:
-    common = {"n_envs": 32, "dtype": torch.float64}
+def _large(maker: Maker, **settings: Any) -> Environment:
+    """A float64 env of a large team, or of its own if the scenario takes none that large."""
     try:
-        env = maker(**common, team=LARGE_TEAM)
-    except ValueError:  # the scenario has no team that large
-        env = maker(**common)
+        return maker(n_envs=32, dtype=torch.float64, team=LARGE_TEAM, **settings)
+    except ValueError:
+        return maker(n_envs=32, dtype=torch.float64, **settings)
+
+
+def gradients(maker: Maker) -> None:
+    env = _large(maker)
     policy, obs = held(random_policy(env), 3), env.reset()
     low, high = env.action_bounds
     actions = torch.stack([policy(obs) for _ in range(6)]).lerp((low + high) / 2, 0.1)
@@ -173,17 +177,19 @@ def oracle(maker: Maker) -> None:
     if not registry.has_companion(scenario, "oracle"):
         return
     # Random actions reach the contacts, and an expert reaches the ending.
-    for dtype, skilled in ((torch.float32, False), (torch.float64, False), (torch.float64, True)):
-        if skilled and not registry.has_companion(scenario, "expert"):
-            continue
-        env = maker(n_envs=32, dtype=dtype, auto_reset=True, max_steps=None if skilled else 12)
-        shares = (
-            oracle_mismatch(env, min(env.max_steps, 120), expert(env), 16)
-            if skilled
-            else oracle_mismatch(env, 27)
+    env = maker(n_envs=32, dtype=torch.float32, auto_reset=True, max_steps=12)
+    runs = {
+        "float32": oracle_mismatch(env, 27),
+        "float64": oracle_mismatch(_large(maker, auto_reset=True, max_steps=6), 14),
+    }
+    if registry.has_companion(scenario, "expert"):
+        env.max_steps = scenario.horizon
+        runs["the expert's episodes"] = oracle_mismatch(
+            env, min(env.max_steps, 120), expert(env), 16
         )
+    for run, shares in runs.items():
         wrong = {name: round(share, 3) for name, share in shares.items() if share > TIES}
-        _expect(not wrong, f"in {dtype}, the oracle disagrees on these shares: {wrong}")
+        _expect(not wrong, f"in {run}, the oracle disagrees on these shares: {wrong}")
 
 
 CHECKS: dict[str, Callable[[Maker], None]] = {

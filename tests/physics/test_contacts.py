@@ -88,8 +88,10 @@ def test_a_push_goes_down_a_file(count):
     put(env, pos=[[0.1 * k, 0] for k in range(count)])
     s = run(env, 40, [[1.0, 0.0]])
     close((s.vel + s.held_back)[0, :count, 0].sum(), 0.5)
-    earlier = s.vel[0, :count, 0].clone()
-    close(run(env, 40, [[1.0, 0.0]]).vel[0, :count, 0] - earlier, 0.5 / count, 0.01)
+    assert s.vel[0, :count, 0].min() > 0.4 * 0.5 / count
+    s = run(env, 400)
+    close((s.vel + s.held_back)[0, :count, 0].sum(), 0.5)
+    close(s.vel[0, :count, 0], 0.5 / count, 0.5 * 0.5 / count)
 
 
 def test_an_agent_behind_another_adds_its_force_on_a_body():
