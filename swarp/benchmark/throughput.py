@@ -51,7 +51,7 @@ class Options:
 
 
 def gate(env: Environment) -> str:
-    """Raise unless the env agrees with its oracle. Returns what was checked."""
+    """Raise unless a twin of the env agrees with its oracle. Returns what was checked."""
     if not registry.has_companion(env.scenario, "oracle"):
         return "no oracle"
     envs = min(32, ORACLE_PAIRS // env.n_agents**2)
@@ -59,9 +59,8 @@ def gate(env: Environment) -> str:
         team = int(ORACLE_PAIRS**0.5)
         gate(make(env.scenario, **env.settings.options() | {"n_envs": 1, "n_agents": team}))
         return f"ok at {team} agents"
-    horizon, env.max_steps = env.max_steps, 4
-    shares = oracle_mismatch(env, 6, envs=envs)
-    env.max_steps = horizon
+    twin = Environment(env.scenario, **env.settings.options() | {"max_steps": 4})
+    shares = oracle_mismatch(twin, 6, envs=envs)
     if wrong := {name: share for name, share in shares.items() if share > TIES}:
         raise RuntimeError(f"the oracle disagrees on these shares of env-steps: {wrong}")
     return "ok"
