@@ -84,7 +84,7 @@ class Environment:
         for model in self.world.kinds:
             agents = [i for i, agent in enumerate(self.world.agents) if agent.kind == model.kind]
             for slot, (name, signed) in enumerate(model.actions):
-                high[agents, slot] = self.state[name].detach().amax(0)[agents]
+                high[agents, slot] = self._ledger.current(name).amax(0)[agents]
                 low[agents, slot] = -high[agents, slot] if signed else 0.0
         return low, high
 

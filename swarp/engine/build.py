@@ -43,9 +43,6 @@ def build(
     stages = [stage for plan in plans.values() for stage in stages_of(plan)]
     routines = [stage.routine for stage in stages]
     memory = memory_of(context, real_size, gradients=gradients)
-    source = schedules.Source(memory, context.fields)
-    schedule = schedules.fused if memory.tile else schedules.phased
-    launches = {name: schedule(plan, source) for name, plan in plans.items()}
     loaded = {name for stage in stages for name in stage.loads}
     loaded |= {stage.only for stage in stages}
     loaded |= {f.name for f in context.fields.values() if f.role not in (Role.OUTPUT, Role.SCRATCH)}
@@ -53,6 +50,9 @@ def build(
     stores = [a for s in stages if s.mode is Mode.ADJOINT for a in s.accesses if a.store]
     declared = context.roots["scenario"].declared
     loaded |= {a.field.name for a in stores if a.field.name in declared}
+    source = schedules.Source(memory, context.fields, loaded)
+    schedule = schedules.fused if memory.tile else schedules.phased
+    launches = {name: schedule(plan, source) for name, plan in plans.items()}
     unroll = context.roots["schedule"].across_envs and not gradients
     module = link(routines, str(source), memory, context.dims, loaded, unroll=unroll)
     return Build(module, memory, launches, loaded)

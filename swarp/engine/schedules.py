@@ -24,8 +24,8 @@ def _indent(text: str) -> str:
 class Source:
     """Kernels under construction, with the functions that they need."""
 
-    def __init__(self, memory: Memory, fields: Mapping[str, Field]) -> None:
-        self.memory, self.fields = memory, fields
+    def __init__(self, memory: Memory, fields: Mapping[str, Field], loaded: set[str]) -> None:
+        self.memory, self.fields, self.loaded = memory, fields, loaded
         self.definitions: dict[str, str] = {}
 
     def __str__(self) -> str:
@@ -34,6 +34,20 @@ class Source:
     def define(self, stem: str, text: str) -> str:
         """The name of a function defined by `text`, which calls it NAME. Equal texts share one."""
         return self.definitions.setdefault(text, f"{stem}{len(self.definitions)}")
+
+    def wanted(self, stage: Stage) -> list[str]:
+        """A test of whether any gradient comes into an adjoint that only writes results."""
+        sinks = set(self.memory.differentiable) - self.loaded
+        if stage.mode is not Mode.ADJOINT or not stage.stores <= sinks:
+            return []
+        bases = [
+            self.memory.element(self.fields[name], grad=True)[0] for name in sorted(stage.stores)
+        ]
+        snippet = f"return {' || '.join(bases)};"
+        test = self.define(
+            "wanted", f"@wp.func_native({snippet!r})\ndef NAME(t: Table) -> bool: ..."
+        )
+        return [f"{test}(_t)"]
 
     def kernel(self, stem: str, body: str) -> str:
         """Define a kernel, whose `body` finds the table at `_t`."""
@@ -137,7 +151,8 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
             period, turn = run[0].turn
             for group in _groups(run):
                 line = f"{_sweep([run[k] for k in group], source)}(_t, {substep})"
-                lines.append(f"if s % {period} == {turn}:\n    {line}" if period > 1 else line)
+                tests = [f"s % {period} == {turn}"] * (period > 1) + source.wanted(run[group[0]])
+                lines.append(f"if {' and '.join(tests)}:\n    {line}" if tests else line)
         return "\n".join(lines)
 
     body, pending = [], list[Stage]()
@@ -179,7 +194,7 @@ def phased(plan: Plan, source: Source) -> list[tuple[str, int]]:
         width = max(flat[k][0].over for k in group)
         lines = ["thread = wp.tid()", f"e = thread // {width}", f"i = thread % {width}"]
         for stage, substep in (flat[k] for k in group):
-            guards = [f"i < {stage.over}"] * (stage.over < width)
+            guards = [f"i < {stage.over}"] * (stage.over < width) + source.wanted(stage)
             if stage.where:
                 load = source.memory.accessor(
                     "NAME", source.fields[stage.where], "load", sink=False

@@ -78,6 +78,7 @@ class WarpBackend(Backend):
         self._runner = self._make_runner(self.program.forward)
         self._bind_call = self._runner.binder(len(external) - len(self.buffers))
         self._bound: Mapping[str, Tensor] | None = None
+        self._shared_places: list[int] | None = None
         self.close()
 
     def _numbers(self, host: Mapping[str, Any]) -> Tensor:
@@ -133,11 +134,13 @@ class WarpBackend(Backend):
         """Run `plan` in place on `state`, which is in the order of the buffers."""
         outputs, addresses = into.take()
         call = self.calls[plan]
-        if state is self._bound and not self.shared:
+        places = [state[name].data_ptr() for name in self.shared] if self.shared else None
+        if state is self._bound and places == self._shared_places:
             self._bind_call(*call.arrange((given.data_ptr(), *addresses, *call.fixed)))
         else:
             self._runner.bind(self._addresses(plan, state, given, addresses))
             self._bound = state if state is self.buffers else None
+            self._shared_places = places
         self._runner.run(plan)
         return dict(zip(call.names, outputs))  # noqa: B905 (`strict` would cost 2% of a small step)
 
