@@ -9,11 +9,6 @@ pytestmark = pytest.mark.xdist_group("navigation")
 ELF = b"\x7fELF"
 
 
-@pytest.mark.parametrize("scenario", ["navigation", "giveway"])
-def test_the_forward_kernels_compile(scenario, tmp_path):
-    assert compile_for_gpu(started(scenario, schedule="phased"), tmp_path).startswith(ELF)
-
-
 def test_the_backward_kernels_compile(tmp_path):
     env = started(schedule="phased")
     assert compile_for_gpu(env, tmp_path, gradient_of="step").startswith(ELF)

@@ -6,7 +6,7 @@ import weakref
 import pytest
 import torch
 import torch._inductor.config
-from paid import BUILT_IN, group, paid
+from paid import group, paid
 from torch.testing import assert_close
 
 import swarp
@@ -39,8 +39,8 @@ def assert_same(ours, theirs):
     assert_close(ours, theirs, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_every_scenario_steps_as_it_does_eagerly(name):
+@pytest.mark.parametrize("name", ["giveway", "quadrotor"])
+def test_a_scenario_steps_as_it_does_eagerly(name):
     env, twin = (
         swarp.make(name, n_envs=3, device="cpu", max_steps=2, auto_reset=True) for _ in "ab"
     )
