@@ -134,7 +134,9 @@ class WarpBackend(Backend):
         """Run `plan` in place on `state`, which is in the order of the buffers."""
         outputs, addresses = into.take()
         call = self.calls[plan]
-        places = [state[name].data_ptr() for name in self.shared] if self.shared else None
+        places = None
+        if self.shared:  # which may also name a layer's fields
+            places = [state[name].data_ptr() for name in self.shared if name in state]
         if state is self._bound and places == self._shared_places:
             self._bind_call(*call.arrange((given.data_ptr(), *addresses, *call.fixed)))
         else:

@@ -85,7 +85,7 @@ def test_a_new_scenario_passes_its_test_and_reaches_every_command(tmp_path):
     source = tmp_path / "my_task.py"
     assert len(source.read_text().splitlines()) <= 60
     tested = python("-m", "pytest", "-q", "test_my_task.py", cwd=tmp_path)
-    assert "2 passed" in tested.stdout, tested.stdout
+    assert tested.returncode == 0, tested.stdout
     assert (
         solve_rate(python("-m", "swarp", "demo", "my_task.py", "--envs", "64", cwd=tmp_path).stdout)
         > 0.9

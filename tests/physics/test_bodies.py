@@ -190,7 +190,8 @@ def test_an_agent_and_a_body_keep_momentum_and_gain_no_energy(body, mass, radius
     put(env, pos=[[-0.5, offset]], vel=[[1.0, 0.0]])
     before, after = conserved(env.state), conserved(run(env, 160))
     assert env.state.body_vel[0, 0].norm() > 0
-    tolerance = mass * (0.01 if body.friction else 1e-4)
+    # Friction, or touching two shapes at once, is found separately on the two sides.
+    tolerance = mass * (0.01 if body.friction or len(body.shapes) > 1 else 1e-4)
     close(after[0], before[0], tolerance)
     close(after[1], before[1], tolerance)
     assert after[2] < before[2]
