@@ -2,8 +2,12 @@ import os
 
 import pytest
 import torch
+from hypothesis.internal.conjecture import providers
 
 pytest.register_assert_rewrite("twins")
+
+# Hypothesis also draws the literals of whichever modules are loaded, which undoes its fixed seed.
+providers._get_local_constants = lambda: providers._local_constants
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     os.environ["OMP_NUM_THREADS"] = "1"
