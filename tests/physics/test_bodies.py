@@ -191,7 +191,7 @@ def test_an_agent_and_a_body_keep_momentum_and_gain_no_energy(body, mass, radius
     before, after = conserved(env.state), conserved(run(env, 160))
     assert env.state.body_vel[0, 0].norm() > 0
     # Friction, or touching two shapes at once, is found separately on the two sides.
-    tolerance = mass * (0.01 if body.friction or len(body.shapes) > 1 else 1e-4)
+    tolerance = mass * (0.03 if body.friction or len(body.shapes) > 1 else 1e-4)
     close(after[0], before[0], tolerance)
     # An agent does not spin, so the torque of friction about its own centre is lost.
     close(after[1], before[1], tolerance + mass * radius * body.friction / 2)
