@@ -1,5 +1,8 @@
 """swarp: a batched, differentiable multi-agent simulator on NVIDIA Warp and PyTorch."""
 
+import importlib
+from types import ModuleType
+
 from swarp.config import Dynamics, Integrator, WorldConfig, signed, unsigned
 from swarp.environment import Environment, make
 from swarp.errors import ScenarioError, SimulationError
@@ -64,3 +67,10 @@ __all__ = [
     "vec3",
     "vec4",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`swarp.testing` and the like load when first used."""
+    if name not in ("device", "render", "scenarios", "testing"):
+        raise AttributeError(f"module 'swarp' has no attribute {name!r}")
+    return importlib.import_module(f"swarp.{name}")

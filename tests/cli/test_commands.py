@@ -127,3 +127,8 @@ def test_the_benchmark_times_nothing_that_disagrees_with_its_oracle(monkeypatch)
     monkeypatch.setattr(NavigationOracle, "observe", lambda self, s: observe(self, s) + 0.1)
     with pytest.raises(SystemExit, match="oracle disagrees"):
         throughput.main(["--envs", "4", "--seconds", "0"])
+
+
+def test_subpackages_need_no_import_of_their_own(tmp_path):
+    code = "import swarp; print(swarp.testing.check_scenario.__name__, *swarp.scenarios.SCENARIOS)"
+    assert python("-c", code, cwd=tmp_path).stdout.startswith("check_scenario navigation")
