@@ -81,7 +81,7 @@ def main(
         out.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
         print(f"{title}: {'done' if succeeded else 'failed'}, in {out}", flush=True)
 
-    ok, text = run("tests", "-m", "pytest", "-q", "-m", "gpu", "-n", "4")
+    ok, text = run("tests", "-m", "pytest", "-q", "-n", "4", "tests/engine/test_gpu.py")
     add("Tests", ok, verbatim(text))
     shapes = ["--envs", "1024", "16384", "--agents", "4", "16", "--max-steps", "100"]
     for copy in (True, False):
