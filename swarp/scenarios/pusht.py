@@ -27,6 +27,7 @@ from swarp.device import (
     norm,
     sample,
     to_frame,
+    to_neighbour,
     uniform,
     uniform2,
 )
@@ -226,10 +227,6 @@ class PushT(Scenario):
         bonus = self.success_bonus * real(self.succeeded[e])
         return self.progress[e] + self.approach_factor * approach + bonus
 
-    def relative(self, e: int, i: int, k: int) -> vec2:
-        j = self.neighbour[e, i, k]
-        return self.pos[e, i if j < 0 else j] - self.pos[e, i]
-
     def observe(self, e: int, i: int) -> Any:
         axis, tee = direction(self.body_angle[e, 0]), self.body_pos[e, 0]
         local = to_frame(self.pos[e, i] - tee, axis)
@@ -257,7 +254,7 @@ class PushT(Scenario):
             from_frame(owed, axis),
             to_frame(owed, push),
             wp.dot([push, lever], error),
-            [self.relative(e, i, k) for k in range(self.n_neighbours)],
+            [to_neighbour(self, e, i, k, self.pos) for k in range(self.n_neighbours)],
         ]
 
 

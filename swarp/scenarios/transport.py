@@ -16,7 +16,7 @@ from swarp import (
     real,
     vec2,
 )
-from swarp.device import norm, sample, to_frame, uniform2
+from swarp.device import norm, sample, to_frame, to_neighbour, uniform2
 
 RADIUS = 0.05
 GRAVITY = 9.81
@@ -162,10 +162,6 @@ class Transport(Scenario):
         bonus = self.success_bonus * real(self.succeeded[e])
         return self.progress[e] + self.approach_factor * approach + bonus
 
-    def relative(self, e: int, i: int, k: int) -> vec2:
-        j = self.neighbour[e, i, k]
-        return self.pos[e, i if j < 0 else j] - self.pos[e, i]
-
     def observe(self, e: int, i: int) -> Any:
         offset, ahead = self.body_pos[e, 0] - self.pos[e, i], self.to_goal(e)
         inward, forward = offset * (1.0 / norm(offset)), ahead * (1.0 / norm(ahead))
@@ -180,5 +176,5 @@ class Transport(Scenario):
             norm(ahead),
             to_frame(inward, forward),
             norm(offset - forward * touching),
-            [self.relative(e, i, k) for k in range(self.n_neighbours)],
+            [to_neighbour(self, e, i, k, self.pos) for k in range(self.n_neighbours)],
         ]
