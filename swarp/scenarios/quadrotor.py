@@ -17,7 +17,18 @@ from swarp import (
     vec3,
     vec4,
 )
-from swarp.device import apart, limit, norm, planar, ramp, rotate, sample, uniform2, wall_gap
+from swarp.device import (
+    apart,
+    limit,
+    norm,
+    planar,
+    ramp,
+    rotate,
+    sample,
+    to_neighbour,
+    uniform2,
+    wall_gap,
+)
 
 RADIUS = 0.05
 CONTACT = 0.02  # how far the rotors reach beyond that radius
@@ -208,10 +219,7 @@ class Hover(Scenario):
         )
 
     def relative(self, e: int, i: int, k: int, inverse: vec4) -> Any:
-        j = self.neighbour[e, i, k]
-        j = i if j < 0 else j
-        offset, closing = self.pos[e, j] - self.pos[e, i], self.vel[e, j] - self.vel[e, i]
-        return [rotate(inverse, offset), rotate(inverse, closing)]
+        return [rotate(inverse, to_neighbour(self, e, i, k, f)) for f in (self.pos, self.vel)]
 
     @property
     def lags(self) -> bool:
