@@ -71,6 +71,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """`swarp.testing` and the like load when first used."""
-    if name not in ("device", "render", "scenarios", "testing"):
+    if name not in ("device", "render", "scenarios", "testing", "train"):
         raise AttributeError(f"module 'swarp' has no attribute {name!r}")
     return importlib.import_module(f"swarp.{name}")

@@ -15,6 +15,7 @@ from rich.console import Console
 from swarp.errors import ScenarioError
 from swarp.registry import SCENARIOS, scenario_class
 from swarp.scenario import Scenario
+from swarp.train import Config
 
 
 def console() -> Console:
@@ -22,19 +23,44 @@ def console() -> Console:
     return Console(markup=False, highlight=False, emoji=False)
 
 
+def register_file(name: str) -> str:
+    """A scenario's name. Given `NAME.py` instead, this imports it, and it must register `NAME`."""
+    if not name.lower().endswith(".py"):
+        return name
+    path = Path(name).resolve()
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {name}")
+    sys.path.insert(0, str(path.parent))
+    if Path(importlib.import_module(path.stem).__file__ or "") != path:
+        raise ValueError(f"Python already has a module {path.stem!r}: rename {name}")
+    if path.stem not in SCENARIOS:
+        raise ValueError(f"{name} must call swarp.register_scenario({path.stem!r}, ...)")
+    return path.stem
+
+
 def load_scenario(name: str) -> type[Scenario]:
-    """A registered scenario, or the one in a file: `NAME.py` must register `NAME`."""
-    if name.lower().endswith(".py"):
-        path = Path(name).resolve()
-        if not path.is_file():
-            raise FileNotFoundError(f"there is no file {name}")
-        sys.path.insert(0, str(path.parent))
-        if Path(importlib.import_module(path.stem).__file__ or "") != path:
-            raise ValueError(f"Python already has a module {path.stem!r}: rename {name}")
-        if path.stem not in SCENARIOS:
-            raise ValueError(f"{name} must call swarp.register_scenario({path.stem!r}, ...)")
-        name = path.stem
-    return scenario_class(name)
+    """A registered scenario, or the one in a file."""
+    return scenario_class(register_file(name))
+
+
+def load_run(path: Path) -> Config:
+    """A run's config, with its scenario registered.
+
+    A run may come from anywhere, so it never says which file to import. One that was written for
+    its scenario in the current folder is found.
+    """
+    config = Config.load(path)
+    if (name := config.scenario) not in SCENARIOS:
+        file = Path(f"{name}.py")
+        if not (
+            name.isidentifier() and file.is_file() and b"register_scenario" in file.read_bytes()
+        ):
+            raise ValueError(
+                f"{path} is a run of {name!r}, which is not registered: run this in the folder "
+                f"of its {file.name}, or give that file as the scenario"
+            )
+        register_file(str(file))
+    return config
 
 
 def parse_options(pairs: Iterable[str]) -> dict[str, Any]:

@@ -190,9 +190,8 @@ class Environment:
 
     def _graph(self) -> NeighbourGraph:
         if self._neighbour_graph is None or self._neighbour_graph.world is not self.world:
-            self._neighbour_graph = NeighbourGraph(
-                self._backend.layout, self._backend.batch, fused=self.settings.fused
-            )
+            kind = self.settings.schedule_for(self.n_agents)
+            self._neighbour_graph = NeighbourGraph(self._backend.layout, self._backend.batch, kind)
         return self._neighbour_graph
 
     def pure_step(self, state: Mapping[str, Tensor], actions: Tensor) -> tuple[Tensors, StepResult]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -11,6 +13,9 @@ from swarp import registry
 from swarp.environment import Environment
 
 Policy = Callable[[Tensor], Tensor]
+
+Z = 1.96
+"""Deviations in half of a 95% interval."""
 
 
 def adapted(env: Environment, policy: Policy) -> Policy:
@@ -60,14 +65,55 @@ def idle_policy(env: Environment) -> Policy:
     return adapted(env, lambda obs: obs.new_zeros(env.n_envs, env.n_agents, env.act_dim))
 
 
+@dataclass(frozen=True)
+class Episodes:
+    """For each episode: whether it succeeded, its agents' mean return, and its steps."""
+
+    solved: Tensor
+    returns: Tensor
+    lengths: Tensor
+
+    @classmethod
+    def join(cls, parts: Sequence[Episodes]) -> Episodes:
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(torch.cat, columns))
+
+    @property
+    def solve_rate(self) -> float:
+        return int(self.solved.sum()) / len(self.solved)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% confidence interval of the solve rate."""
+        rate, slack = self.solve_rate, Z * Z / len(self.solved)
+        centre, half = rate + slack / 2, math.sqrt(slack * rate * (1 - rate) + slack * slack / 4)
+        return max((centre - half) / (1 + slack), 0.0), min((centre + half) / (1 + slack), 1.0)
+
+
 @torch.no_grad()
-def solve_rate(env: Environment, policy: Policy, seed: int | None = None) -> float:
-    """Reset `env`, play one episode in each of its envs, and return the share that succeeded."""
-    obs = env.reset(seed)
+def play(
+    env: Environment,
+    policy: Policy,
+    seed: int | None = None,
+    watch: Callable[..., None] = lambda obs, **made: None,
+) -> Episodes:
+    """Reset `env`, and play one episode in each of its envs.
+
+    `watch` gets each observation, with the `actions` and `rewards` of the step that led to it.
+    """
+    watch(obs := env.reset(seed))
     solved = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
-    playing = ~solved
+    playing, returns, lengths = ~solved, solved.to(env.dtype), solved.long()
     while playing.any():
-        obs, _, terminated, truncated, info = env.step(policy(obs))
+        obs, reward, terminated, truncated, info = env.step(actions := policy(obs))
+        watch(obs, actions=actions, rewards=reward)
         solved |= playing & info["success"]
+        returns += reward.mean(1).where(playing, 0.0)
+        lengths += playing
         playing &= ~(terminated | truncated)
-    return int(solved.sum()) / env.n_envs
+    return Episodes(solved.cpu(), returns.cpu(), lengths.cpu())
+
+
+def solve_rate(env: Environment, policy: Policy, seed: int | None = None) -> float:
+    """The share of the episodes of `play` that succeed."""
+    return play(env, policy, seed).solve_rate

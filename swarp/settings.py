@@ -9,10 +9,14 @@ from typing import Any, Literal
 
 import torch
 
+from swarp.engine.search import Kind
 from swarp.options import Options, bounded, check_range, coerce
 
 MAX_INDEX = 2**31 - 1
 MAX_SEED = 2**63 - 1
+
+BLOCK_TEAM = 256
+"""The largest team that one CUDA block steps by default. A larger one is spread over the GPU."""
 
 
 def check_seed(seed: Any) -> int:
@@ -31,11 +35,13 @@ class Settings(Options):
         max_steps: steps after which an episode is truncated; by default the scenario's horizon.
         auto_reset: reset an env within the step in which it ends.
         dtype: torch.float32 or torch.float64.
-        use_graph: replay each call as one graph; "auto" does so on CUDA.
+        use_graph: replay each call as one graph; "auto" does so on CUDA if there are several
+            launches to replay.
         copy: if False, results are views that last until the next call.
         env_offset: the global index of this batch's first env.
         backend: "torch" runs the scenario's oracle instead of its kernels.
-        schedule: "fused" is one launch a call, for the CPU; "phased" is a launch a phase.
+        schedule: "fused" is one launch a call for the CPU, and "block" one for CUDA. "phased" is a
+            launch a phase, for CUDA and teams too large for a block.
         action_mode: "multi_discrete" takes an integer for each slot of an action, which picks one
             of `action_bins` values spread evenly over its bounds. "discrete" takes one integer an
             agent, whose digits in base `action_bins` are those, the first slot's leading.
@@ -58,7 +64,7 @@ class Settings(Options):
     copy: bool = True
     env_offset: int = bounded(0, least=0, most=MAX_SEED - MAX_INDEX)
     backend: Literal["warp", "torch"] = "warp"
-    schedule: Literal["auto", "fused", "phased"] = "auto"
+    schedule: Literal["auto", "fused", "block", "phased"] = "auto"
     action_mode: Literal["continuous", "discrete", "multi_discrete"] = "continuous"
     action_bins: int = bounded(3, least=2, most=1024)
     frame_skip: int = bounded(1, least=1, most=256)
@@ -70,7 +76,7 @@ class Settings(Options):
     def check(self) -> None:
         if self.dtype not in (torch.float32, torch.float64):
             raise ValueError(f"dtype must be torch.float32 or torch.float64, got {self.dtype}")
-        if self.graph + (self.torch_device.type == "cuda") and self.schedule == "fused":
+        if self.schedule == "fused" and not self._plain_cpu:
             raise ValueError("schedule='fused' runs on the CPU and without a graph")
 
     @cached_property
@@ -90,14 +96,20 @@ class Settings(Options):
         return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
 
     @property
-    def graph(self) -> bool:
-        return (
-            self.torch_device.type == "cuda" if self.use_graph == "auto" else bool(self.use_graph)
-        )
+    def _plain_cpu(self) -> bool:
+        return self.torch_device.type == "cpu" and self.use_graph is not True
 
-    @property
-    def fused(self) -> bool:
-        return self.torch_device.type == "cpu" and not self.graph and self.schedule != "phased"
+    def schedule_for(self, n_agents: int) -> Kind:
+        """The schedule that runs a team of this size."""
+        if self.schedule != "auto":
+            return self.schedule
+        return "fused" if self._plain_cpu else "block" if n_agents <= BLOCK_TEAM else "phased"
+
+    def graph_for(self, n_agents: int) -> bool:
+        """Whether its calls are replayed as graphs."""
+        if self.use_graph != "auto":
+            return self.use_graph
+        return self.torch_device.type == "cuda" and self.schedule_for(n_agents) == "phased"
 
     def check_size(self, longest_field: int, env_bytes: int) -> None:
         """Refuse a batch that cannot be indexed or held, before allocating it."""

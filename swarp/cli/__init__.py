@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 import tyro
 
 from swarp.cli.demo import demo
+from swarp.cli.evaluate import evaluate
 from swarp.cli.listing import list_scenarios
 from swarp.cli.new import new
+from swarp.cli.train import train
 from swarp.cli.view import view
 from swarp.commands import reporting
 
@@ -17,6 +19,8 @@ def main(args: Sequence[str] | None = None) -> None:
     """Run a command. With PYTHONDEVMODE=1, errors keep their tracebacks."""
     commands: dict[str, Callable[..., None]] = {
         "demo": demo,
+        "train": train,
+        "eval": evaluate,
         "list": list_scenarios,
         "new": new,
         "view": view,

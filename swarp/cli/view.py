@@ -5,9 +5,16 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from swarp.commands import console, load_scenario, parse_options
+from swarp import train
+from swarp.commands import console, load_run, load_scenario, parse_options
 from swarp.environment import make
 from swarp.evaluation import random_policy
+from swarp.registry import SCENARIOS
+
+
+def is_run(name: str) -> bool:
+    """Whether a name is a run's folder. One that is also a scenario's must hold a run."""
+    return Path(name).is_dir() and (name not in SCENARIOS or Path(name, "policy.pt").exists())
 
 
 def view(
@@ -23,11 +30,11 @@ def view(
     seed: int = 0,
     options: tuple[str, ...] = (),
 ) -> None:
-    """Watch a scenario in a window, and interfere with it. The window lists its keys.
+    """Watch a scenario or a trained policy, and interfere with it. The window lists its keys.
 
     Args:
-        scenario: a name from `swarp list`, or a file that registers one.
-        random: play random actions even if there is an expert.
+        scenario: a name from `swarp list`, a file that registers one, or a run's folder.
+        random: play random actions even if there is an expert or a trained policy.
         save: write one episode to this .gif, .mp4 or .webm, and open no window.
         overlays: any of hud, actions, velocities, trails, lidar, neighbours and contacts, or all.
         mosaic: show up to 16 envs beside the one in focus.
@@ -44,8 +51,12 @@ def view(
         {"n_envs": envs, "device": device, "seed": seed} | parse_options(options),
     )
     with out.status("compiling"):
-        env = make(load_scenario(scenario), **chosen)
-    policy = random_policy(env, seed) if random else None
+        if is_run(scenario):
+            load_run(Path(scenario))
+            policy, env = train.load_policy(scenario), train.held_out(scenario, envs, **chosen)
+        else:
+            policy, env = None, make(load_scenario(scenario), **chosen)
+    policy = random_policy(env, seed) if random else policy
     looks: dict[str, Any] = {"size": size, "overlays": overlays, "mosaic": mosaic}
     if save:
         out.print(f"video: {render.record(env, save, policy, **looks)}", soft_wrap=True)

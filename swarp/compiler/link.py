@@ -21,6 +21,9 @@ from swarp.compiler.memory import Memory
 from swarp.compiler.routine import Mode, Origin, Routine
 from swarp.errors import ScenarioError
 
+Preambles = tuple[str, str]
+"""C++ that comes before a module's own, on CUDA and on the CPU."""
+
 # In expression nodes: a routine that is always inlined, and what copies of another may add.
 SMALL, GROWTH = 200, 1000
 # On a GPU, one call that is left makes every thread copy the table to local memory.
@@ -120,18 +123,27 @@ class Module:
     With `unroll`, short loops are written out on the CPU, so that the loops around them vectorise.
     """
 
-    def __init__(self, source: str, externals: dict[str, Any], *, unroll: bool = False) -> None:
+    def __init__(
+        self,
+        source: str,
+        externals: dict[str, Any],
+        preambles: Preambles = ("", ""),
+        *,
+        unroll: bool = False,
+    ) -> None:
         self.source = source
         self.origins: dict[tuple[str, str], Origin] = {}
-        name = f"swarp_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
+        name = f"swarp_{hashlib.sha256(''.join([source, *preambles]).encode()).hexdigest()[:12]}"
         filename = f"<{name}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
         self.names: dict[str, Any] = {"__name__": name, **externals}
         with building():
             self.warp = wp.get_module(name)
-            wp.set_module_options(
-                _OPTIONS | {"cpu_compiler_flags": _FLAGS + _UNROLL * unroll}, self.warp
+            extra = wp.ModuleBuildOptions(
+                extra_cuda_preamble=preambles[0], extra_cpu_preamble=preambles[1]
             )
+            flags = {"cpu_compiler_flags": _FLAGS + _UNROLL * unroll, "extra_build_options": extra}
+            wp.set_module_options(_OPTIONS | flags, self.warp)
             exec(compile(source, filename, "exec", dont_inherit=True), self.names)
 
     @contextlib.contextmanager
@@ -151,11 +163,11 @@ class Module:
             cause = re.sub(r"\b_(?:un)?store\d_(\w+)", r"a store to \1", text[frames[-1].end() :])
             raise (authored or known)[-1].error(cause) from None
 
-    def launch(self, kernel: str, dim: int, device: str, *args: Any) -> wp.Launch:
+    def launch(self, kernel: str, dim: int, device: str, table: Any, threads: int = 1) -> wp.Launch:
         """Build the module if need be, and record a launch of one of its kernels."""
         with self.compiling():
             launch: wp.Launch = wp.launch(
-                self.names[kernel], dim, args, device=device, record_cmd=True
+                self.names[kernel], dim, [table], device=device, record_cmd=True, block_dim=threads
             )
         return launch
 
@@ -189,6 +201,7 @@ def link(
     memory: Memory,
     dims: int,
     loaded: set[str],
+    preambles: Preambles = ("", ""),
     *,
     unroll: bool = False,
 ) -> Module:
@@ -221,6 +234,6 @@ def link(
             parts.append(f"{routine.name}.is_differentiable = False")
 
     externals = {name: value for routine in ordered for name, value in routine.externals.items()}
-    module = Module("\n\n".join([*parts, kernels]), externals, unroll=unroll)
+    module = Module("\n\n".join([*parts, kernels]), externals, preambles, unroll=unroll)
     module.origins = origins
     return module

@@ -7,7 +7,8 @@ access costs one multiply-add, and a launch needs no array descriptors.
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 from swarp.fields import Field, Role
 
@@ -38,6 +39,16 @@ def word(slot: int) -> str:
     return f"((const wp::uint64*)t)[{slot:d}]"
 
 
+@dataclass(frozen=True)
+class Block:
+    """A CUDA block's size, and where in its shared memory each field is, after the numbers."""
+
+    threads: int
+    envs: int
+    offsets: Mapping[str, int]
+    nbytes: int
+
+
 class Memory:
     """The table's layout for one module.
 
@@ -46,6 +57,7 @@ class Memory:
         real_size: bytes in a float.
         n_numbers: how many live numbers there are.
         tile: if a thread takes this many envs at a time, it reuses scratch for just those.
+        block: if blocks of threads take envs, what each keeps in its shared memory.
         gradients: the module runs backwards. Outputs are then scratch, with outside gradients.
     """
 
@@ -56,11 +68,13 @@ class Memory:
         n_numbers: int,
         *,
         tile: int | None,
+        block: Block | None = None,
         gradients: bool,
     ) -> None:
         self.real_size, self.real = real_size, f"wp::float{8 * real_size}"
         self.n_numbers = n_numbers
-        self.tile = tile
+        self.tile, self.block = tile, block
+        self.shared = block.offsets if block else {}
         self.gradients = gradients
         self.external: list[str] = []
         self.differentiable: list[str] = []
@@ -68,22 +82,29 @@ class Memory:
         self.scratch_bytes = 0  # for one env
         for field in sorted(fields, key=lambda field: list(Role).index(field.role)):
             if field.role is Role.SCRATCH or (gradients and field.role is Role.OUTPUT):
-                self.offsets[field.name] = self.scratch_bytes
-                self.scratch_bytes += -(-field.nbytes(real_size) // 16) * 16
+                if field.name not in self.shared:
+                    self.offsets[field.name] = self.scratch_bytes
+                    self.scratch_bytes += -(-field.nbytes(real_size) // 16) * 16
             else:
                 self.external.append(field.name)
             if gradients and field.scalar == "real" and field.role is not Role.SCRATCH:
                 self.differentiable.append(field.name)
         self.n_slots = len(Slot) + len(self.external) + len(self.differentiable)
 
+    def slot(self, name: str) -> str:
+        """C++ for the address of an external field."""
+        return word(len(Slot) + self.external.index(name))
+
     def element(self, field: Field, *, grad: bool = False) -> tuple[str, str]:
         """C++ for an array's address, and for its element at the accessor's indices."""
-        index = "(unsigned)e"
+        index = "(unsigned)e - BLOCK_FIRST" if field.name in self.shared else "(unsigned)e"
         for axis, size in enumerate(field.shape):
             index = f"({index}) * {size}u + (unsigned)i{axis}"
         names = self.differentiable if grad else self.external
         shift = ""
-        if field.name in names:
+        if field.name in self.shared:
+            base = f"BLOCK_MEMORY + {self.shared[field.name]}"
+        elif field.name in names:
             base = word(len(Slot) + names.index(field.name) + grad * len(self.external))
         else:
             scratch = word(Slot.SCRATCH_GRAD if grad else Slot.SCRATCH)
@@ -137,7 +158,9 @@ class Memory:
 
     def prelude(self) -> str:
         """Warp source of the table's type and of the accessors of its first entries."""
-        number = f"return (({self.real}*){word(Slot.NUMBERS)})[k];"
+        number = (
+            f"return (({self.real}*){'BLOCK_MEMORY' if self.block else word(Slot.NUMBERS)})[k];"
+        )
         return f"""
 Words = wp.types.vector({self.n_slots}, wp.uint64)
 Table = wp.uint64  # the address of the kernel's Words

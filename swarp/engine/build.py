@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from swarp.compiler.context import Context
 from swarp.compiler.link import Module, link
-from swarp.compiler.memory import Memory
+from swarp.compiler.memory import Block, Memory
 from swarp.compiler.routine import Mode
-from swarp.engine import schedules
+from swarp.engine import blocks, schedules
 from swarp.engine.stages import Plan, stages_of
 from swarp.fields import Role
 
@@ -27,13 +27,20 @@ class Build:
     loaded: set[str]
 
 
-def memory_of(context: Context, real_size: int, *, gradients: bool = False) -> Memory:
+def memory_of(
+    context: Context, real_size: int, block: Block | None = None, *, gradients: bool = False
+) -> Memory:
     """The memory of every field that `context` has by now."""
     tile = (
         max(1, TILE // context.roots["world"].n_agents) if context.roots["schedule"].fused else None
     )
     return Memory(
-        context.fields.values(), real_size, len(context.numbers), tile=tile, gradients=gradients
+        context.fields.values(),
+        real_size,
+        len(context.numbers),
+        tile=tile,
+        block=block,
+        gradients=gradients,
     )
 
 
@@ -42,7 +49,11 @@ def build(
 ) -> Build:
     stages = [stage for plan in plans.values() for stage in stages_of(plan)]
     routines = [stage.routine for stage in stages]
-    memory = memory_of(context, real_size, gradients=gradients)
+    kind, block = context.roots["schedule"].kind, None
+    if kind == "block":  # adjoints find their fields beside their gradients, in global memory
+        n, start = context.roots["world"].n_agents, len(context.numbers) * real_size
+        block = blocks.block_of(context.fields, [] if gradients else stages, n, real_size, start)
+    memory = memory_of(context, real_size, block, gradients=gradients)
     loaded = {name for stage in stages for name in stage.loads}
     loaded |= {stage.only for stage in stages}
     loaded |= {f.name for f in context.fields.values() if f.role not in (Role.OUTPUT, Role.SCRATCH)}
@@ -51,8 +62,9 @@ def build(
     declared = context.roots["scenario"].declared
     loaded |= {a.field.name for a in stores if a.field.name in declared}
     source = schedules.Source(memory, context.fields, loaded)
-    schedule = schedules.fused if memory.tile else schedules.phased
+    schedule = {"fused": schedules.fused, "block": blocks.blocked, "phased": schedules.phased}[kind]
     launches = {name: schedule(plan, source) for name, plan in plans.items()}
     unroll = context.roots["schedule"].across_envs and not gradients
-    module = link(routines, str(source), memory, context.dims, loaded, unroll=unroll)
+    preambles = blocks.preambles(memory) if block else ("", "")
+    module = link(routines, str(source), memory, context.dims, loaded, preambles, unroll=unroll)
     return Build(module, memory, launches, loaded)

@@ -16,6 +16,7 @@ from swarp.engine.layout import Layout
 from swarp.engine.plan import Planner
 from swarp.engine.program import live_numbers, roots
 from swarp.engine.runners import runner_for
+from swarp.engine.search import Kind
 from swarp.engine.stages import Plan
 from swarp.fields import Field, Role
 from swarp.options import check_range, coerce
@@ -27,10 +28,10 @@ MAX_LINKS = 2**31 - 1
 class NeighbourGraph:
     """Lists the agents near each agent, for any positions in one world."""
 
-    def __init__(self, layout: Layout, batch: Batch, *, fused: bool) -> None:
+    def __init__(self, layout: Layout, batch: Batch, kind: Kind) -> None:
         start(expect_gpu=torch.cuda.is_available())
         self.world, self.batch = layout.world, batch
-        n, host = layout.world.n_agents, roots(layout, fused=fused, auto_reset=False)
+        n, host = layout.world.n_agents, roots(layout, kind, auto_reset=False)
         fields = [
             layout.fields["pos"],
             Field("link_range", Role.INPUT),

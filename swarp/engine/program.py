@@ -16,14 +16,14 @@ from swarp.engine.build import Build, build, memory_of
 from swarp.engine.layout import Layout
 from swarp.engine.plan import Planner
 from swarp.engine.reverse import backward
-from swarp.engine.search import Schedule
+from swarp.engine.search import Kind, Schedule
 from swarp.engine.stages import stages_of
 from swarp.fields import Field, Role
 
 
-def roots(layout: Layout, *, fused: bool, auto_reset: bool) -> dict[str, Any]:
+def roots(layout: Layout, kind: Kind, *, auto_reset: bool) -> dict[str, Any]:
     """The host objects that device code can see."""
-    schedule = Schedule.of(layout.world, fused=fused, auto_reset=auto_reset)
+    schedule = Schedule.of(layout.world, kind, auto_reset=auto_reset)
     return {
         "scenario": layout.scenario,
         "world": layout.world,

@@ -8,7 +8,6 @@ import struct
 from collections.abc import Callable, Sequence
 
 import torch
-import warp as wp
 
 from swarp.compiler.memory import Slot
 from swarp.engine import cuda, team
@@ -17,6 +16,8 @@ from swarp.engine.build import Build
 
 MIN_WORK = 768
 """Agent-substeps that make it worth waking one more thread."""
+
+PHASE_THREADS = 256
 
 _PAGE = 4096
 
@@ -58,7 +59,7 @@ def runner_for(build: Build, batch: Batch, work: int) -> Runner:
     """The runner of a build's schedule. `work` is an env's size in agent-substeps."""
     if build.memory.tile:
         return FusedRunner(build, batch.n_envs, work)
-    return PhasedRunner(build, batch.n_envs, batch.device)
+    return DeviceRunner(build, batch.n_envs, batch.device)
 
 
 class FusedRunner(Runner):
@@ -107,23 +108,31 @@ class FusedRunner(Runner):
             team.run(job)
 
 
-class PhasedRunner(Runner):
-    """A launch for each phase, on CUDA or the CPU."""
+class DeviceRunner(Runner):
+    """The launches of the block or the phased schedule, on CUDA or the CPU."""
 
     def __init__(self, build: Build, n_envs: int, device: torch.device) -> None:
         super().__init__(build, n_envs, device)
-        self.allocate(build.memory.scratch_bytes * n_envs)
-        widths = {kernel: width for plan in build.launches.values() for kernel, width in plan}
-        if n_envs * max(widths.values()) >= 2**31:
+        block, threads = build.memory.block, PHASE_THREADS
+        self.allocate(build.memory.scratch_bytes * n_envs + (block.nbytes if block else 0))
+        sizes = {k: n_envs * width for plan in build.launches.values() for k, width in plan}
+        if block:
+            threads = block.threads if device.type == "cuda" else 1
+            sizes = dict.fromkeys(sizes, -(-n_envs // block.envs) * threads)
+        if max(sizes.values()) >= 2**31:
             raise ValueError(f"n_envs={n_envs} needs more than 2**31 threads in one launch")
-        self._launches = {
-            kernel: build.module.launch(kernel, n_envs * width, str(device), self.table)
-            for kernel, width in widths.items()
+        launchers = {
+            kernel: cuda.launcher(
+                build.module.launch(kernel, size, str(device), self.table, threads), self.table
+            )
+            for kernel, size in sizes.items()
         }
+        self._launchers = {
+            name: [launchers[kernel] for kernel, _ in plan] for name, plan in build.launches.items()
+        }
+        self._stream = cuda.stream_finder(device)
 
-    def run(self, plan: str, stream: wp.Stream | None = None) -> None:
-        stream = stream or cuda.current_stream(self.device)
-        with cuda.alone(self.device):
-            for kernel, _ in self.build.launches[plan]:
-                self._launches[kernel].set_param_at_index(0, self.table)
-                self._launches[kernel].launch(stream)
+    def run(self, plan: str, stream: int | None = None) -> None:
+        stream = self._stream() if stream is None else stream
+        for launcher in self._launchers[plan]:
+            launcher(stream)

@@ -1,4 +1,4 @@
-"""The two ways to run a plan, as Warp source.
+"""Two ways to run a plan, as Warp source. `blocks.py` has the third.
 
 Fused: one kernel, in which a thread takes a range of envs through every phase.
 Phased: a thread for each (env, entity), and a new kernel wherever all threads must wait.
@@ -17,7 +17,7 @@ from swarp.engine.stages import Plan, Repeat, Stage
 from swarp.fields import Field
 
 
-def _indent(text: str) -> str:
+def indent(text: str) -> str:
     return textwrap.indent(text, "    ")
 
 
@@ -49,10 +49,10 @@ class Source:
         )
         return [f"{test}(_t)"]
 
-    def kernel(self, stem: str, body: str) -> str:
-        """Define a kernel, whose `body` finds the table at `_t`."""
-        head = "@wp.kernel(grid_stride=False)\ndef NAME(words: Words):"
-        return self.define(stem, f"{head}\n    _t = wp.address_of(words)\n{_indent(body)}")
+    def kernel(self, stem: str, body: str, threads: int | None = None) -> str:
+        """Define a kernel, whose `body` finds the table at `_t`, for blocks of `threads`."""
+        head = f"@wp.kernel(grid_stride=False, launch_bounds={threads})\ndef NAME(words: Words):"
+        return self.define(stem, f"{head}\n    _t = wp.address_of(words)\n{indent(body)}")
 
 
 def _call(stage: Stage, substep: int | str) -> str:
@@ -61,7 +61,7 @@ def _call(stage: Stage, substep: int | str) -> str:
     return f"{stage.routine.name}(_t, e, i{extra})"
 
 
-def _groups(stages: Sequence[Stage]) -> Iterator[list[int]]:
+def groups(stages: Sequence[Stage]) -> Iterator[list[int]]:
     """Indices of runs of stages that one thread may run back to back."""
     group: list[int] = []
     for k, stage in enumerate(stages):
@@ -110,7 +110,7 @@ def _sweep(stages: Sequence[Stage], source: Source) -> str:
     """
     memory, adjoint = source.memory, stages[0].mode is Mode.ADJOINT
     body = "\n".join(_call(stage, "s") for stage in stages)
-    head = f"@wp.func(inline=True)\ndef NAME(_t: Table, e: int, i: int, s: int):\n{_indent(body)}"
+    head = f"@wp.func(inline=True)\ndef NAME(_t: Table, e: int, i: int, s: int):\n{indent(body)}"
     each = source.define("each", f"{head}\nNAME.native_func = 'NAME'")
     run = f"adj_{each}(t, e, i, s, unused, none, none, none)" if adjoint else f"{each}(t, e, i, s)"
     snippet = f"""
@@ -149,7 +149,7 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
         ):
             run = list(alike)
             period, turn = run[0].turn
-            for group in _groups(run):
+            for group in groups(run):
                 line = f"{_sweep([run[k] for k in group], source)}(_t, {substep})"
                 tests = [f"s % {period} == {turn}"] * (period > 1) + source.wanted(run[group[0]])
                 lines.append(f"if {' and '.join(tests)}:\n    {line}" if tests else line)
@@ -161,7 +161,7 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
             body += [
                 sweeps(pending, 0),
                 f"for s in {item.substeps}:",
-                _indent(sweeps(item.stages, "s")),
+                indent(sweeps(item.stages, "s")),
             ]
             pending = []
         else:
@@ -173,7 +173,24 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
     )
     body = [f"{focus}(_t, e, e + min({tile}, end - e))", *body, sweeps(pending, 0)]
     tiles = f"end = int(words[{last}])\nfor e in range(int(words[{first}]), end, {tile}):"
-    return [(source.kernel("fused", "\n".join([tiles, *map(_indent, body)])), 0)]
+    return [(source.kernel("fused", "\n".join([tiles, *map(indent, body)])), 0)]
+
+
+def statements(
+    stage: Stage, substep: int | str, width: int, source: Source, guards: Sequence[str] = ()
+) -> str:
+    """What thread `i` of the `width` that env `e` has does for a stage."""
+    guards = [*guards, *[f"i < {stage.over}"] * (stage.over < width), *source.wanted(stage)]
+    if stage.where:
+        load = source.memory.accessor("NAME", source.fields[stage.where], "load", sink=False)
+        guards.append(f"{source.define('where', load)}(_t, e)")
+    call = _call(stage, substep)
+    if stage.mode is Mode.ADJOINT:
+        # wp.grad needs a result. The gradients themselves move through the accessors.
+        head = "@wp.func(inline=True)\ndef NAME(_t: Table, e: int, i: int, s: int):"
+        reverse = source.define("reverse", f"{head}\n    {_call(stage, 's')}\n    return real(0.0)")
+        call = f"wp.grad({reverse})(_t, e, i, {substep})"
+    return f"if {' and '.join(guards)}:\n{indent(call)}" if guards else call
 
 
 def phased(plan: Plan, source: Source) -> list[tuple[str, int]]:
@@ -190,22 +207,9 @@ def phased(plan: Plan, source: Source) -> list[tuple[str, int]]:
         else:
             flat.append((item, 0))
     launches = []
-    for group in _groups([stage for stage, _ in flat]):
+    for group in groups([stage for stage, _ in flat]):
         width = max(flat[k][0].over for k in group)
         lines = ["thread = wp.tid()", f"e = thread // {width}", f"i = thread % {width}"]
-        for stage, substep in (flat[k] for k in group):
-            guards = [f"i < {stage.over}"] * (stage.over < width) + source.wanted(stage)
-            if stage.where:
-                load = source.memory.accessor(
-                    "NAME", source.fields[stage.where], "load", sink=False
-                )
-                guards.append(f"{source.define('where', load)}(_t, e)")
-            call = _call(stage, substep)
-            if stage.mode is Mode.ADJOINT:
-                # wp.grad needs a result. The gradients themselves move through the accessors.
-                head = "@wp.func(inline=True)\ndef NAME(_t: Table, e: int, i: int):"
-                reverse = source.define("reverse", f"{head}\n    {call}\n    return real(0.0)")
-                call = f"wp.grad({reverse})(_t, e, i)"
-            lines.append(f"if {' and '.join(guards)}:\n{_indent(call)}" if guards else call)
+        lines += [statements(*flat[k], width, source) for k in group]
         launches.append((source.kernel("phase", "\n".join(lines)), width))
     return launches

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from swarp.config import WorldConfig
 from swarp.fields import Field, Role
+
+Kind = Literal["fused", "block", "phased"]
 
 SMALL_TEAM = 8
 """Up to this many agents are one block, and the fused schedule vectorises across envs."""
@@ -38,27 +41,31 @@ GRID_FIELDS = (
 class Schedule:
     """What device code knows of how it is run, as `self.schedule`."""
 
-    fused: bool
+    kind: Kind
     lanes: int
     grid: tuple[int, ...]  # columns and rows, or empty for all pairs
     auto_reset: float  # a float, so that one compiled kernel serves both settings
 
     @classmethod
-    def of(cls, world: WorldConfig, *, fused: bool, auto_reset: bool = False) -> Schedule:
-        n = world.n_agents
+    def of(cls, world: WorldConfig, kind: Kind, *, auto_reset: bool = False) -> Schedule:
+        n, fused = world.n_agents, kind == "fused"
         if world.search == "grid" or (world.search == "auto" and n >= GRID_FROM):
             # Only the arena's rough proportions count, so that its size can change live.
             stretch = 2.0 ** round(math.log2(world.arena[0] / world.arena[1]) / 2)
             columns = math.ceil(math.sqrt(n) * stretch / CELL[0])
             rows = math.ceil(math.sqrt(n) / stretch / CELL[1])
             return cls(
-                fused,
+                kind,
                 GRID_LANES if fused else 1,
                 (min(columns, n), min(rows, n)),
                 float(auto_reset),
             )
         lanes = (n if n <= SMALL_TEAM else MAX_LANES) if fused else 1
-        return cls(fused, lanes, (), float(auto_reset))
+        return cls(kind, lanes, (), float(auto_reset))
+
+    @property
+    def fused(self) -> bool:
+        return self.kind == "fused"
 
     @property
     def own_lane(self) -> bool:

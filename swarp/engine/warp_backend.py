@@ -17,7 +17,8 @@ from swarp.engine.buffers import Batch, Fixed, Fresh, Recycled
 from swarp.engine.build import Build
 from swarp.engine.layout import Layout
 from swarp.engine.program import live_numbers, program_for, roots
-from swarp.engine.runners import PhasedRunner, Runner, runner_for
+from swarp.engine.runners import DeviceRunner, Runner, runner_for
+from swarp.engine.search import Kind
 from swarp.fields import Role
 
 
@@ -45,23 +46,23 @@ class _Call:
 
 
 class WarpBackend(Backend):
-    """Runs the fused schedule on the CPU, or the phased one anywhere, with or without a graph."""
+    """Runs the fused schedule on the CPU, or another anywhere, with or without a graph."""
 
     def __init__(
         self,
         layout: Layout,
         batch: Batch,
         catalogue: Tensors,
+        kind: Kind,
         *,
         auto_reset: bool,
-        fused: bool,
         graph: bool,
         copy: bool,
     ) -> None:
         start(expect_gpu=torch.cuda.is_available())
         super().__init__(layout, batch, catalogue)
-        self.auto_reset, self.fused, self.graph, self.copy = auto_reset, fused, graph, copy
-        host = roots(layout, fused=fused, auto_reset=auto_reset)
+        self.auto_reset, self.kind, self.graph, self.copy = auto_reset, kind, graph, copy
+        host = roots(layout, kind, auto_reset=auto_reset)
         self.program = program_for(layout, host, batch.dtype.itemsize)
         self.obs_dim = self.program.obs_dim
         external = self.program.forward.memory.external
@@ -98,7 +99,7 @@ class WarpBackend(Backend):
         self._backward_runners: dict[str, Runner] = {}
 
     def configure(self, layout: Layout) -> None:
-        host = roots(layout, fused=self.fused, auto_reset=self.auto_reset)
+        host = roots(layout, self.kind, auto_reset=self.auto_reset)
         if path := self.program.context.changed(host):
             name = ".".join(map(str, path))
             raise ValueError(f"that would change {name}, which is compiled in: make a new env")
@@ -163,7 +164,7 @@ class WarpBackend(Backend):
         outputs, addresses = self._fixed_outputs(plan).take()
         addresses = self._addresses(plan, self.buffers, staged, addresses)
         if graph is None or addresses != captured:
-            assert isinstance(runner, PhasedRunner)
+            assert isinstance(runner, DeviceRunner)
             runner.bind(addresses)
             self._bound = None
             graph = cuda.capture(device, lambda stream: runner.run(plan, stream))

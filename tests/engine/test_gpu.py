@@ -3,18 +3,26 @@
 import contextlib
 import gc
 import multiprocessing
+import os
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 import torch
 from twins import actions_for, assert_same, copied, dense_run, play, rows, started
 
-from swarp import SimulationError
+from swarp import Lidar, SimulationError
+from swarp.scenarios import SCENARIOS
 from swarp.testing.compare import TOLERANCES, named, oracle_mismatch
 
-pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
+pytestmark = pytest.mark.gpu
 
-graph_or_not = pytest.mark.parametrize("use_graph", [True, False])
+WAYS = {
+    "block": {},
+    "block graph": {"use_graph": True},
+    "phased": {"schedule": "phased", "use_graph": False},
+    "phased graph": {"schedule": "phased"},
+}
+each_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 DELAY = 200_000  # GPU clock cycles: long enough for unordered work to overtake
 
 
@@ -32,7 +40,7 @@ def without_syncs():
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("scenario", ["navigation", "giveway"])
+@pytest.mark.parametrize("scenario", SCENARIOS)
 @pytest.mark.parametrize("dtype", TOLERANCES)
 def test_the_gpu_agrees_with_the_oracle(scenario, dtype):
     shares = oracle_mismatch(on_gpu(scenario, dtype=dtype))
@@ -45,10 +53,43 @@ def test_the_gpu_agrees_with_the_cpu(scenario):
     torch.testing.assert_close(play(gpu, 16), play(cpu, 16), check_device=False, rtol=0, atol=1e-7)
 
 
-def test_the_gradient_agrees_with_the_cpus():
+@pytest.mark.parametrize(
+    ("scenario", "options"),
+    [
+        *((name, {}) for name in SCENARIOS),
+        ("navigation", {"n_agents": 17, "frame_skip": 3, "n_obstacles": 2, "lidar": Lidar()}),
+        ("navigation", {"n_agents": 100, "action_noise": 0.1, "observation_noise": 0.1}),
+        ("navigation", {"n_agents": 300, "info_keys": ()}),
+    ],
+)
+def test_blocks_and_phases_give_the_same_bits(scenario, options):
+    block, phased = (
+        on_gpu(scenario, n_envs=301, max_steps=40, schedule=schedule, **options)
+        for schedule in ("block", "phased")
+    )
+    assert_same(play(block, 90), play(phased, 90))
+    assert_same(dict(block.state), dict(phased.state))
+    assert_same(block.radius_graph(0.5), phased.radius_graph(0.5))
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_the_gradient_agrees_with_the_oracles(scenario):
     grads = []
-    for device in ("cuda", "cpu"):
-        env = on_gpu(dtype=torch.float64, device=device)
+    for backend in ("warp", "torch"):
+        env = on_gpu(scenario, dtype=torch.float64, backend=backend)
+        low, high = env.action_bounds
+        plan = (low + (high - low) * (0.5 + 0.3 * actions_for(env, 3))).requires_grad_()
+        loss = sum(t.sin().sum() for actions in plan for t in env.step(actions)[:2])
+        grads.append(torch.autograd.grad(loss, plan)[0])
+    assert grads[1].any()
+    torch.testing.assert_close(*grads, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("schedule", ["block", "phased"])
+def test_the_gradient_agrees_with_the_cpus_across_resets(schedule):
+    grads = []
+    for how in ({"schedule": schedule}, {"device": "cpu"}):
+        env = on_gpu(dtype=torch.float64, **how)
         plan = (0.6 * actions_for(env, 9)).requires_grad_()
         loss = sum(t.sin().sum() for actions in plan for t in env.step(actions)[:2])
         grads.append(torch.autograd.grad(loss, plan)[0].cpu())
@@ -57,8 +98,7 @@ def test_the_gradient_agrees_with_the_cpus():
 
 
 def test_a_graph_equals_plain_launches_after_options_change():
-    graph, plain = on_gpu(), on_gpu(use_graph=False)
-    assert graph.settings.graph
+    graph, plain = on_gpu(use_graph=True), on_gpu()
     assert_same(play(graph, 9), play(plain, 9))
     for env in (graph, plain):
         env.configure(margin=0.4, max_speed=0.5)
@@ -67,10 +107,10 @@ def test_a_graph_equals_plain_launches_after_options_change():
     assert_same(play(graph, 9), play(plain, 9))
 
 
-@graph_or_not
+@each_way
 @pytest.mark.parametrize("side", [True, False], ids=["side stream", "default stream"])
-def test_a_step_waits_for_actions_made_late_on_the_current_stream(use_graph, side):
-    env, twin = on_gpu(use_graph=use_graph), on_gpu(use_graph=use_graph)
+def test_a_step_waits_for_actions_made_late_on_the_current_stream(way, side):
+    env, twin = on_gpu(**way), on_gpu(**way)
     plan, expected, seen = actions_for(env, 1000), [], []
     for actions in plan:
         torch.cuda.synchronize()
@@ -87,10 +127,10 @@ def test_a_step_waits_for_actions_made_late_on_the_current_stream(use_graph, sid
     assert_same(torch.stack(seen), torch.stack(expected))
 
 
-@graph_or_not
+@each_way
 @pytest.mark.parametrize("copy", [True, False])
-def test_step_and_reset_at_run_inside_the_callers_graph(use_graph, copy):
-    env, twin = on_gpu(use_graph=use_graph, copy=copy, auto_reset=False), on_gpu(auto_reset=False)
+def test_step_and_reset_at_run_inside_the_callers_graph(way, copy):
+    env, twin = on_gpu(**way, copy=copy, auto_reset=False), on_gpu(auto_reset=False)
     plan = actions_for(env, 1000)
     given = plan[0].clone()
 
@@ -109,9 +149,9 @@ def test_step_and_reset_at_run_inside_the_callers_graph(use_graph, copy):
     assert_same(play(env, 3), play(twin, 3))
 
 
-@graph_or_not
-def test_step_and_reset_at_never_wait_and_without_copies_never_allocate(use_graph):
-    env = on_gpu(use_graph=use_graph, copy=False)
+@each_way
+def test_step_and_reset_at_never_wait_and_without_copies_never_allocate(way):
+    env = on_gpu(**way, copy=False)
     plan, mask = actions_for(env, 20), torch.arange(64, device=env.device) % 3 == 0
     env.step(plan[0])
     allocations = torch.cuda.memory_stats()["allocation.all.allocated"]
@@ -125,15 +165,15 @@ def test_step_and_reset_at_never_wait_and_without_copies_never_allocate(use_grap
     assert torch.cuda.memory_stats()["allocation.all.allocated"] == allocations
 
 
-@graph_or_not
-def test_stored_outputs_never_change(use_graph):
-    env, twin = on_gpu(use_graph=use_graph), on_gpu()
+@each_way
+def test_stored_outputs_never_change(way):
+    env, twin = on_gpu(**way), on_gpu()
     assert_same([named(env.step(actions)) for actions in actions_for(env, 20)], play(twin, 20))
 
 
-@graph_or_not
-def test_a_fault_is_raised_by_the_first_call_after_the_device_finds_it(use_graph):
-    env, twin = on_gpu(use_graph=use_graph, auto_reset=False), on_gpu(auto_reset=False)
+@each_way
+def test_a_fault_is_raised_by_the_first_call_after_the_device_finds_it(way):
+    env, twin = on_gpu(**way, auto_reset=False), on_gpu(auto_reset=False)
     broken, caught, steps = torch.arange(64, device=env.device) == 9, [], []
     env.state.pos[9] = torch.nan
     for actions in actions_for(env, 2):
@@ -150,9 +190,11 @@ def test_a_fault_is_raised_by_the_first_call_after_the_device_finds_it(use_graph
 
 
 def test_envs_come_and_go_beside_a_live_one_in_flat_memory():
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("other workers change the device's free memory: run this with -n 0")
     live, twin, held = on_gpu(), on_gpu(), []
     for k in range(100):
-        play(on_gpu(n_envs=4096, seed=k), 2)
+        play(on_gpu(n_envs=4096, seed=k, use_graph=k % 2 == 0), 2)
         assert_same(play(live, 1, k), play(twin, 1, k))
         if k in (9, 99):
             gc.collect()

@@ -1,0 +1,43 @@
+"""Train MAPPO on any registered scenario, and evaluate and load what it learned."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from swarp.train.assessment import evaluate, held_out, save_trajectories
+from swarp.train.config import Config
+from swarp.train.recipes import RECIPES, Recipe
+from swarp.train.storage import PathLike, load_policy
+
+if TYPE_CHECKING:
+    from swarp.train.run import Outcome, Report
+
+__all__ = [
+    "RECIPES",
+    "Config",
+    "Recipe",
+    "evaluate",
+    "held_out",
+    "load_policy",
+    "save_trajectories",
+    "train",
+]
+
+
+def train(
+    config: Config,
+    out: PathLike | None = None,
+    *,
+    resume: bool = False,
+    report: Report | None = None,
+) -> Outcome:
+    """Train until clearly past the recipe's target, or out of budget. This needs the train extra.
+
+    Args:
+        out: a new or empty folder; by default runs/SCENARIO-N.
+        resume: if `out` holds this run, continue from its checkpoint.
+        report: called with each iteration's metrics, on the first rank.
+    """
+    from swarp.train.run import run
+
+    return run(config, out, resume, report)

@@ -1,0 +1,55 @@
+"""A run's best policy on held-out episodes, beside the expert and random actions."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from swarp import registry
+from swarp.environment import Environment
+from swarp.evaluation import Episodes, Policy, expert, play, random_policy
+from swarp.train.config import Config
+from swarp.train.storage import PathLike, load_policy, write_whole
+
+HELD_OUT = 2**41
+"""The global index of the first held-out env. Neither training nor validation reaches it."""
+
+TRAJECTORY_FORMAT = 1
+
+
+def held_out(run_dir: PathLike, episodes: int, **keywords: Any) -> Environment:
+    """A run's env at full difficulty, playing held-out episodes. `keywords` go to `make`."""
+    return Config.load(run_dir).make(**{"n_envs": episodes, "env_offset": HELD_OUT} | keywords)
+
+
+def evaluate(run_dir: PathLike, episodes: int = 1024, **keywords: Any) -> dict[str, Episodes]:
+    """The same held-out episodes under "policy", "expert" if there is one, and "random"."""
+    policies = {"policy": load_policy(run_dir)}
+    env = held_out(run_dir, episodes, **keywords)
+    if registry.has_companion(env.scenario, "expert"):
+        policies["expert"] = expert(env)
+    policies["random"] = random_policy(env, env.settings.seed)
+    return {name: play(env, policy, env.settings.seed) for name, policy in policies.items()}
+
+
+def save_trajectories(env: Environment, policy: Policy, path: PathLike) -> None:
+    """Write an episode of each env to an .npz file, which `docs/training.md` describes."""
+    steps: list[dict[str, torch.Tensor]] = []
+
+    def watch(obs: torch.Tensor, **made: torch.Tensor) -> None:
+        seen = {"obs": obs, "pos": env.state.pos} | made
+        steps.append({name: tensor.to("cpu", copy=True) for name, tensor in seen.items()})
+
+    episodes = play(env, policy, env.settings.seed, watch)
+    arrays: dict[str, Any] = {name: t.numpy() for name, t in vars(episodes).items()}
+    for name in steps[-1]:
+        series = torch.stack([step[name] for step in steps if name in step], 1)
+        ends = episodes.lengths + (name in steps[0])
+        series[torch.arange(series.shape[1]) >= ends[:, None]] = torch.nan
+        arrays[name] = series.numpy()
+    write_whole(
+        Path(path), lambda file: np.savez_compressed(file, format=TRAJECTORY_FORMAT, **arrays)
+    )

@@ -1,0 +1,36 @@
+"""A function of fixed tensors, replayed as a CUDA graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+
+WARM_UP = 2
+"""Plain calls before the capture, in which libraries make their handles and Adam its state."""
+
+
+class Captured:
+    """Calls `work` once a call. Off CUDA, or if not `wanted`, that is all."""
+
+    def __init__(self, work: Callable[[], None], device: torch.device, wanted: bool = True) -> None:
+        self._work, self._calls = work, 0
+        self._stream = torch.cuda.Stream(device) if wanted and device.type == "cuda" else None
+        self.graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self) -> None:
+        if self._stream is None:
+            return self._work()
+        if self._calls < WARM_UP:
+            self._calls += 1
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                self._work()
+            return torch.cuda.current_stream().wait_stream(self._stream)
+        if self.graph is None:
+            graph = torch.cuda.CUDAGraph()
+            # Thread-local: NCCL's watchdog polls its events meanwhile.
+            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+                self._work()
+            self.graph = graph
+        return self.graph.replay()

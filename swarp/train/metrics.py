@@ -1,0 +1,80 @@
+"""A run's metrics: a CSV file, TensorBoard's events and a picture of the learning curve."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from swarp.extras import needs
+from swarp.train.storage import write_whole
+
+with needs("train"):
+    from matplotlib.figure import Figure
+
+METRICS, CURVE = "metrics.csv", "curve.png"
+
+Row = dict[str, float]
+
+
+def tensorboard_writer() -> Any:
+    with needs("tensorboard"):
+        from torch.utils.tensorboard import SummaryWriter
+    return SummaryWriter
+
+
+def _csv(lines: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(lines)
+    return text.getvalue().encode()
+
+
+def _cells(row: Row) -> list[str]:
+    return ["" if math.isnan(v) else f"{v:.0f}" if v % 1 == 0 else f"{v:.6g}" for v in row.values()]
+
+
+class Log:
+    """Appends rows to a run's metrics, which start again from the `rows` of its checkpoint."""
+
+    def __init__(self, folder: Path, rows: Sequence[Row], tensorboard: bool) -> None:
+        self.folder, self.rows, self._board = folder, list(rows), None
+        lines = [list(rows[0]), *map(_cells, rows)] if rows else []
+        write_whole(folder / METRICS, lambda file: file.write(_csv(lines)))
+        if tensorboard:
+            lost = int(rows[-1]["env_steps"]) + 1 if rows else 0
+            self._board = tensorboard_writer()(str(folder / "tensorboard"), purge_step=lost)
+
+    def add(self, row: Row) -> None:
+        with (self.folder / METRICS).open("ab") as file:
+            file.write(_csv([_cells(row)] if self.rows else [list(row), _cells(row)]))
+        self.rows.append(row)
+        for name, value in row.items():
+            if self._board and not math.isnan(value):
+                self._board.add_scalar(name, value, int(row["env_steps"]))
+
+    def close(self, title: str) -> None:
+        """Draw the learning curve."""
+        if self._board:
+            self._board.close()
+        if not self.rows:
+            return
+        figure = Figure(figsize=(9, 3.4), layout="constrained")
+        figure.suptitle(title, parse_math=False)
+        left, right = figure.subplots(1, 2)
+        self._plot(left, "seconds", "eval/solve_rate", "solved: greedy, full difficulty", "o-")
+        self._plot(left, "seconds", "solve_rate", "solved in training", "-")
+        self._plot(left, "seconds", "difficulty", "difficulty", ":")
+        self._plot(right, "env_steps", "eval/return", "return: greedy, full difficulty", "o-")
+        left.set_ylim(-0.03, 1.03)
+        write_whole(self.folder / CURVE, lambda file: figure.savefig(file, format="png", dpi=110))
+
+    def _plot(self, axes: Any, x: str, y: str, label: str, style: str) -> None:
+        points = [(row[x], row[y]) for row in self.rows if math.isfinite(row.get(y, math.nan))]
+        if points:
+            axes.plot(*zip(*points, strict=True), style, label=label, markersize=3)
+            axes.set_xlabel(x.replace("_", "-"))
+            axes.legend(fontsize=8)
+            axes.grid(alpha=0.3, visible=True)

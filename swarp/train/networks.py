@@ -1,0 +1,120 @@
+"""The actor that all agents share, and the critic that sees the whole team."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+MAX_MEAN = 2.5
+"""The bound on the mean before the tanh. Further out, noise would no longer change the action."""
+
+SCALES = (0.02, 1.5)
+MAX_DEVIATIONS = 8.0
+LEAST_VARIANCE = 1e-4
+
+
+def _linear(inputs: int, outputs: int, gain: float, generator: torch.Generator) -> nn.Linear:
+    layer: nn.Linear = nn.utils.skip_init(nn.Linear, inputs, outputs)
+    nn.init.orthogonal_(layer.weight, gain, generator)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class Normalizer(nn.Module):
+    """Scales each observed number by its mean and deviation so far."""
+
+    mean: Tensor
+    variance: Tensor
+    batches: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("batches", torch.zeros(()))
+
+    def forward(self, obs: Tensor) -> Tensor:
+        scaled = (obs - self.mean) * self.variance.clamp_min(LEAST_VARIANCE).rsqrt()
+        return scaled.clamp_(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+
+    def moments(self, obs: Tensor) -> Tensor:
+        """The first two moments of a batch about the present mean. Those of shards average."""
+        offset = (obs - self.mean).flatten(0, -2)
+        return torch.stack([offset.mean(0), offset.square_().mean(0)])
+
+    def update(self, moments: Tensor) -> None:
+        """Take in one more batch, of the same size as the others."""
+        weight = self.batches.add_(1).reciprocal()
+        shift = moments[0] * weight
+        self.variance.lerp_(moments[1], weight).sub_(shift.square())
+        self.mean.add_(shift)
+
+
+class Actor(nn.Module):
+    """A Gaussian before a tanh, which is then stretched over the bounds of an action."""
+
+    low: Tensor
+    high: Tensor
+
+    def __init__(
+        self, obs_dim: int, low: Tensor, high: Tensor, width: int, scale: float, seed: int
+    ) -> None:
+        super().__init__()
+        generator, act_dim = torch.Generator().manual_seed(seed), low.shape[-1]
+        self.normalizer = Normalizer(obs_dim)
+        self.first = _linear(obs_dim, width, 1.0, generator)
+        self.second = _linear(width, width, math.sqrt(2), generator)
+        self.last = _linear(width, act_dim, 0.01, generator)
+        self.log_scale = nn.Parameter(torch.full((act_dim,), math.log(scale)))
+        # A team of equals needs one row of bounds, and its policy then fits a team of any size.
+        rows = 1 if (low == low[0]).all() and (high == high[0]).all() else len(low)
+        self.register_buffer("low", low[:rows].to("cpu", torch.float32, copy=True))
+        self.register_buffer("high", high[:rows].to("cpu", torch.float32, copy=True))
+
+    @classmethod
+    def of(cls, weights: dict[str, Tensor]) -> Actor:
+        """The actor whose `state_dict` is `weights`."""
+        width, obs_dim = weights["first.weight"].shape
+        actor = cls(obs_dim, weights["low"], weights["high"], width, 1.0, 0)
+        actor.load_state_dict(weights)
+        return actor
+
+    def mean(self, normalized: Tensor) -> Tensor:
+        hidden = self.second(self.first(normalized.flatten(0, -2)).relu_()).relu_()
+        mean: Tensor = MAX_MEAN * torch.tanh(self.last(hidden) / MAX_MEAN)
+        return mean.view(*normalized.shape[:-1], -1)
+
+    def squash(self, sample: Tensor) -> Tensor:
+        """The action that a sample of the Gaussian stands for."""
+        return torch.lerp(self.low, self.high, torch.sigmoid(2 * sample))
+
+    def forward(self, obs: Tensor) -> Tensor:
+        """The greedy action."""
+        return self.squash(self.mean(self.normalizer(obs)))
+
+    @torch.no_grad()
+    def bound_scale(self) -> None:
+        self.log_scale.clamp_(*map(math.log, SCALES))
+
+
+class Critic(nn.Module):
+    """Each agent's value, from its own features and their mean over its team."""
+
+    def __init__(self, obs_dim: int, width: int, seed: int) -> None:
+        super().__init__()
+        generator = torch.Generator().manual_seed(seed)
+        self.first = _linear(obs_dim, width, 1.0, generator)
+        self.own = _linear(width, width, 1.0, generator)
+        self.team = _linear(width, width, 1.0, generator)
+        self.last = _linear(width, 1, 0.1, generator)
+
+    def forward(self, normalized: Tensor) -> Tensor:
+        """From `[teams, n_agents, obs_dim]` to `[teams, n_agents, 1]`."""
+        teams, n_agents, _ = normalized.shape
+        own = self.first(normalized.flatten(0, 1)).relu_()
+        team = self.team(own.view(teams, n_agents, -1).sum(1) / n_agents)
+        hidden = self.own(own).view(teams, n_agents, -1) + team[:, None]
+        value: Tensor = self.last(hidden.relu_())
+        return value

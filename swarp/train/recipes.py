@@ -1,0 +1,76 @@
+"""MAPPO's hyperparameters, and those that each built-in scenario changes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from swarp.options import Options, bounded
+
+
+class Recipe(Options):
+    """How a scenario is trained.
+
+    Attributes:
+        target: the solve rate that training stops clearly past.
+        minutes: the default time limit.
+        n_envs: envs in all, shared among the ranks.
+        steps: steps of each env in an iteration.
+        epochs: passes over an iteration's steps.
+        minibatches: updates in a pass.
+        width: units in each of the two hidden layers of the actor and of the critic.
+        learning_rate: Adam's rate at the start.
+        anneal_steps: env-steps over which the rate falls to `final_rate` times that.
+        gamma: the discount.
+        lmbda: the decay of generalised advantage estimation.
+        clip: how far a probability ratio may move from 1 before its gain stops.
+        entropy: the weight of the entropy bonus, which falls with the learning rate.
+        max_kl: the divergence from the rollout's policy at which an iteration's updates stop.
+        start_scale: the first deviation of the noise that is added before the tanh.
+        pace: the most that `difficulty` moves in an iteration, from 0. With 0, it stays full.
+        pass_rate: the share of episodes solved above which it rises, and below which it falls.
+        eval_every: iterations between an evaluation and checkpoint and the next.
+        eval_episodes: episodes in one evaluation.
+    """
+
+    target: float = bounded(0.99, above=0.0, most=1.0)
+    minutes: float = bounded(10.0, above=0.0)
+    n_envs: int = bounded(512, least=1, most=2**24)
+    steps: int = bounded(32, least=1, most=4096)
+    epochs: int = bounded(2, least=1, most=100)
+    minibatches: int = bounded(16, least=1, most=4096)
+    width: int = bounded(64, least=1, most=8192)
+    learning_rate: float = bounded(3e-3, above=0.0)
+    anneal_steps: int = bounded(10_000_000, least=1)
+    final_rate: float = bounded(0.1, least=0.0, most=1.0)
+    gamma: float = bounded(0.98, least=0.0, most=1.0)
+    lmbda: float = bounded(0.9, least=0.0, most=1.0)
+    clip: float = bounded(0.2, above=0.0, most=0.99)
+    entropy: float = bounded(0.002, least=0.0)
+    max_kl: float = bounded(0.05, above=0.0)
+    start_scale: float = bounded(0.6, least=0.02, most=1.5)
+    pace: float = bounded(0.05, least=0.0, most=1.0)
+    pass_rate: float = bounded(0.5, above=0.0, most=0.99)
+    eval_every: int = bounded(10, least=1)
+    eval_episodes: int = bounded(1024, least=1, most=2**20)
+
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "navigation": {"minutes": 1.0, "eval_every": 5},
+    "giveway": {
+        "minutes": 5.0,
+        "pace": 0.0,  # wide corridors teach passing abreast, which then has to be unlearned
+        "gamma": 0.99,
+        "lmbda": 0.95,
+        "entropy": 0.02,
+    },
+    "caging": {"minutes": 5.0},
+    "shepherding": {"minutes": 12.0, "target": 0.95},
+    "pusht": {"minutes": 30.0, "target": 0.9, "pass_rate": 0.3, "eval_every": 30},
+    "quadrotor": {"target": 0.96, "lmbda": 0.8, "pace": 0.1, "anneal_steps": 6_000_000},
+    "transport": {"minutes": 5.0, "target": 0.95},
+    "formation": {"minutes": 5.0, "target": 0.95},
+    "flocking": {"minutes": 5.0, "target": 0.95},
+    "discovery": {"minutes": 5.0, "target": 0.95},
+    "sampling": {"minutes": 5.0, "target": 0.95},
+}
+"""How each built-in scenario's recipe differs from the defaults. Add your own scenario's here."""

@@ -1,0 +1,190 @@
+"""A training run from its start or its checkpoint to its end."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from swarp.train import storage
+from swarp.train.config import Config
+from swarp.train.metrics import Log, Row, tensorboard_writer
+from swarp.train.ranks import ranks_on
+from swarp.train.storage import CHECKPOINT, CONFIG, POLICY, PathLike
+from swarp.train.trainer import Trainer
+
+CHECKPOINT_SECONDS = 30.0
+"""The most training that a kill can lose, unless one iteration takes longer."""
+
+ADJUSTABLE = ("max_minutes", "max_env_steps", "device", "tensorboard")
+"""What a resumed run may change."""
+
+Report = Callable[[Row], None]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How far a run has come.
+
+    Attributes:
+        solve_rate, mean_return: of its best policy, on the validation episodes.
+        solved: whether that rate is clearly past the recipe's target.
+    """
+
+    folder: Path
+    env_steps: int = 0
+    seconds: float = 0.0
+    solve_rate: float = -math.inf
+    mean_return: float = -math.inf
+    solved: bool = False
+
+
+def check_same_run(given: Config, stored: Config, folder: Path) -> None:
+    def flat(config: Config) -> dict[str, Any]:
+        return {"scenario": config.scenario, "seed": config.seed} | config.env | config.recipe
+
+    ours, theirs = flat(given), flat(stored)
+    for name in [*ours, *theirs]:
+        if ours.get(name) != theirs.get(name):
+            raise ValueError(
+                f"the run in {folder} has {name}={theirs.get(name)!r}, not {ours.get(name)!r}. "
+                f"Resuming may change only {', '.join(ADJUSTABLE)}."
+            )
+
+
+class _Run:
+    """A trainer and its folder. Only the first rank touches files."""
+
+    def __init__(self, trainer: Trainer, folder: Path, began: float) -> None:
+        self.trainer, self.config, self.lead = trainer, trainer.config, trainer.ranks.lead
+        self.outcome, self._began = Outcome(folder), began
+        self._log: Log | None = None
+
+    def open(self, stack: contextlib.ExitStack, resuming: bool) -> None:
+        folder, path = self.outcome.folder, self.outcome.folder / CHECKPOINT
+
+        def claim() -> dict[str, Any] | None:
+            stack.enter_context(storage.locked(folder))
+            if not resuming:
+                storage.check_unused(folder)
+            elif not path.exists() and (folder / POLICY).exists():
+                raise FileNotFoundError(f"there is no {path} to resume from")
+            return storage.load(path) if path.exists() else None
+
+        rows: list[Row] = []
+        if stored := self.lead(claim):
+            with storage.reading(path):
+                check_same_run(self.config, Config(**stored["config"]), path)
+                self.trainer.load_state_dict(stored["trainer"])
+                self.outcome = Outcome(folder, **stored["outcome"])
+                columns = stored["columns"]
+                rows = [dict(zip(columns, row, strict=True)) for row in stored["rows"].tolist()]
+            self._began -= self.outcome.seconds
+
+        def begin() -> None:
+            text = self.config.to_json().encode()
+            storage.write_whole(folder / CONFIG, lambda file: file.write(text))
+            self._log = Log(folder, rows, self.config.tensorboard)
+            stack.callback(self._log.close, f"{self.config.scenario}, seed {self.config.seed}")
+
+        self.lead(begin)
+        if not stored:
+            self.trainer.start()
+            self.checkpoint()
+
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
+
+    def checkpoint(self) -> None:
+        outcome, state = vars(self.outcome).copy(), self.trainer.state_dict()
+        path = outcome.pop("folder") / CHECKPOINT
+        rows = self._log.rows if self._log else []
+        contents = {
+            "config": self.config.options(),
+            "trainer": state,
+            "outcome": outcome,
+            "columns": list(rows[0]) if rows else [],
+            "rows": torch.tensor([list(row.values()) for row in rows], dtype=torch.float64),
+        }
+        self.lead(lambda: storage.save(path, contents))
+
+    def judge(self) -> Row:
+        """Evaluate the policy, and keep it if it is the best so far."""
+        episodes, best = self.trainer.evaluate(), self.outcome
+        score = episodes.solve_rate, float(episodes.returns.mean())
+        if score > (best.solve_rate, best.mean_return):
+            # With a target that no interval can clear, solving every episode has to do.
+            solved = episodes.interval[0] >= self.trainer.recipe.target or score[0] == 1
+            self.outcome = dataclasses.replace(
+                best, solve_rate=score[0], mean_return=score[1], solved=solved
+            )
+            weights = {name: t.cpu() for name, t in self.trainer.actor.state_dict().items()}
+            contents = {"actor": weights, "env_steps": self.trainer.env_steps}
+            self.lead(lambda: storage.save(best.folder / POLICY, contents))
+        return {"eval/solve_rate": score[0], "eval/return": score[1]}
+
+    def out_of_budget(self, spare: float) -> bool:
+        """Whether the env-steps are spent, or under `spare` seconds are left."""
+        steps, minutes = self.config.max_env_steps or math.inf, self.config.max_minutes or math.inf
+        return self.trainer.env_steps >= steps or self.seconds() + spare >= 60 * minutes
+
+    def loop(self, report: Report | None) -> None:
+        trainer, saved, judging = self.trainer, self.seconds(), 0.0
+        over = bool(trainer.iteration) and self.lead(lambda: self.out_of_budget(0.0))
+        while not (over or self.outcome.solved):
+            start = self.seconds()
+            row = trainer.iterate()
+            now = self.seconds()
+            # The first rank's clock decides, so that all stop together.
+            verdicts = self.out_of_budget(now - start + judging), now - saved >= CHECKPOINT_SECONDS
+            over, stale = trainer.ranks.gather(verdicts)[0]
+            judged = {"eval/solve_rate": math.nan, "eval/return": math.nan}
+            if due := over or trainer.iteration % trainer.recipe.eval_every == 0:
+                judged = self.judge()
+                judging = self.seconds() - now
+            progress: dict[str, Any] = {"env_steps": trainer.env_steps, "seconds": self.seconds()}
+            self.outcome = dataclasses.replace(self.outcome, **progress)
+            if self._log:
+                self._log.add(row := {"iteration": trainer.iteration} | progress | judged | row)
+                if report:
+                    report(row)
+            if due or stale:
+                self.checkpoint()
+                saved = self.seconds()
+
+
+def run(config: Config, out: PathLike | None, resume: bool, report: Report | None) -> Outcome:
+    """See `swarp.train.train`."""
+    began, config = time.perf_counter(), config.resolved()
+    if config.tensorboard:
+        tensorboard_writer()
+    with ranks_on(config.device) as ranks, contextlib.ExitStack() as stack:
+        folder = None if out is None else Path(out).expanduser()
+        resuming = ranks.lead(lambda: _check_folder(config, folder, resume))
+        trainer = Trainer(config, ranks)  # what it refuses leaves no folder behind
+        current = _Run(
+            trainer, folder or ranks.lead(lambda: storage.new_folder(config.scenario)), began
+        )
+        current.open(stack, resuming)
+        current.loop(report)
+        return current.outcome
+
+
+def _check_folder(config: Config, folder: Path | None, resume: bool) -> bool:
+    """Whether there is a run to resume. This refuses a wrong folder before anything compiles."""
+    if folder is None:
+        if resume:
+            raise ValueError("to resume, name the run's folder")
+        return False
+    if resume and (folder / CONFIG).exists():
+        check_same_run(config, Config.load(folder).resolved(), folder)
+        return True
+    storage.check_unused(folder)
+    return False

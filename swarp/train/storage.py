@@ -1,0 +1,128 @@
+"""A run's folder: its config, its checkpoint and its best policy.
+
+Each file is replaced whole or not at all. The `.pt` files hold tensors and plain data alone, and
+are read without running pickled code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+import torch
+from torch import Tensor
+
+from swarp.evaluation import Policy
+from swarp.train.networks import Actor
+
+FORMAT = 1
+CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.pt"
+_LOCK = ".lock"
+
+PathLike = str | os.PathLike[str]
+
+
+def write_whole(path: Path, write: Callable[[IO[bytes]], object]) -> None:
+    """Replace `path` with what `write` puts in a file, so that a kill leaves the old or the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def save(path: Path, contents: dict[str, Any]) -> None:
+    write_whole(path, lambda file: torch.save({"format": FORMAT} | contents, file))
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged or foreign file causes into one error that names it."""
+    try:
+        yield
+    except Exception as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        if "Weights only load failed" in cause:
+            cause = "it holds more than tensors and plain data, and swarp runs no pickled code"
+        raise ValueError(f"cannot read {path}: {cause}") from error
+
+
+def load(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no {path}")
+    with reading(path):
+        with zipfile.ZipFile(path) as archive:  # torch does not check its checksums
+            if archive.testzip():
+                raise ValueError("it is damaged")
+        stored: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+        if stored["format"] != FORMAT:
+            raise ValueError(f"it has format {stored['format']!r}, and this swarp reads {FORMAT}")
+    return stored
+
+
+def check_unused(folder: Path) -> None:
+    """Refuse a folder that holds anything."""
+    if (folder / CONFIG).exists():
+        raise FileExistsError(f"{folder} holds a run: resume it, or choose another folder")
+    ours = {_LOCK, f".{CONFIG}.partial"}
+    if folder.exists() and not (folder.is_dir() and {p.name for p in folder.iterdir()} <= ours):
+        raise FileExistsError(f"{folder} exists and is not an empty folder")
+
+
+def new_folder(scenario: str) -> Path:
+    """Make the first of runs/SCENARIO-1, -2, ... that does not exist."""
+    for k in itertools.count(1):
+        folder = Path("runs", f"{Path(scenario).name}-{k}")
+        if not folder.exists():
+            folder.parent.mkdir(exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()
+                break
+    return folder
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only process that trains in `folder`. The lock ends with the process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise RuntimeError(f"another process is training in {folder}") from None
+    with lock:
+        yield
+
+
+def load_policy(run_dir: PathLike) -> Policy:
+    """A run's best policy, from observations to greedy actions of the same device and dtype."""
+    path = Path(run_dir, POLICY)
+    stored = load(path)
+    with reading(path):
+        actor = Actor.of(stored["actor"]).requires_grad_(False)
+    width, rows = actor.first.in_features, len(actor.low)
+    tail = (rows, width) if rows > 1 else (width,)
+
+    def policy(obs: Tensor) -> Tensor:
+        obs = torch.as_tensor(obs)
+        if obs.shape[-len(tail) :] != tail or not obs.is_floating_point():
+            raise ValueError(
+                f"the policy of {run_dir} takes floats whose shape ends in {list(tail)}, got "
+                f"{obs.dtype} {list(obs.shape)}"
+            )
+        if (actor.low.device, actor.low.dtype) != (obs.device, obs.dtype):
+            with torch.inference_mode(False):
+                actor.to(obs.device, obs.dtype)
+        actions: Tensor = actor(obs.reshape(-1, rows, width))
+        return actions.view(*obs.shape[:-1], actor.last.out_features)
+
+    return policy

@@ -1,0 +1,140 @@
+"""One rank's envs and networks, an iteration at a time."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from swarp.evaluation import Episodes, play
+from swarp.train.config import Config
+from swarp.train.curriculum import Curriculum
+from swarp.train.learner import Learner
+from swarp.train.networks import Actor, Critic
+from swarp.train.ranks import Ranks
+from swarp.train.rollout import Rollout
+
+VALIDATION = 2**40
+"""The global index of the first env that judges checkpoints. No run trains on one so high."""
+
+
+def _seed(*parts: int) -> int:
+    return int(np.random.SeedSequence(parts).generate_state(1, np.uint64)[0])
+
+
+class Trainer:
+    """MAPPO on a resolved config. Its randomness depends on the seed, iteration and rank."""
+
+    def __init__(self, config: Config, ranks: Ranks) -> None:
+        self.config, self.ranks, self.iteration = config, ranks, 0
+        self.recipe = recipe = config.hyperparameters()
+        mine, judged = ranks.shard(recipe.n_envs), ranks.shard(recipe.eval_episodes)
+        if recipe.n_envs % ranks.count or recipe.eval_episodes < ranks.count:
+            raise ValueError(
+                f"n_envs={recipe.n_envs} must be a multiple of the {ranks.count} ranks, and "
+                f"eval_episodes={recipe.eval_episodes} no fewer"
+            )
+        if recipe.minibatches > len(mine) * recipe.steps:
+            raise ValueError(
+                f"minibatches={recipe.minibatches} is more than a rank's {len(mine)} envs take "
+                f"in steps={recipe.steps}"
+            )
+        common = {"device": ranks.device, "seed": config.seed, "copy": False}
+        self.env = env = config.make(
+            n_envs=len(mine), env_offset=mine.start, auto_reset=True, **common
+        )
+        # The rollout, its normalised copies and the hidden layers over them.
+        floats = recipe.steps * env.n_agents * (5 * env.obs_dim + 4 * env.act_dim + 16)
+        env.settings.check_size(1, 4 * floats)
+        self.judge = config.make(n_envs=len(judged), env_offset=VALIDATION + judged.start, **common)
+
+        self.full = getattr(env.scenario, "difficulty", None)
+        paced = isinstance(self.full, float) and recipe.pace > 0
+        self.curriculum = Curriculum(0.0) if paced else None
+        self.actor = Actor(
+            env.obs_dim, *env.action_bounds, recipe.width, recipe.start_scale, _seed(config.seed, 0)
+        ).to(ranks.device)
+        critic = Critic(env.obs_dim, recipe.width, _seed(config.seed, 1)).to(ranks.device)
+        self.rollout = Rollout(env, self.actor, recipe.steps)
+        self.learner = Learner(self.rollout, critic, recipe, ranks)
+        self._generator = torch.Generator(ranks.device)
+
+    @property
+    def env_steps(self) -> int:
+        return self.iteration * self.recipe.n_envs * self.recipe.steps
+
+    def _collect(self, stream: int) -> None:
+        self._generator.manual_seed(_seed(self.config.seed, 2, stream, self.ranks.rank))
+        self.rollout.collect(self._generator)
+
+    def _absorb(self) -> None:
+        moments = self.actor.normalizer.moments(self.rollout.obs)
+        self.ranks.average(moments)
+        self.actor.normalizer.update(moments)
+
+    def _set_difficulty(self) -> None:
+        if self.curriculum and self.full is not None:
+            wanted = self.curriculum.level * self.full
+            if wanted != self.env.scenario.difficulty:  # type: ignore[attr-defined]
+                self.env.configure(difficulty=wanted)
+
+    def start(self) -> None:
+        """Measure the observations at full difficulty, then begin staggered episodes."""
+        self.env.reset()
+        self._collect(0)
+        self._absorb()
+        self._set_difficulty()
+        self.env.reset()
+        self.rollout.solved.zero_()
+        self.env.state.steps = self.env.state.env_index * 7919 % self.env.max_steps
+
+    def iterate(self) -> dict[str, float]:
+        """Collect, learn and pace the curriculum. Returns the metrics, in one device read."""
+        self._collect(self.iteration + 1)
+        metrics = self.rollout.summary() | self.learner.update(self.env_steps, self._generator)
+        self._absorb()
+        values = torch.stack(list(metrics.values()))
+        self.ranks.average(values)
+        row: dict[str, float] = dict(zip(metrics, values.tolist(), strict=True))
+        self.iteration += 1
+        size = self.recipe.n_envs * self.recipe.steps
+        ended, solved = (round(row.pop(name) * size) for name in ("ended", "solved"))
+        head = {"episodes": ended, "solve_rate": solved / ended if ended else math.nan}
+        if self.curriculum:
+            head["difficulty"] = self.env.scenario.difficulty  # type: ignore[attr-defined]
+            self.curriculum.advance(ended, solved, self.recipe)
+            self._set_difficulty()
+        return head | row
+
+    def evaluate(self) -> Episodes:
+        """The greedy policy's validation episodes, always the same ones, at full difficulty."""
+        return Episodes.join(self.ranks.gather(play(self.judge, self.actor, self.config.seed)))
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that decides the future, in a form that suits any number of ranks."""
+        self.env.observe()  # a fault must not get into a checkpoint
+        snapshot = self.env.snapshot()
+        own = snapshot["state"] | {"": self.rollout.solved}
+        shards = self.ranks.gather({name: tensor.cpu() for name, tensor in own.items()})
+        state = {name: torch.cat([shard[name] for shard in shards]) for name in own}
+        return {
+            "iteration": self.iteration,
+            "solved": state.pop(""),
+            "env": snapshot | {"state": state},
+            "curriculum": self.curriculum and dataclasses.asdict(self.curriculum),
+            "learner": self.learner.state_dict(),
+        }
+
+    def load_state_dict(self, stored: dict[str, Any]) -> None:
+        """Continue from a `state_dict`, instead of calling `start`."""
+        mine = self.ranks.shard(self.recipe.n_envs)
+        rows = slice(mine.start, mine.stop)
+        state = {name: tensor[rows] for name, tensor in stored["env"]["state"].items()}
+        self.env.restore(stored["env"] | {"state": state})
+        self.rollout.solved.copy_(stored["solved"][rows])
+        self.iteration = stored["iteration"]
+        self.curriculum = stored["curriculum"] and Curriculum(**stored["curriculum"])
+        self.learner.load_state_dict(stored["learner"])

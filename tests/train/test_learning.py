@@ -1,0 +1,192 @@
+"""The trainer's pieces compute what they should."""
+
+import math
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from twins import assert_same, copied
+
+import swarp
+from swarp.evaluation import Episodes, Z
+from swarp.scenarios import SCENARIOS
+from swarp.train import RECIPES, Config, Recipe
+from swarp.train.curriculum import LEAST_EPISODES, Curriculum
+from swarp.train.networks import MAX_MEAN, SCALES, Actor, Critic, Normalizer
+from swarp.train.ranks import Ranks
+from swarp.train.trainer import Trainer
+
+pytestmark = pytest.mark.xdist_group("navigation")
+
+quick = settings(derandomize=True, max_examples=50, deadline=None, database=None)
+
+
+def started(config):
+    trainer = Trainer(config.resolved(), Ranks(torch.device("cpu")))
+    trainer.start()
+    return trainer
+
+
+def test_each_built_in_scenario_has_a_recipe():
+    built_in = {name for name, cls in SCENARIOS.items() if cls.__module__.startswith("swarp.")}
+    assert RECIPES.keys() == built_in
+    for name, changes in RECIPES.items():
+        assert Config(scenario=name).resolved().recipe.items() >= changes.items()
+
+
+@pytest.mark.parametrize("ending", ["truncated", "terminated"])
+def test_a_timeout_keeps_the_last_observations_value_and_an_ending_does_not(tiny, ending):
+    reach = {"truncated": 1e-6, "terminated": 0.05}[ending]
+    trainer = started(tiny("navigation", env={"max_steps": 4, "goal_radius": reach}))
+    trainer.iterate()
+    rollout, learner, norm = trainer.rollout, trainer.learner, trainer.learner.value_norm
+    trainer.env.reset()
+    if ending == "terminated":
+        trainer.env.state.goal = trainer.env.state.pos
+        trainer.env.state.max_speed = 1e-3
+    rollout.collect(torch.Generator().manual_seed(0))
+    t = {"truncated": 3, "terminated": 0}[ending]
+    assert getattr(rollout, ending)[t].all()
+    assert not torch.equal(rollout.final_obs[t], rollout.obs[t + 1])
+    with torch.no_grad():
+        value = norm.denormalize(learner.critic(trainer.actor.normalizer(rollout.final_obs[t])))
+    assert value.abs().min() > 1e-4
+    learner.estimate()
+    kept = trainer.recipe.gamma * value[..., 0] * (ending == "truncated")
+    torch.testing.assert_close(learner.returns.view(8, 8, 4)[t], rollout.rewards[t] + kept)
+
+
+@pytest.mark.parametrize("n_envs", [1, 4])
+def test_each_stored_step_holds_what_its_own_agent_saw_did_and_got(tiny, n_envs):
+    config = tiny("navigation", recipe={"n_envs": n_envs, "steps": 4, "minibatches": 1})
+    trainer = started(config)
+    twin = config.make(n_envs=n_envs, auto_reset=True, device="cpu")
+    obs = twin.restore(trainer.env.snapshot())
+    rollout, learner = trainer.rollout, trainer.learner
+    rollout.collect(torch.Generator().manual_seed(0))
+    for t in range(4):
+        assert_same(rollout.obs[t], obs)
+        obs, reward, *_ = twin.step(trainer.actor.squash(rollout.samples[t]))
+        assert_same(rollout.rewards[t], reward)
+    # Before any update, every ratio is 1 only if samples, observations and densities line up.
+    learner.recipe = learner.recipe.replace(epochs=1)
+    metrics = learner.update(0, torch.Generator().manual_seed(0))
+    assert abs(metrics["kl"]) < 1e-5
+    assert metrics["clipped"] == metrics["skipped"] == 0
+
+
+def test_updates_stop_once_the_policy_has_moved_too_far(tiny):
+    recipe = {"learning_rate": 0.3, "epochs": 8}
+    free, held = (started(tiny(recipe=recipe | {"max_kl": kl})).iterate() for kl in (1e9, 0.01))
+    assert free["skipped"] == 0
+    assert 0.5 < held["skipped"] < 1
+
+
+def test_a_gradient_that_is_not_finite_changes_nothing_and_is_counted(tiny):
+    trainer = started(tiny())
+    trainer.iterate()
+    before = copied(trainer.actor.named_parameters())
+    trainer.rollout.samples[:] = torch.nan
+    assert trainer.learner.update(0, torch.Generator())["skipped"] == 1
+    assert_same(copied(trainer.actor.named_parameters()), before)
+
+
+def test_the_rate_falls_to_its_floor(tiny):
+    trainer = started(tiny(recipe={"anneal_steps": 128, "learning_rate": 0.01, "final_rate": 0.2}))
+    rates = [trainer.iterate()["learning_rate"] for _ in range(4)]
+    assert rates == pytest.approx([0.01, 0.006, 0.002, 0.002])
+    assert float(trainer.learner.optimizer.param_groups[0]["lr"]) == pytest.approx(0.002)
+
+
+def test_the_mean_and_the_scale_are_bounded_and_actions_span_their_limits():
+    low, high = torch.tensor([[0.0, -2.0], [0.0, -1.0]]), torch.tensor([[0.1, 2.0], [0.2, 1.0]])
+    actor = Actor(3, low, high, 8, 0.5, 0).requires_grad_(False)
+    actor.last.bias[:] = actor.log_scale[:] = torch.tensor([1e6, -1e6])
+    actor.bound_scale()
+    assert actor.log_scale.exp().tolist() == pytest.approx(SCALES[::-1])
+    share = (1 + torch.tensor([MAX_MEAN, -MAX_MEAN]).tanh()) / 2
+    torch.testing.assert_close(actor(torch.zeros(1, 2, 3))[0], low + (high - low) * share)
+
+
+def test_the_critic_sees_its_own_team_and_no_other():
+    obs = torch.randn(2, 3, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    [grad] = torch.autograd.grad(Critic(5, 16, 0)(obs)[0, 0, 0], obs)
+    assert grad[0].any(-1).all()
+    assert not grad[1].any()
+
+
+@quick
+@given(st.integers(1, 6), st.integers(2, 9), st.floats(-100, 100), st.integers(0, 99))
+def test_the_normalizer_holds_the_moments_of_all_that_it_has_seen(batches, size, offset, seed):
+    data = offset + torch.randn(batches, size, 3, generator=torch.Generator().manual_seed(seed))
+    normalizer = Normalizer(3)
+    for batch in data:
+        normalizer.update(normalizer.moments(batch))
+    variance, mean = torch.var_mean(data, (0, 1), correction=0)
+    torch.testing.assert_close(normalizer.mean, mean, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(normalizer.variance, variance, rtol=1e-3, atol=5e-3)
+
+
+@quick
+@given(st.floats(0, 1), st.integers(LEAST_EPISODES, 999), st.floats(0, 1), st.floats(0.1, 0.9))
+def test_difficulty_follows_success_both_ways_within_its_range(level, ended, share, pass_rate):
+    curriculum, solved = Curriculum(level), round(share * ended)
+    curriculum.advance(ended, solved, Recipe(pace=0.1, pass_rate=pass_rate))
+    assert 0 <= curriculum.level <= 1
+    assert abs(curriculum.level - level) <= 0.1 + 1e-9
+    if 0 < level < 1 and abs(surplus := solved / ended - pass_rate) > 1e-6:
+        assert (curriculum.level - level) * surplus > 0
+
+
+def test_a_few_episodes_wait_for_more():
+    curriculum = Curriculum(0.5)
+    curriculum.advance(LEAST_EPISODES - 1, LEAST_EPISODES - 1, Recipe())
+    assert curriculum.level == 0.5
+    curriculum.advance(1, 1, Recipe())
+    assert curriculum == Curriculum(0.5 + Recipe().pace)
+
+
+def test_training_starts_easy_and_is_judged_at_the_runs_full_difficulty(tiny):
+    trainer = started(tiny(env={"difficulty": 0.5}, recipe={"pace": 0.1}))
+    assert trainer.iterate()["difficulty"] == 0
+    trainer.curriculum.level = 1.0
+    trainer.iterate()
+    assert 0.4 < trainer.env.scenario.difficulty <= trainer.judge.scenario.difficulty == 0.5
+    assert "difficulty" not in started(tiny(recipe={"pace": 0})).iterate()
+
+
+@quick
+@given(st.integers(1, 5000), st.floats(0, 1))
+def test_an_intervals_ends_are_the_rates_that_the_count_lies_z_deviations_from(n, share):
+    solved = torch.arange(n) < round(share * n)
+    episodes = Episodes(solved, solved.float(), solved.long())
+    low, high = episodes.interval
+    assert low - 1e-12 <= episodes.solve_rate <= high + 1e-12
+    assert low < high
+    for end in (low, high):
+        deviation = math.sqrt(end * (1 - end) / n)
+        assert abs(episodes.solve_rate - end) == pytest.approx(Z * deviation, abs=1e-6)
+
+
+class Timer(swarp.scenarios.SCENARIOS["navigation"]):
+    """Succeeds for a moment, never ends, and reports a metric of its own."""
+
+    def torch_success(self, s):
+        return s.steps == 2
+
+    def torch_terminated(self, s):
+        return s.steps < 0
+
+    def torch_reward(self, s):
+        s.info["seven"] = 0 * s.reward + 7
+        return s.reward
+
+
+def test_a_scenario_in_torch_trains_and_a_passing_success_counts(tiny, monkeypatch):
+    monkeypatch.setattr(swarp.registry, "_entries", lambda kept={}: kept)
+    swarp.register_scenario("timer", Timer)
+    trainer = started(tiny("timer"))
+    row = [trainer.iterate() for _ in range(2)][-1]
+    assert row["solve_rate"] == trainer.evaluate().solve_rate == 1
+    assert row["info/seven"] == pytest.approx(7)
