@@ -29,7 +29,7 @@ class Recipe:
 
 RECIPES = {
     "navigation": Recipe(64, 8, 0.8, 5e-3, 0.0, 1000),
-    "quadrotor": Recipe(128, 24, 0.95, 3e-3, 0.2, 3000),
+    "quadrotor": Recipe(128, 24, 0.95, 3e-3, 0.1, 3000),
 }
 
 

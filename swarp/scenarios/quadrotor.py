@@ -66,7 +66,7 @@ class Hover(Scenario):
     - `tilt_factor` * (1 - the tilt's cosine), and `spin_factor` * the body rates' length;
     - `hold_factor` * the share of `hold_steps` not yet held.
     `crowding` is a ramp, 0 at a `clearance` of `margin` and 1 at a crash. By default a crash costs
-    more than a whole episode of it.
+    more than a whole episode of it, and drones on their goals pay none.
 
     Ending: success, when every drone has been within `goal_radius` of its goal and slower than
     `goal_speed` for the last `hold_steps` steps; or failure, when any drone's rotors touch the
@@ -86,13 +86,13 @@ class Hover(Scenario):
     half_extent: float | None = bounded(None, above=0.0)
     goal_radius: float = bounded(0.1, above=0.0, most=0.2)
     goal_speed: float = bounded(0.25, above=0.0)
-    margin: float = bounded(0.15, above=0.0)
+    margin: float = bounded(0.22, above=0.0)
     velocity_factor: float = bounded(0.4, least=0.0)
     tilt_factor: float = bounded(0.5, least=0.0)
     spin_factor: float = bounded(0.02, least=0.0)
     hold_factor: float = bounded(0.5, least=0.0)
-    crowding_penalty: float = bounded(0.01, least=0.0)
-    crash_penalty: float = bounded(5.0, least=0.0)
+    crowding_penalty: float = bounded(0.15, least=0.0)
+    crash_penalty: float = bounded(40.0, least=0.0)
     success_bonus: float = 2.0
 
     goal: PerAgent[vec3]

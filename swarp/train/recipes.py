@@ -66,7 +66,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "caging": {"minutes": 5.0},
     "shepherding": {"minutes": 12.0, "target": 0.95},
     "pusht": {"minutes": 30.0, "target": 0.9, "pass_rate": 0.3, "eval_every": 30},
-    "quadrotor": {"target": 0.96, "lmbda": 0.8, "pace": 0.1, "anneal_steps": 6_000_000},
+    "quadrotor": {"target": 0.96, "width": 96, "lmbda": 0.8, "pace": 0.1},
     "transport": {"minutes": 5.0, "target": 0.95},
     "formation": {"minutes": 5.0, "target": 0.95},
     "flocking": {"minutes": 5.0, "target": 0.95},
