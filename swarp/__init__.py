@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from swarp.config import Dynamics, Integrator, WorldConfig, signed, unsigned
+from swarp.config import Dynamics, Integrator, WallGrid, WorldConfig, signed, unsigned
 from swarp.environment import Environment, make
 from swarp.errors import ScenarioError, SimulationError
 from swarp.evaluation import expert
@@ -13,6 +13,7 @@ from swarp.fields import (
     PerAgent,
     PerEnv,
     Summary,
+    Table,
     real,
     sized,
     vec,
@@ -52,6 +53,8 @@ __all__ = [
     "ScenarioError",
     "SimulationError",
     "Summary",
+    "Table",
+    "WallGrid",
     "WorldConfig",
     "bounded",
     "expert",
@@ -71,6 +74,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """`swarp.testing` and the like load when first used."""
-    if name not in ("device", "render", "scenarios", "testing", "train"):
+    if name not in ("device", "goals", "planning", "render", "scenarios", "testing", "train"):
         raise AttributeError(f"module 'swarp' has no attribute {name!r}")
     return importlib.import_module(f"swarp.{name}")

@@ -85,6 +85,7 @@ def _core(scenario: Scenario, chosen: Settings, hooks: set[str], *, whole: bool)
         info_keys=None if hooks else chosen.info_keys,
         adds_noise="observe" not in hooks,
         starts=tuple(rows),
+        ends_on_success=float(chosen.end_on_success),
         n_starts=float(max(map(len, rows.values()), default=0)),
     )
     layout = Layout(scenario, interface)

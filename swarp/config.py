@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+
 from swarp.fields import Sim, vec2
 from swarp.options import Options, bounded
 from swarp.physics.maths import direction
@@ -17,6 +19,7 @@ from swarp.shapes import Body, Shape, Solid
 MAX_AGENTS = 100_000
 MAX_SHAPES = 10_000
 MAX_SUBSTEPS = 256
+MAX_GRID_SIDE = 2048
 
 
 Limit = tuple[str, bool]
@@ -115,6 +118,36 @@ class Integrator(enum.Enum):
     RK4 = "rk4"
 
 
+class WallGrid(Options):
+    """Square cells that fill the arena, each a wall or free. Walls stop every agent.
+
+    Attributes:
+        blocked: `[rows, columns]` bools, the top row first.
+        cell: a cell's side in metres.
+        per_env: give each env a copy to change, as the field `wall_cells[e, y, x]`.
+    """
+
+    blocked: Any
+    cell: float = bounded(0.4, above=0.0)
+    per_env: bool = False
+
+    def check(self) -> None:
+        blocked = np.array(self.blocked)
+        if blocked.dtype.kind not in "biu" or blocked.ndim != 2:
+            raise ValueError(f"blocked must be rows of bools, got {blocked.dtype} {blocked.shape}")
+        if not 1 <= min(blocked.shape) <= max(blocked.shape) <= MAX_GRID_SIDE:
+            raise ValueError(f"a grid has 1 to {MAX_GRID_SIDE} cells a side, got {blocked.shape}")
+        object.__setattr__(self, "blocked", blocked != 0)
+
+    @property
+    def rows(self) -> int:
+        return len(self.blocked)
+
+    @property
+    def columns(self) -> int:
+        return len(self.blocked[0])
+
+
 class WorldConfig(Options):
     """What is in each env, and how time advances.
 
@@ -123,6 +156,7 @@ class WorldConfig(Options):
         half_extent: the arena spans ±half_extent in x and y; give a pair for a rectangle.
         obstacles: fixed shapes. A scenario may move them for each env at reset.
         bodies: movable rigid bodies.
+        wall_grid: walls on a grid, which then sets the arena's size. It rules out bodies.
         height: with flying agents, the arena spans 0 to `height` in z, and so does every shape.
         gravity: in m/s², along -z.
         dt: seconds in a step.
@@ -136,6 +170,7 @@ class WorldConfig(Options):
     half_extent: float | tuple[float, float] = bounded(1.0, above=0.0)
     obstacles: Sequence[Shape] = ()
     bodies: Sequence[Body] = ()
+    wall_grid: WallGrid | None = None
     height: float = bounded(2.0, above=0.0)
     gravity: float = bounded(9.81, least=0.0)
     dt: float = bounded(0.05, above=0.0)
@@ -155,6 +190,16 @@ class WorldConfig(Options):
             raise ValueError(f"an agent of radius {radius} does not fit height={self.height}")
         if self.n_solids > MAX_SHAPES:
             raise ValueError(f"a world has at most {MAX_SHAPES} shapes, got {self.n_solids}")
+        if self.wall_grid and self.bodies:
+            raise ValueError(
+                "bodies do not collide with a wall_grid: use obstacles for their walls"
+            )
+        reach = max(agent.radius + agent.max_speed * self.h for agent in self.agents)
+        if self.wall_grid and reach > self.wall_grid.cell:
+            raise ValueError(
+                f"an agent's radius and one substep's travel come to {reach:g}, over a cell of "
+                f"{self.wall_grid.cell}: use larger cells or more substeps"
+            )
 
     @property
     def n_agents(self) -> int:
@@ -187,6 +232,11 @@ class WorldConfig(Options):
         """Obstacles and bodies' shapes together."""
         return self.n_obstacles + self.n_parts
 
+    @property
+    def n_tiles(self) -> int:
+        """The cells of a wall grid that one agent could touch."""
+        return 8 if self.wall_grid else 0
+
     @cached_property
     def scripted(self) -> tuple[int, ...]:
         return tuple(int(body.scripted) for body in self.bodies)
@@ -218,6 +268,8 @@ class WorldConfig(Options):
     @property
     def arena(self) -> tuple[float, float]:
         """Half extents in x and y."""
+        if grid := self.wall_grid:
+            return grid.columns * grid.cell / 2, grid.rows * grid.cell / 2
         half = self.half_extent
         return half if isinstance(half, tuple) else (half, half)
 

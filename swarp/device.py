@@ -27,6 +27,7 @@ from swarp.physics.maths import (
 from swarp.physics.overlap import box_overlap
 from swarp.physics.random import normal, normal2, uniform, uniform2
 from swarp.physics.spawn import apart, clear_of_shapes, sample
+from swarp.physics.tiles import cell_centre, column_at, is_wall, row_at, tile_gap
 from swarp.sensors.neighbours import nearest, neighbour_gap, to_neighbour
 
 __all__ = [
@@ -36,13 +37,16 @@ __all__ = [
     "body_distance",
     "body_gap",
     "box_overlap",
+    "cell_centre",
     "clamp",
     "clear_of_shapes",
     "clearance",
+    "column_at",
     "cross",
     "direction",
     "facing",
     "from_frame",
+    "is_wall",
     "left",
     "lift",
     "limit",
@@ -56,7 +60,9 @@ __all__ = [
     "planar",
     "ramp",
     "rotate",
+    "row_at",
     "sample",
+    "tile_gap",
     "to_frame",
     "to_neighbour",
     "uniform",

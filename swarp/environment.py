@@ -279,6 +279,9 @@ class Environment:
         layout = Layout(scenario, old.interface)
         if layout.fields != old.fields:
             raise ValueError(f"{', '.join(options)} would change the world's size: make a new env")
+        for name, table in layout.tables.items():
+            if not np.array_equal(table, old.tables[name]):
+                raise ValueError(f"{', '.join(options)} would change {name}: make a new env")
         self._backend.configure(layout)
         for name, values in layout.parameters.items():
             if values != old.parameters[name]:

@@ -111,6 +111,12 @@ class Summary(PerEnv[T]):
     role = Role.SCRATCH
 
 
+class Table(Declared[T]):
+    """A read-only list that all envs share, indexed `[k]`. `Scenario.table_values` fills it."""
+
+    role = Role.INPUT
+
+
 class _Axes(tuple[str | int, ...]):
     """What `sized` returns, as opposed to a tuple meant as a default value."""
 
@@ -170,6 +176,5 @@ class Declaration:
                 f"field {name!r} must hold real, vec, vec2, vec3, vec4, int or bool, "
                 f"not {self.element!r}"
             )
-        return Field(
-            name, role, *kinds[self.element], tuple(shape), summary=self.role is Role.SCRATCH
-        )
+        summary, ragged = self.role is Role.SCRATCH, self.role is Role.INPUT
+        return Field(name, role, *kinds[self.element], tuple(shape), ragged, summary)

@@ -37,6 +37,7 @@ _BUILT_IN = {
     "flocking": "Flocking",
     "discovery": "Discovery",
     "sampling": "Sampling",
+    "maze": "Maze",
 }
 
 ENTRY_POINTS = "swarp.scenarios"

@@ -39,6 +39,10 @@ class Scenario(Options):
         """The default `max_steps`."""
         return 100
 
+    def table_values(self) -> dict[str, Any]:
+        """An array for each `Table` field. This runs in Python."""
+        return {}
+
     def draw(self, canvas: Any, state: Any) -> None:
         """Add the task's marks to a `swarp.render.Canvas`. This runs in Python.
 

@@ -34,6 +34,7 @@ class Settings(Options):
         seed: with an env's index and episode, decides all that is random in it.
         max_steps: steps after which an episode is truncated; by default the scenario's horizon.
         auto_reset: reset an env within the step in which it ends.
+        end_on_success: if False, an episode plays on after a success, until it fails or times out.
         dtype: torch.float32 or torch.float64.
         use_graph: replay each call as one graph; "auto" does so on CUDA if there are several
             launches to replay.
@@ -59,6 +60,7 @@ class Settings(Options):
     seed: int = bounded(0, least=0, most=MAX_SEED)
     max_steps: int | None = bounded(None, least=1, most=MAX_INDEX)
     auto_reset: bool = False
+    end_on_success: bool = True
     dtype: torch.dtype = torch.float32
     use_graph: Literal["auto", True, False] = "auto"
     copy: bool = True

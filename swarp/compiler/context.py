@@ -113,6 +113,8 @@ class Context:
 
     def before(self, field: Field) -> Field:
         """The copy of `field` that is taken when a step begins."""
+        if field.ragged:
+            return field
         if field.role not in (Role.STATE, Role.PARAM) and not field.summary:
             raise AttributeError(f"{field.name!r} is not kept between steps, so it has no `before`")
         copy = dataclasses.replace(

@@ -19,7 +19,7 @@ from swarp.compiler.context import Context, Method, Number
 from swarp.compiler.expressions import Expressions, Static, Value, call, table_call, variable
 from swarp.compiler.routine import Access, Mode, Origin, Routine
 from swarp.compiler.source import Source, bind, python_function, read
-from swarp.fields import Field
+from swarp.fields import Field, Role
 
 MAX_UNROLL = 256
 """Iterations written out so that a loop's gradient is exact; more would take minutes to build."""
@@ -288,6 +288,8 @@ class _Function(Expressions):
         return self.access(field, index, "load")
 
     def store(self, field: Field, index: ast.expr, value: ast.expr) -> ast.stmt:
+        if field.ragged and field.role is Role.INPUT:
+            raise TypeError(f"all envs share {field.name!r}, so it cannot be written")
         kind = "store" if self.routine.mode is Mode.FORWARD else "unstore"
         access = self.access(field, index, kind)
         access.args.append(value)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from swarp.config import WorldConfig
 from swarp.fields import Field, Role, Scalar
 from swarp.options import suggest
@@ -41,6 +43,7 @@ class Interface:
     info_keys: Sequence[str] | None = None
     adds_noise: bool = True  # to observations; a torch hook that rewrites them does so itself
     starts: Sequence[str] = ()  # the fields that a catalogue sets
+    ends_on_success: float = 1.0  # a float, so that one compiled kernel serves both settings
     n_starts: float = 0.0  # a float, so that one compiled kernel serves catalogues of any length
 
 
@@ -49,6 +52,7 @@ class Layout:
 
     Attributes:
         parameters: for each field that the world describes, its value in one env.
+        tables: the values of each field that all envs share.
         starts: each field of the catalogue of start states, with the field that it sets.
     """
 
@@ -64,15 +68,18 @@ class Layout:
         self.scenario, self.world, self.interface = scenario, world, interface
         self.fields: dict[str, Field] = {}
         self.parameters: dict[str, list[Any]] = {}
+        self.tables: dict[str, np.ndarray[Any, Any]] = {}
         self._add_bookkeeping()
         self._add_agents()
         self._add_shapes("obstacle", world.obstacles)
         self._add_bodies()
+        self._add_wall_grid()
         self._add_interface()
         for label, declaration in scenario.declared.items():
             if label in self.fields or label in RESULTS or hasattr(Scenario, label):
                 raise TypeError(f"{name} cannot declare {label!r}: the engine uses that name")
             self.fields[label] = declaration.field(label, scenario, world.n_agents, world.dims)
+        self._fill_tables()
         for field in self.with_role(Role.OUTPUT):
             wanted = interface.info_keys is None or field.name in (*RESULTS, *interface.info_keys)
             self.fields[field.name] = field if wanted else replace(field, role=Role.SCRATCH)
@@ -118,7 +125,7 @@ class Layout:
             kinds = [model.kind for model in world.kinds]
             self._add_parameter("kind", [kinds.index(agent.kind) for agent in world.agents])
 
-        possible = n - 1 + world.n_solids + 2 * world.dims
+        possible = n - 1 + world.n_solids + world.n_tiles + 2 * world.dims
         self._add(Role.SCRATCH, "move moved midway remaining", n, width=world.dims)
         self._add(Role.SCRATCH, "n_partners flaw", n, scalar="int32")
         self._add(Role.SCRATCH, "partners", n, min(possible, pairs.CAPACITY), scalar="int32")
@@ -143,6 +150,28 @@ class Layout:
         self._add(Role.STATE, "body_angle body_spin", len(bodies))
         self._add(Role.SCRATCH, "body_command body_move body_moved", len(bodies), width=3)
         self._add(Role.SCRATCH, "part_at part_turn", self.world.n_parts, width=2)
+
+    def _add_wall_grid(self) -> None:
+        if (grid := self.world.wall_grid) and grid.per_env:
+            self._add(Role.PARAM, "wall_cells", grid.rows, grid.columns, scalar="bool")
+            self.parameters["wall_cells"] = grid.blocked.tolist()
+        elif grid:
+            self.fields["wall_cells"] = Field("wall_cells", Role.INPUT, "bool", ragged=True)
+            self.tables["wall_cells"] = grid.blocked.reshape(-1)
+
+    def _fill_tables(self) -> None:
+        given, owner = self.scenario.table_values(), type(self.scenario).__name__
+        names = {name for name in self.scenario.declared if self.fields[name].ragged}
+        if given.keys() != names:
+            raise TypeError(f"{owner}.table_values must give {sorted(names)}, got {sorted(given)}")
+        for name, values in given.items():
+            table, axes = np.asarray(values), self.fields[name].axes
+            if table.shape[1:] != axes or not table.ndim or not 0 < table.size < 2**31:
+                raise ValueError(
+                    f"the table {name!r} must have some rows of shape {list(axes)}, and under "
+                    f"2**31 numbers: got {list(table.shape)}"
+                )
+            self.tables[name] = table
 
     def _add_interface(self) -> None:
         n, mode = self.world.n_agents, self.interface.action_mode

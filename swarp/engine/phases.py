@@ -109,7 +109,7 @@ def conclude(self: Sim, e: int, i: int) -> None:
     """Decide whether the episode ends, and whether to reset within this step."""
     success = solved(self, e)
     self.succeeded[e] = success
-    ended = over(self, e, success)
+    ended = over(self, e, success and self.interface.ends_on_success > 0.0)
     timed_out = self.steps[e] >= self.max_steps[e]
     self.ended[e] = ended
     self.timed_out[e] = timed_out

@@ -37,8 +37,9 @@ class _Call:
         self.fields = [fields[name] for name in outputs]
         self.input = backend.layout.input if plan == "step" else fields["mask"]
         # Each slot's place in (input, *outputs, *fixed). Without auto-reset, final_obs is obs.
-        self.fixed = [*(tensor.data_ptr() for tensor in backend.catalogue.values()), 0]
-        places = [self.input.name, *outputs, *(f"starts_{name}" for name in backend.catalogue)]
+        shared = backend.tables | {f"starts_{k}": rows for k, rows in backend.catalogue.items()}
+        self.fixed = [*(tensor.data_ptr() for tensor in shared.values()), 0]
+        places = [self.input.name, *outputs, *shared]
         aliases = {"final_obs": places.index("obs")}
         slots = external[len(backend.buffers) :]
         picks = [places.index(name) if name in places else aliases.get(name, -1) for name in slots]
@@ -69,6 +70,12 @@ class WarpBackend(Backend):
         self.buffers = {name: self.buffers[name] for name in external[: len(self.buffers)]}
         with torch.inference_mode(False):
             self.numbers = self._numbers(host)
+            self.tables = {
+                name: torch.tensor(table)
+                .to(batch.device, batch.dtype_of(layout.fields[name]))
+                .contiguous()
+                for name, table in layout.tables.items()
+            }
         # A kernel can write to pinned memory, and the host can read it without a sync.
         on_gpu = batch.device.type == "cuda"
         with torch.inference_mode(False):
@@ -201,7 +208,7 @@ class WarpBackend(Backend):
         # The rerun repeats faults that are already reported; their alarm finds nothing new.
         addresses = [numbers.data_ptr(), self._alarms.data_ptr()]
         for tensors, names in (
-            (values, build.memory.external),
+            (self.tables | values, build.memory.external),
             (grads, build.memory.differentiable),
         ):
             addresses += [tensors[name].data_ptr() if name in tensors else 0 for name in names]

@@ -155,7 +155,9 @@ class TorchHooks(Layer):
         success, ended = out["succeeded"], out["ended"]
         if "success" in self.hooks:
             ours = self._ask("success", session, success, success.shape, success=success, **given)
-            success, ended = ours, ours | (ended & ~success)
+            if self.layout.interface.ends_on_success:
+                ended = ours | (ended & ~success)
+            success = ours
         given |= {"success": success}
         if "terminated" in self.hooks:
             ended = self._ask(

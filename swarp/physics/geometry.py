@@ -6,23 +6,11 @@ import warp as wp
 
 from swarp.fields import Sim, real, vec2
 from swarp.intrinsics import argmin, unrolled
-from swarp.physics.maths import TINY, direction, from_frame, greater, lesser, planar, to_frame
+from swarp.physics.maths import core_distance, direction, from_frame, lesser, planar, to_frame
+from swarp.physics.tiles import tile_distance
 
 TIE = 1e-6
 """An agent wedged between a wall and an obstacle sees the wall, however its gaps round."""
-
-
-def core_distance(p: vec2, core: vec2) -> tuple[vec2, real]:
-    """The outward normal and signed distance at `p` of a centred rectangle of half sizes `core`."""
-    sx, sy = wp.sign(p[0]), wp.sign(p[1])
-    x, y = p[0] * sx - core[0], p[1] * sy - core[1]
-    beyond_x, beyond_y = greater(x, 0.0), greater(y, 0.0)
-    squared = beyond_x * beyond_x + beyond_y * beyond_y
-    outside, distance = squared > TINY, wp.sqrt(greater(squared, TINY))
-    # Scalar selects, which vectorise: outside it is the nearest point, inside the nearest face.
-    nx = wp.where(outside, beyond_x / distance, real(x > y))
-    ny = wp.where(outside, beyond_y / distance, real(x <= y))
-    return vec2(nx * sx, ny * sy), wp.where(outside, distance, greater(y, x))
 
 
 def shape_distance(p: vec2, pos: vec2, axis: vec2, core: vec2, rounding: real) -> tuple[vec2, real]:
@@ -102,12 +90,22 @@ def wall_distance(self: Sim, p: Any) -> tuple[vec2, real]:
     return vec2(-wp.sign(p[0]) * real(x < y), -wp.sign(p[1]) * real(x >= y)), lesser(y, x)
 
 
+def _nearer(normal: vec2, distance: real, outward: vec2, gap: real) -> tuple[vec2, real]:
+    closer = gap < distance - TIE
+    return [wp.where(closer, outward[k], normal[k]) for k in unrolled(2)], wp.where(
+        closer, gap, distance
+    )
+
+
 def clearance(self: Sim, e: int, p: Any, m: Any = None) -> tuple[vec2, real]:
     """The outward normal and distance at `p` of the nearest obstacle or wall.
 
-    Give `m` if you know which obstacle is nearest.
+    Give `m` if you know which obstacle is nearest. On a wall grid this sees one cell far.
     """
     normal, distance = wall_distance(self, p)
+    if self.world.wall_grid:
+        outward, gap = tile_distance(self, e, p)
+        normal, distance = _nearer(normal, distance, outward, gap)
     if self.world.n_obstacles == 0:
         return normal, distance
     if m is None:
@@ -115,7 +113,5 @@ def clearance(self: Sim, e: int, p: Any, m: Any = None) -> tuple[vec2, real]:
     else:
         nearest = m
     outward, gap = obstacle_distance(self, e, nearest, p)
-    closer = gap < distance - TIE
-    return [wp.where(closer, outward[k], normal[k]) for k in unrolled(2)], wp.where(
-        closer, gap, distance
-    )
+    normal, distance = _nearer(normal, distance, outward, gap)
+    return normal, distance

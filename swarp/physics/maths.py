@@ -75,6 +75,19 @@ def rotate(q: vec4, v: vec3) -> vec3:
     return v + twice * q[3] + wp.cross(axis, twice)
 
 
+def core_distance(p: vec2, core: vec2) -> tuple[vec2, real]:
+    """The outward normal and signed distance at `p` of a centred rectangle of half sizes `core`."""
+    sx, sy = wp.sign(p[0]), wp.sign(p[1])
+    x, y = p[0] * sx - core[0], p[1] * sy - core[1]
+    beyond_x, beyond_y = greater(x, 0.0), greater(y, 0.0)
+    squared = beyond_x * beyond_x + beyond_y * beyond_y
+    outside, distance = squared > TINY, wp.sqrt(greater(squared, TINY))
+    # Scalar selects, which vectorise: outside it is the nearest point, inside the nearest face.
+    nx = wp.where(outside, beyond_x / distance, real(x > y))
+    ny = wp.where(outside, beyond_y / distance, real(x <= y))
+    return vec2(nx * sx, ny * sy), wp.where(outside, distance, greater(y, x))
+
+
 def anew(x: real) -> real:
     """`x`. LLVM cannot vectorise a loop that builds a vector straight from loaded numbers."""
     return x + 0.0

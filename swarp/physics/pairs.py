@@ -1,6 +1,7 @@
 """An agent's partners in a substep: what it could touch, and how far off each is.
 
-Partners are numbered agents first, then obstacles, bodies' shapes, and walls (two an axis).
+Partners are numbered agents first, then obstacles, bodies' shapes, the eight cells around its own
+on a wall grid, and the arena's walls (two an axis).
 """
 
 from typing import Any
@@ -14,6 +15,7 @@ from swarp.physics.grid import agent_in, cells_around, end_slot, first_slot, lon
 from swarp.physics.manifold import from_core
 from swarp.physics.maths import TINY, lift, planar
 from swarp.physics.solids import filters_meet, part_shape, point_move
+from swarp.physics.tiles import around, column_at, row_at
 
 CAPACITY = 20
 """Partners listed for an agent. One that has more is checked against everything instead."""
@@ -23,8 +25,12 @@ def first_part(self: Sim) -> int:
     return self.world.n_agents + self.world.n_obstacles
 
 
-def first_wall(self: Sim) -> int:
+def first_tile(self: Sim) -> int:
     return self.world.n_agents + self.world.n_solids
+
+
+def first_wall(self: Sim) -> int:
+    return self.world.n_agents + self.world.n_solids + self.world.n_tiles
 
 
 def is_part(self: Sim, j: int) -> bool:
@@ -82,6 +88,10 @@ def separation(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
     if self.world.n_parts > 0 and j < first_wall(self):
         inward, gap, move = against_part(self, e, i, j)
         return inward, gap + wp.dot(inward, move - (p - self.pos[e, i]))
+    if self.world.wall_grid and j < first_wall(self):
+        x, y = column_at(self, self.pos[e, i]), row_at(self, self.pos[e, i])
+        outward, distance = around(self, e, x, y, j - first_tile(self), planar(p))
+        return lift(self, -outward), distance - self.radius[e, i]
     normal, distance = wall(self, j - first_wall(self), p)
     return normal, distance - self.radius[e, i]
 
@@ -144,7 +154,9 @@ def list_partners(self: Sim, e: int, i: int) -> None:
             j = agent_in(self, e, slot)
             if near_agent(self, e, i, j):
                 count = note(self, e, i, count, j)
-    for solid in range(self.world.n_agents, self.world.n_agents + self.world.n_solids):
+    for solid in range(
+        self.world.n_agents, self.world.n_agents + self.world.n_solids + self.world.n_tiles
+    ):
         if near_solid(self, e, i, solid):
             count = note(self, e, i, count, solid)
     if count > 0 or self.friction[e, i] > 0.0:

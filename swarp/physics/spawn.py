@@ -9,6 +9,7 @@ from swarp.fields import Sim, real, vec2
 from swarp.physics.geometry import body_gap, obstacle_gap
 from swarp.physics.maths import planar, report
 from swarp.physics.random import DRAWS, uniform2
+from swarp.physics.tiles import tile_gap
 
 ATTEMPTS = 1000
 
@@ -40,7 +41,9 @@ def farther(offset: vec2, distance: real) -> bool:
 
 
 def clear_of_shapes(self: Sim, e: int, p: vec2, distance: real) -> bool:
-    """Whether `p` is at least `distance` from every obstacle and body."""
+    """Whether `p` is at least `distance` from every obstacle, body and cell of a wall grid."""
+    if self.world.wall_grid and tile_gap(self, e, p, distance) < distance:
+        return False
     for m in range(self.world.n_obstacles):
         if obstacle_gap(self, e, m, p) < distance:
             return False

@@ -9,9 +9,10 @@ from swarp.intrinsics import unrolled
 from swarp.physics.grid import agent_in, end_slot, first_slot, longest_reach, n_rows
 from swarp.physics.lanes import across_lanes, block_cells, lane_agent, lane_is_used
 from swarp.physics.manifold import axis_of, centre_of
-from swarp.physics.maths import anew, greater, lesser, to_frame
+from swarp.physics.maths import anew, greater, lesser, planar, to_frame
 from swarp.physics.pairs import reach
 from swarp.physics.solids import obstacle_shape, part_shape, sweep
+from swarp.physics.tiles import meets_tile
 
 
 def overlap(offset: vec, touching: real, mine: vec, theirs: vec) -> real:
@@ -63,7 +64,11 @@ def survey(self: Sim, e: int, block: int) -> None:
         crosses = int(crosses_wall(self, e, i))
         deflected[lane] = wp.where(crosses, wp.inf, 0.0)
         # Each agent will also find itself.
-        found[lane] = (crosses & int(self.world.n_solids > 0 or self.friction[e, i] > 0.0)) - 1
+        cluttered = self.world.n_solids + self.world.n_tiles > 0
+        found[lane] = (crosses & int(cluttered or self.friction[e, i] > 0.0)) - 1
+        if self.world.wall_grid:
+            at, move = planar(self.pos[e, i]), planar(self.move[e, i])
+            found[lane] = found[lane] + int(meets_tile(self, e, at, move, radii[lane]))
     cells = block_cells(self, places, reaches + wp.vector(longest_reach(self, e), length=lanes))
     for row in range(n_rows(self, cells)):
         for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):

@@ -19,6 +19,7 @@ from swarp.reference.geometry import (
     pick,
     shorten,
 )
+from swarp.reference.tiles import from_tiles
 
 
 def _table(s: Any, world: WorldConfig, pos: Tensor, parts: Parts) -> tuple[Tensor, Tensor]:
@@ -33,8 +34,10 @@ def _table(s: Any, world: WorldConfig, pos: Tensor, parts: Parts) -> tuple[Tenso
     obstacle_normals, to_obstacles = from_obstacles(s, pos)
     to_parts = parts.distance - dot(parts.normal, parts.move - (pos - s.pos)[:, :, None, :2])
     wall_normals, to_walls = from_walls(world, pos)
-    flat = -pad(torch.cat([obstacle_normals, parts.normal], 2), extra)
-    gaps = torch.cat([distance * apart - s.radius[:, None], to_obstacles, to_parts, to_walls], 2)
+    tile_normals, to_tiles = from_tiles(s, world, s.pos, pos)
+    flat = -pad(torch.cat([obstacle_normals, parts.normal, tile_normals], 2), extra)
+    between = distance * apart - s.radius[:, None]
+    gaps = torch.cat([between, to_obstacles, to_parts, to_tiles, to_walls], 2)
     return torch.cat([to_agents, flat, -wall_normals], 2), gaps - s.radius[..., None]
 
 
@@ -44,7 +47,7 @@ def _in_reach(s: Any, world: WorldConfig, gaps: Tensor) -> Tensor:
     near = gaps < stride[..., None] + pad(stride, (0, gaps.shape[-1] - n))[:, None]
     allowed = torch.cat([may_touch(s, "", kind) for kind in ("", "obstacle_", "part_")], 2)
     allowed &= ~torch.eye(n, allowed.shape[2], dtype=torch.bool, device=near.device)
-    near &= pad(allowed, (0, 2 * world.dims), value=True)
+    near &= pad(allowed, (0, world.n_tiles + 2 * world.dims), value=True)
     # Frictionless walls alone are left to the final clamp.
     listed = near[..., : -2 * world.dims].any(-1) | (s.friction > 0)
     return torch.logical_and(near, listed[..., None])
@@ -99,7 +102,7 @@ def _free_axes(world: WorldConfig, like: Tensor) -> Tensor:
 
 def resolve(s: Any, world: WorldConfig, free: Tensor, parts: Parts) -> None:
     """Move the agents of `s`, which would like to move by `free`."""
-    n, stride, walls = world.n_agents, s.max_speed * world.h, 2 * world.dims
+    n, stride, walls = world.n_agents, s.max_speed * world.h, world.n_tiles + 2 * world.dims
     normals, gaps = _table(s, world, s.pos, parts)
     near = _in_reach(s, world, gaps)
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.reference import geometry
+from swarp.reference import geometry, tiles
 from swarp.reference.dynamics import facing
 from swarp.reference.geometry import Shapes, dot, from_shape, rotate, unit_at, unrotate
 
@@ -22,8 +22,8 @@ def _to_balls(along: Tensor, squared: Tensor, radius: Tensor) -> Tensor:
 
 
 def _to_shapes(shapes: Shapes, origin: Tensor, rays: Tensor) -> Tensor:
-    """[E, A, R, M], from origins [E, A, 2] along rays [E, A, R, 2]."""
-    pos, axis, core, r = shapes.unsqueeze(1).unsqueeze(1)
+    """[E, A, R, M], from origins [E, A, 2] along rays [E, A, R, 2] to shapes [E, A or 1, M]."""
+    pos, axis, core, r = shapes.unsqueeze(2)
     p, d = unrotate(origin[:, :, None, None] - pos, axis), unrotate(rays[:, :, :, None], axis)
     corners = (
         core[..., None, :] * core.new_tensor([[1, 1], [1, -1], [-1, 1], [-1, -1]]) - p[..., None, :]
@@ -53,7 +53,8 @@ def scan(s: Any, world: Any, lidar: Any) -> tuple[Tensor, Tensor]:
     )
     agents = agents.masked_fill(torch.eye(world.n_agents, device=p.device).bool()[:, None], FAR)
     shapes = [
-        _to_shapes(each, p, rays) for each in (geometry.obstacles(s), geometry.parts(s, world))
+        _to_shapes(each.unsqueeze(1), p, rays)
+        for each in (geometry.obstacles(s), geometry.parts(s, world))
     ]
     layers = torch.cat(
         [getattr(s, f"{kind}layer", s.layer[:, :0]) for kind in ("", "obstacle_", "part_")], 1
@@ -65,5 +66,9 @@ def scan(s: Any, world: Any, lidar: Any) -> tuple[Tensor, Tensor]:
     walls = (room / rays.abs().clamp_min(1e-9)).min(-1, keepdim=True).values.relu() + FAR * (
         not lidar.walls
     )
+    if world.wall_grid and lidar.walls:
+        cells, blocked = tiles.squares(s, world, p, lidar.range)
+        to_cells = torch.where(blocked[:, :, None], _to_shapes(cells, p, rays), FAR)
+        walls = torch.cat([walls, to_cells], -1).min(-1, keepdim=True).values
     distance, which = torch.cat([solids, walls], -1).min(-1)
     return distance.clamp_max(lidar.range), torch.where(distance < lidar.range, which, -1)

@@ -18,6 +18,7 @@ from swarp.errors import Fault
 from swarp.fields import Role
 from swarp.reference import bodies, contacts, dynamics
 from swarp.reference.geometry import from_obstacles, from_parts, length
+from swarp.reference.tiles import nearest_tile
 
 
 class Oracle(Backend):
@@ -81,6 +82,8 @@ class Oracle(Backend):
         from_agents = length(earlier[:, :i, :2] - p[:, None]) - s.radius[:, :i]
         shapes = (from_obstacles(s, p[:, None]), from_parts(s, self.world, p[:, None]))
         gaps = torch.cat([from_agents, *(distances[:, 0] for _, distances in shapes)], 1)
+        if self.world.wall_grid:
+            gaps = torch.cat([gaps, nearest_tile(s, self.world, p[:, None])[1]], 1)
         return torch.all(gaps >= margin, 1)
 
     def place(self, s: Any, i: int) -> None:
@@ -159,7 +162,8 @@ class Oracle(Backend):
         checked = torch.cat([reward[..., None], s.pos, before.vel], -1)
         s.fault = s.fault.masked_fill(bad_action, Fault.ACTION)
         s.fault = s.fault.masked_fill(~checked.isfinite().flatten(1).all(1), Fault.STATE)
-        ended, timed_out = self.terminated(s, success), s.steps >= s.max_steps
+        ended = self.terminated(s, success & bool(self.layout.interface.ends_on_success))
+        timed_out = s.steps >= s.max_steps
         outputs = {"rewards": reward, "succeeded": success, "ended": ended, "timed_out": timed_out}
         keys = self.layout.interface.info_keys
         return outputs | {

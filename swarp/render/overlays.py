@@ -10,7 +10,7 @@ import torch
 
 from swarp.options import suggest
 from swarp.physics.models import Holonomic
-from swarp.reference import geometry, lidar, sensors
+from swarp.reference import geometry, lidar, sensors, tiles
 from swarp.reference.dynamics import facing
 from swarp.render import raster
 from swarp.render.canvas import Canvas
@@ -128,14 +128,15 @@ def contact_points(row: Row) -> Array:
         "": (offset / apart[..., None], apart - s.radius[:, None]),
         "obstacle_": geometry.from_obstacles(s, s.pos),
         "part_": geometry.from_parts(s, world, s.pos),
+        "tile": tiles.from_tiles(s, world, s.pos, s.pos),
         "wall": geometry.from_walls(world, s.pos),
     }
     points = []
     for kind, (normal, distance) in tables.items():
         touching = distance < (1 + TOUCH) * s.radius[..., None]
-        if kind != "wall":
+        if kind not in ("tile", "wall"):
             touching &= geometry.may_touch(s, "", kind)
-        else:  # a planar agent rests on the floor
+        elif kind == "wall":  # a planar agent rests on the floor
             touching[..., 4:] &= torch.tensor([agent.dims == 3 for agent in world.agents])[:, None]
         outward = torch.nn.functional.pad(normal, (0, world.dims - normal.shape[-1]))
         on_rim = s.pos[:, :, None] - outward * s.radius[..., None, None]

@@ -72,6 +72,8 @@ def _draw_solid(canvas: Canvas, shapes: list[Rounded], colour: Colour, edge: Col
 
 def draw_solids(canvas: Canvas) -> None:
     row, world = canvas.row, canvas.row.world
+    if grid := world.wall_grid:
+        canvas.field((row.state.wall_cells if grid.per_env else grid.blocked)[::-1], "wall")
     if world.obstacles:
         for shape in _rounded(geometry.obstacles(row.batch)):
             _draw_solid(canvas, [shape], "wall", "wall")

@@ -17,6 +17,7 @@ from swarp.physics.manifold import axis_of, bound_of, centre_of
 from swarp.physics.maths import TINY, anew, from_frame, greater, lesser, planar, to_frame
 from swarp.physics.pairs import first_part, first_wall
 from swarp.physics.solids import obstacle_shape
+from swarp.physics.tiles import column_at, first_face, is_tile, row_at, to_face
 
 
 class Hit(enum.IntEnum):
@@ -39,7 +40,7 @@ class Lidar(Options):
         fov: the field of view in radians.
         range: what a ray that hits nothing reads.
         sees: rays stop at the solids whose `layer` shares a bit with this.
-        walls: whether they stop at the arena's walls.
+        walls: whether they stop at the arena's walls, and at those of a wall grid.
     """
 
     sees_fields: ClassVar[bool] = True
@@ -133,6 +134,20 @@ def to_walls(self: Sim, p: vec2, toward: vec2) -> real:
     return greater(lesser(x, y), 0.0)
 
 
+def tile_hit(self: Sim, e: int, p: vec2, toward: vec2, most: real) -> int:
+    """The wall of a grid that a ray ends on, or -1. After the arena's come the inside, then faces."""
+    if is_tile(self, e, column_at(self, p), row_at(self, p)):
+        return first_wall(self) + 1
+    face = first_face(self, e, p, toward, most)
+    return wp.where(face < 0, -1, first_wall(self) + 2 + face)
+
+
+def to_tile(self: Sim, wall: int, p: vec2, toward: vec2) -> real:
+    if wall == first_wall(self) + 1:
+        return 0.0
+    return to_face(self, wall - first_wall(self) - 2, p, toward)
+
+
 def live_shape(self: Sim, e: int, m: int) -> Any:
     """An obstacle, or a body's shape where it is now."""
     if self.world.n_parts == 0 or (self.world.n_obstacles > 0 and m < self.world.n_obstacles):
@@ -158,6 +173,12 @@ def cast(self: Sim, e: int, i: int) -> Any:
             distance = to_walls(self, p, ray(self, k, ahead))
             found[k] = wp.where(distance < self.range, first_wall(self), -1)
             ranges[k] = lesser(distance, self.range)
+    if self.walls and self.world.wall_grid:
+        for k in range(self.n_rays):
+            wall = tile_hit(self, e, p, ray(self, k, ahead), ranges[k])
+            if wall >= 0:
+                found[k] = wall
+                ranges[k] = to_tile(self, wall, p, ray(self, k, ahead))
     cells = cells_around(self, p, self.range + longest_reach(self, e))
     for row in range(n_rows(self, cells)):
         for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
@@ -202,6 +223,8 @@ def distance_to(self: Sim, e: int, i: int, j: int, toward: vec2) -> real:
         return to_shape(
             live_shape(self, e, j - self.world.n_agents), planar(self.pos[e, i]), toward
         )
+    if self.world.wall_grid and j > first_wall(self):
+        return to_tile(self, j, planar(self.pos[e, i]), toward)
     return to_walls(self, planar(self.pos[e, i]), toward)
 
 

@@ -16,6 +16,7 @@ from swarp.evaluation import expert, idle_policy, random_policy
 from swarp.options import suggest
 from swarp.reference import geometry
 from swarp.reference.manifold import manifold
+from swarp.reference.tiles import nearest_tile
 from swarp.scenario import Scenario
 from swarp.testing.compare import gradient_errors, held, named, oracle_mismatch
 
@@ -121,6 +122,9 @@ def spawns(maker: Maker) -> None:
     _expect(
         not (others & (distance < radius + radius.mT - slack)).any(), "two agents start overlapping"
     )
+    if world.wall_grid:
+        gaps = nearest_tile(s, world, s.pos)[1] - s.radius
+        _expect((gaps > -slack).all(), "an agent starts in a wall of the grid")
     solids = {"obstacle_": geometry.obstacles(s), "part_": geometry.parts(s, world)}
     for kind, each in solids.items():
         name = "an obstacle" if kind == "obstacle_" else "a body"

@@ -18,7 +18,15 @@ from swarp.train.recipes import RECIPES, Recipe
 FORMAT = 1
 MAX_BYTES = 2**24
 
-SETTINGS = ("max_steps", "frame_skip", "frame_stack", "info_keys", "backend", "schedule")
+SETTINGS = (
+    "max_steps",
+    "end_on_success",
+    "frame_skip",
+    "frame_stack",
+    "info_keys",
+    "backend",
+    "schedule",
+)
 """The settings of `make` that a run may choose. The trainer decides the others."""
 
 
@@ -112,6 +120,8 @@ def _plain(name: str, value: Any) -> Any:
     """An option as JSON data, from which `coerce` makes it again."""
     if isinstance(value, Options):
         return {key: _plain(key, each) for key, each in value.options().items()}
+    if isinstance(value, dict):
+        return {key: _plain(key, each) for key, each in value.items()}
     if isinstance(value, tuple | list):
         return [_plain(name, each) for each in value]
     if isinstance(value, enum.Enum):

@@ -72,5 +72,6 @@ RECIPES: dict[str, dict[str, Any]] = {
     "flocking": {"minutes": 5.0, "target": 0.95},
     "discovery": {"minutes": 5.0, "target": 0.95},
     "sampling": {"minutes": 5.0, "target": 0.95},
+    "maze": {"target": 0.9, "width": 96, "gamma": 0.99, "entropy": 0.01, "eval_every": 20},
 }
 """How each built-in scenario's recipe differs from the defaults. Add your own scenario's here."""

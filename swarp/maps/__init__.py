@@ -1,0 +1,1 @@
+"""Grid maps, their files and their shortest paths. `swarp.planning` has the public names."""
