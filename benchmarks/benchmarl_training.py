@@ -3,6 +3,7 @@
 Run this where the benchmarl extra is installed. Evaluations and imports are left out of the time.
 """
 
+import contextlib
 import tempfile
 import time
 from typing import Any, Literal
@@ -40,6 +41,10 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
+class Finished(Exception):
+    """BenchMARL has no other way to stop early."""
+
+
 class Judge(Callback):
     """Evaluates after each iteration, and ends the experiment when it is solved or out of time."""
 
@@ -59,7 +64,7 @@ class Judge(Callback):
             episodes = play(env, greedy, 0)
         self.rate = max(self.rate, episodes.solve_rate)
         if episodes.interval[0] >= RECIPE.target or self.seconds > self.limit:
-            self.experiment.config.max_n_iters = 1
+            raise Finished
         self.since = time.perf_counter()
 
 
@@ -69,7 +74,7 @@ def main(
         "example",
         "swarp",
     ),
-    seconds: float = 180.0,
+    seconds: float = 400.0,
     seed: int = 0,
 ) -> None:
     """
@@ -95,7 +100,8 @@ def main(
             judge, task = Judge(seconds), SwarpTask("navigation", info_keys=())
             algorithm = MappoConfig.get_from_yaml()
             experiment = Experiment(task, algorithm, model, seed, config, callbacks=[judge])
-            experiment.run()
+            with contextlib.suppress(Finished):
+                experiment.run()
         steps = experiment.total_frames
         print(f"{name}: best {judge.rate:.3f} after {judge.seconds:.0f} s, {steps:,} env-steps")
 

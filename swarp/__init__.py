@@ -27,6 +27,7 @@ from swarp.physics.quadrotor import Quadrotor
 from swarp.registry import make_scenario, register_scenario
 from swarp.scenario import Scenario
 from swarp.sensors.lidar import Hit, Lidar
+from swarp.sensors.raster import Raster
 from swarp.shapes import Body, Box, Capsule, Circle
 
 __version__ = "0.1.0"
@@ -49,6 +50,7 @@ __all__ = [
     "PerAgent",
     "PerEnv",
     "Quadrotor",
+    "Raster",
     "Scenario",
     "ScenarioError",
     "SimulationError",

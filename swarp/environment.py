@@ -17,12 +17,14 @@ from swarp import registry, snapshots
 from swarp.assembly import assemble, sample_step
 from swarp.config import WorldConfig
 from swarp.engine.backend import Tensors
+from swarp.engine.camera import Camera, image_field
 from swarp.engine.graph import NeighbourGraph
 from swarp.engine.layout import BOOKKEEPING, Layout
 from swarp.errors import SimulationError
-from swarp.options import suggest
+from swarp.options import coerce, suggest
 from swarp.scenario import Scenario
 from swarp.schema import Schema, Spec
+from swarp.sensors.raster import Raster
 from swarp.settings import Settings, check_seed
 from swarp.state import Ledger, State
 
@@ -51,6 +53,7 @@ class Environment:
         self._action_dtype = self._backend.batch.dtype_of(given)
         self._started = False
         self._neighbour_graph: NeighbourGraph | None = None
+        self._cameras: dict[Raster, Camera] = {}
 
     @property
     def scenario(self) -> Scenario:
@@ -190,9 +193,23 @@ class Environment:
 
     def _graph(self) -> NeighbourGraph:
         if self._neighbour_graph is None or self._neighbour_graph.world is not self.world:
-            kind = self.settings.schedule_for(self.n_agents)
+            kind = self.settings.kind
             self._neighbour_graph = NeighbourGraph(self._backend.layout, self._backend.batch, kind)
         return self._neighbour_graph
+
+    def raster(self, sensor: Raster | None = None, /, **options: Any) -> Tensor:
+        """A picture of the present state, from a `Raster` or its options, without a host sync.
+
+        It is `[n_envs, n_agents, channels, size, size]`, less the agents' axis for a global view.
+        """
+        sensor, layout = coerce("sensor", sensor or Raster(), Raster), self._backend.layout
+        sensor = sensor.replace(**options) if options else sensor
+        if sensor not in self._cameras or self._cameras[sensor].layout is not layout:
+            image = image_field(layout, sensor)
+            self.settings.check_size(image.count, image.nbytes(self.dtype.itemsize))
+            kind = self.settings.kind
+            self._cameras[sensor] = Camera(layout, self._backend.batch, kind, sensor)
+        return self._cameras[sensor].draw(self._ledger.current)
 
     def pure_step(self, state: Mapping[str, Tensor], actions: Tensor) -> tuple[Tensors, StepResult]:
         """The state and result that `step` would give from `state`, changing nothing.
@@ -336,6 +353,7 @@ class Environment:
     def close(self) -> None:
         """Free graphs and cached buffers. The env stays usable."""
         self._backend.close()
+        self._cameras = {}
         self._neighbour_graph = None
 
     def __enter__(self) -> Self:

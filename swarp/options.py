@@ -146,7 +146,7 @@ class Options:
                 value = spec.default_factory()
             value = coerce(spec.name, value, self.hints[spec.name])
             for item in value if isinstance(value, tuple) else (value,):
-                if item is not None:
+                if item is not None and spec.metadata:
                     check_range(spec.name, item, **spec.metadata)
             object.__setattr__(self, spec.name, value)
         self.check()

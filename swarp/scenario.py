@@ -49,10 +49,8 @@ class Scenario(Options):
         `state` has one env's fields as NumPy arrays. By default, fields of points named `goal`,
         `goals`, `target` or `targets` are marked.
         """
-        for name in ("goal", "goals", "target", "targets"):
-            field = self.declared.get(name)
-            if field and field.role is Role.STATE and field.element in (vec, vec2, vec3):
-                canvas.goals(name)
+        for name in goal_fields(self):
+            canvas.goals(name)
 
     def reset_env(self: Sim, e: int) -> None:
         """Set what an env's agents share, such as obstacles and targets."""
@@ -121,3 +119,14 @@ class Scenario(Options):
     def torch_observe(self, s: Any) -> Any:
         """`[n_envs, n_agents, any size]`."""
         return s.obs
+
+
+def goal_fields(scenario: Scenario) -> list[str]:
+    """The fields of points that pictures mark as goals, unless they are told otherwise."""
+    return [
+        name
+        for name in ("goal", "goals", "target", "targets")
+        if (field := scenario.declared.get(name))
+        and field.role is Role.STATE
+        and field.element in (vec, vec2, vec3)
+    ]

@@ -15,9 +15,6 @@ from swarp.options import Options, bounded, check_range, coerce
 MAX_INDEX = 2**31 - 1
 MAX_SEED = 2**63 - 1
 
-BLOCK_TEAM = 256
-"""The largest team that one CUDA block steps by default. A larger one is spread over the GPU."""
-
 
 def check_seed(seed: Any) -> int:
     checked: int = coerce("seed", seed, int)
@@ -41,8 +38,8 @@ class Settings(Options):
         copy: if False, results are views that last until the next call.
         env_offset: the global index of this batch's first env.
         backend: "torch" runs the scenario's oracle instead of its kernels.
-        schedule: "fused" is one launch a call for the CPU, and "block" one for CUDA. "phased" is a
-            launch a phase, for CUDA and teams too large for a block.
+        schedule: "fused" is one launch a call, for the CPU. For CUDA, "phased" is a launch a phase
+            and the default, and "block" is one launch a call.
         action_mode: "multi_discrete" takes an integer for each slot of an action, which picks one
             of `action_bins` values spread evenly over its bounds. "discrete" takes one integer an
             agent, whose digits in base `action_bins` are those, the first slot's leading.
@@ -101,17 +98,18 @@ class Settings(Options):
     def _plain_cpu(self) -> bool:
         return self.torch_device.type == "cpu" and self.use_graph is not True
 
-    def schedule_for(self, n_agents: int) -> Kind:
-        """The schedule that runs a team of this size."""
+    @property
+    def kind(self) -> Kind:
+        """The schedule that runs."""
         if self.schedule != "auto":
             return self.schedule
-        return "fused" if self._plain_cpu else "block" if n_agents <= BLOCK_TEAM else "phased"
+        return "fused" if self._plain_cpu else "phased"
 
-    def graph_for(self, n_agents: int) -> bool:
-        """Whether its calls are replayed as graphs."""
+    @property
+    def graph(self) -> bool:
         if self.use_graph != "auto":
             return self.use_graph
-        return self.torch_device.type == "cuda" and self.schedule_for(n_agents) == "phased"
+        return self.torch_device.type == "cuda" and self.kind == "phased"
 
     def check_size(self, longest_field: int, env_bytes: int) -> None:
         """Refuse a batch that cannot be indexed or held, before allocating it."""

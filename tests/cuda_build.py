@@ -6,11 +6,11 @@ from swarp.compiler.link import building
 
 
 def compile_for_gpu(env, directory, *, gradient_of=None, ptx=False):
-    """The sm_90 binary, or PTX, of an env with `schedule="phased"`, as bytes.
+    """The sm_90 binary, or PTX, of an env on one of a GPU's schedules, as bytes.
 
     `gradient_of` is "step" or "reset" for that backward build. `directory` must be empty.
     """
-    assert not env.settings.fused, "a GPU runs schedule='phased'"
+    assert env.settings.kind != "fused"
     program = env._backend.program
     build = program.backward(gradient_of) if gradient_of else program.forward
     with building():

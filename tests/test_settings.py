@@ -38,7 +38,7 @@ def test_an_unknown_keyword_names_the_nearest(typo, nearest):
         ("device", "cuda:99", RuntimeError),
         ("use_graph", "yes", ValueError),
         ("backend", "jax", ValueError),
-        ("schedule", "block", ValueError),
+        ("schedule", "blocks", ValueError),
         ("substeps", 0, ValueError),
         ("dt", -0.1, ValueError),
         ("dt", 0.0, ValueError),
@@ -68,12 +68,17 @@ def test_a_batch_too_large_for_memory_is_refused_before_it_is_allocated():
 
 
 @pytest.mark.parametrize(
-    ("options", "fused", "graph"),
-    [({}, True, False), ({"use_graph": True}, False, True), ({"schedule": "phased"}, False, False)],
+    ("options", "kind", "graph"),
+    [
+        ({}, "fused", False),
+        ({"use_graph": True}, "phased", True),
+        ({"schedule": "phased"}, "phased", False),
+        ({"schedule": "block"}, "block", False),
+    ],
 )
-def test_the_cpus_schedule_follows_the_settings(options, fused, graph):
+def test_the_cpus_schedule_follows_the_settings(options, kind, graph):
     settings = Settings(device="cpu", **options)
-    assert (settings.fused, settings.graph) == (fused, graph)
+    assert (settings.kind, settings.graph) == (kind, graph)
 
 
 def test_numpy_scalars_are_accepted():

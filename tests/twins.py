@@ -12,6 +12,7 @@ NOISE = {"action_noise": 0.1, "observation_noise": 0.01}
 RUNNERS = {
     "fused": {},
     "phased": {"schedule": "phased"},
+    "block": {"schedule": "block"},
     "graph": {"use_graph": True},
     "torch": {"backend": "torch"},
 }

@@ -2,7 +2,7 @@
 
 A block copies what its envs need into shared memory, waits at a barrier wherever the phased
 schedule starts a new launch, and writes its results out in whole cache lines. On the CPU one thread
-plays each block, so tests there run the same code.
+plays each block, or with `wp.config.enable_cpu_blocks` a fiber plays each of its threads.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _CUDA = """
 __shared__ __align__(16) char block_bytes[{nbytes}];
 #define BLOCK_MEMORY block_bytes
 #define BLOCK_FIRST ((blockIdx.y * gridDim.x + blockIdx.x) * {envs}u)
-#define BLOCK_BEGIN(block)
+#define BLOCK_BEGIN(tid)
 #define BLOCK_READ __ldg
 #define BLOCK_WAIT __syncthreads()
 #define THREAD threadIdx.x
@@ -37,12 +37,12 @@ __shared__ __align__(16) char block_bytes[{nbytes}];
 _CPU = """
 #define BLOCK_MEMORY ((char*)({memory}))
 #define BLOCK_FIRST ((unsigned){first})
-#define BLOCK_BEGIN(block) ((wp::uint64*)t)[{slot:d}] = block * {envs}; \\
-    __builtin_memset(BLOCK_MEMORY, -1, {nbytes});
+#define BLOCK_BEGIN(tid) ((wp::uint64*)t)[{slot:d}] = tid / THREADS * {envs}; \\
+    BLOCK_WAIT; if (THREAD == 0) __builtin_memset(BLOCK_MEMORY, -1, {nbytes}); BLOCK_WAIT;
 #define BLOCK_READ *
-#define BLOCK_WAIT
-#define THREAD 0u
-#define THREADS 1
+#define BLOCK_WAIT WP_TILE_SYNC()
+#define THREAD ((unsigned)WP_TILE_THREAD_IDX)
+#define THREADS WP_TILE_BLOCK_DIM
 #define UNROLL
 """
 
@@ -174,7 +174,7 @@ class _Kernel:
             lines += [
                 f"for turn in range({self.native('turns', f'return {count};', returns='int')}):",
                 f"    k = {task}",
-                f"    if k >= 0 and k < envs * {width}:",
+                f"    if k < envs * {width}:",
                 indent(indent("\n".join(body))),
                 self.native("wait", "BLOCK_WAIT;"),
             ]
@@ -192,8 +192,8 @@ def blocked(plan: Plan, source: Source) -> list[tuple[str, int]]:
     touched = outside & {name for stage in stages for name in stage.loads} | stored
     left = f"{word(Slot.N_ENVS)} - BLOCK_FIRST"
     body = [
-        "block = wp.tid()",
-        kernel.native("begin", "BLOCK_BEGIN(block)", "block"),
+        "tid = wp.tid()",
+        kernel.native("begin", "BLOCK_BEGIN(tid)", "tid"),
         f"first = {kernel.native('first', 'return BLOCK_FIRST;', returns='int')}",
         f"envs = min({block.envs}, {kernel.native('left', f'return {left};', returns='int')})",
         kernel.arrive(sorted(name for name in touched if fields[name].role is not Role.OUTPUT)),

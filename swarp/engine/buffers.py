@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from swarp.engine.layout import Layout
 from swarp.fields import Field
 
 _INTEGERS = {"int32": torch.int32, "int64": torch.int64, "bool": torch.bool}
@@ -30,6 +31,15 @@ class Batch:
         """A tensor that may be changed in place in any grad mode."""
         with torch.inference_mode(False):
             return self.empty(field).zero_()
+
+    def tables(self, layout: Layout, names: Iterable[str]) -> dict[str, Tensor]:
+        """Some of the fields that all envs share."""
+        kinds = {name: self.dtype_of(layout.fields[name]) for name in sorted(names)}
+        with torch.inference_mode(False):
+            return {
+                name: torch.tensor(layout.tables[name].copy(), dtype=dtype, device=self.device)
+                for name, dtype in kinds.items()
+            }
 
 
 class Fresh:

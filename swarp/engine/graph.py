@@ -7,15 +7,10 @@ import math
 import torch
 from torch import Tensor
 
-from swarp.compiler.context import Context
-from swarp.compiler.link import building, start
-from swarp.compiler.translate import Translator
 from swarp.engine.buffers import Batch
-from swarp.engine.build import build
 from swarp.engine.layout import Layout
 from swarp.engine.plan import Planner
-from swarp.engine.program import live_numbers, roots
-from swarp.engine.runners import runner_for
+from swarp.engine.probe import Probe
 from swarp.engine.search import Kind
 from swarp.engine.stages import Plan
 from swarp.fields import Field, Role
@@ -29,9 +24,7 @@ class NeighbourGraph:
     """Lists the agents near each agent, for any positions in one world."""
 
     def __init__(self, layout: Layout, batch: Batch, kind: Kind) -> None:
-        start(expect_gpu=torch.cuda.is_available())
-        self.world, self.batch = layout.world, batch
-        n, host = layout.world.n_agents, roots(layout, kind, auto_reset=False)
+        self.world, n = layout.world, layout.world.n_agents
         fields = [
             layout.fields["pos"],
             Field("link_range", Role.INPUT),
@@ -39,23 +32,18 @@ class NeighbourGraph:
             Field("link_room", Role.INPUT, "int32", shape=(n,)),
             Field("link_count", Role.OUTPUT, "int32", shape=(n,)),
             Field("links", Role.OUTPUT, "int32", ragged=True),
-            *host["schedule"].fields(n).values(),
         ]
-        self._in_order = not host["schedule"].grid
-        context = Context(host, {field.name: field for field in fields}, layout.world.dims)
-        with building():
-            planner = Planner(layout, Translator(context))
-            plans: dict[str, Plan] = {
+
+        def plans(planner: Planner) -> dict[str, Plan]:
+            return {
                 name: [
                     *planner.fill_grid(reaches=False),
                     planner.scalar(planner.stage(link, n, nearest_first=ordered)),
                 ]
                 for name, ordered in (("nearest", True), ("any", False))
             }
-            self._runner = runner_for(build(context, plans, batch.dtype.itemsize), batch, n)
-        self._numbers = torch.tensor(
-            live_numbers(context, host), dtype=batch.dtype, device=batch.device
-        )
+
+        self._probe = Probe(layout, batch, kind, fields, plans, n)
 
     def _link(
         self, plan: str, pos: Tensor, radius: float, room: Tensor, total: int
@@ -73,9 +61,7 @@ class NeighbourGraph:
             "link_count": torch.empty_like(room),
             "links": room.new_full((total,), -1),
         }
-        addresses = [tensors[name].data_ptr() for name in self._runner.build.memory.external]
-        self._runner.bind([self._numbers.data_ptr(), 0, *addresses])
-        self._runner.run(plan)
+        self._probe.run(plan, tensors)
         return tensors["links"].long(), tensors["link_count"]
 
     def padded(self, pos: Tensor, k: int, radius: float) -> tuple[Tensor, Tensor]:
@@ -93,6 +79,6 @@ class NeighbourGraph:
         links, _ = self._link("any", pos, radius, count, int(count.sum()))
         n = self.world.n_agents
         targets = torch.repeat_interleave(count.flatten().long(), output_size=len(links))
-        if not self._in_order:
+        if self._probe.schedule.grid:
             links = (targets * n + links).sort().values % n
         return torch.stack([targets // n * n + links, targets])

@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable, Sequence
 
 import torch
+import warp as wp
 
 from swarp.compiler.memory import Slot
 from swarp.engine import cuda, team
@@ -117,7 +118,7 @@ class DeviceRunner(Runner):
         self.allocate(build.memory.scratch_bytes * n_envs + (block.nbytes if block else 0))
         sizes = {k: n_envs * width for plan in build.launches.values() for k, width in plan}
         if block:
-            threads = block.threads if device.type == "cuda" else 1
+            threads = block.threads if device.type == "cuda" or wp.config.enable_cpu_blocks else 1
             sizes = dict.fromkeys(sizes, -(-n_envs // block.envs) * threads)
         if max(sizes.values()) >= 2**31:
             raise ValueError(f"n_envs={n_envs} needs more than 2**31 threads in one launch")

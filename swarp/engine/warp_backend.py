@@ -70,12 +70,7 @@ class WarpBackend(Backend):
         self.buffers = {name: self.buffers[name] for name in external[: len(self.buffers)]}
         with torch.inference_mode(False):
             self.numbers = self._numbers(host)
-            self.tables = {
-                name: torch.tensor(table)
-                .to(batch.device, batch.dtype_of(layout.fields[name]))
-                .contiguous()
-                for name, table in layout.tables.items()
-            }
+        self.tables = batch.tables(layout, layout.tables)
         # A kernel can write to pinned memory, and the host can read it without a sync.
         on_gpu = batch.device.type == "cuda"
         with torch.inference_mode(False):

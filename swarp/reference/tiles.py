@@ -17,7 +17,8 @@ def cells_of(world: Any, p: Tensor) -> Tensor:
     """The column and row [..., 2] of points."""
     grid, size = world.wall_grid, p.new_tensor(world.wall_grid.blocked.shape[::-1])
     across = (p[..., :2].detach() * p.new_tensor([1, -1]) + p.new_tensor(world.arena)) / grid.cell
-    return across.nan_to_num().clamp(0 * size, size - 1).long()
+    cells: Tensor = across.nan_to_num().clamp(0 * size, size - 1).long()
+    return cells
 
 
 def centres(world: Any, cells: Tensor, like: Tensor) -> Tensor:

@@ -57,7 +57,8 @@ class Maze(Scenario):
     - "drawn": each agent draws one of the map's tasks.
     - "far": each draws a pair of cells whose path is at least 3/4 of the longest.
     - "random": each draws two cells of the largest free region.
-    A drawn start or goal is uniform over the middle of its cell. No two agents share a start cell, or a goal cell.
+    A drawn start or goal is uniform over the middle of its cell. No two agents share a start cell,
+    or a goal cell.
 
     Observation, 10 + 4 * n_neighbours + (2 * view + 1)² numbers: position (2), velocity (2), offset
     to the goal (2), that over its length plus a cell (2), and offset from the centre of one's cell
@@ -154,7 +155,8 @@ class Maze(Scenario):
     def check(self) -> None:
         if 2 * max(self.agent_radius, self.margin / 2) >= self.cell:
             raise ValueError(
-                f"agent_radius={self.agent_radius} and margin={self.margin} must fit cell={self.cell}"
+                f"agent_radius={self.agent_radius} and margin={self.margin} "
+                f"must fit cell={self.cell}"
             )
         if self.goal_radius + self.max_speed * self.dt > self.cell:
             raise ValueError(f"goal_radius={self.goal_radius} and one step span cell={self.cell}")

@@ -135,7 +135,7 @@ def to_walls(self: Sim, p: vec2, toward: vec2) -> real:
 
 
 def tile_hit(self: Sim, e: int, p: vec2, toward: vec2, most: real) -> int:
-    """The wall of a grid that a ray ends on, or -1. After the arena's come the inside, then faces."""
+    """The grid's wall that a ray ends on, or -1. After the arena's come the inside, then faces."""
     if is_tile(self, e, column_at(self, p), row_at(self, p)):
         return first_wall(self) + 1
     face = first_face(self, e, p, toward, most)

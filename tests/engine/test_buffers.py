@@ -15,7 +15,7 @@ pytestmark = pytest.mark.xdist_group("navigation")
 
 EPISODES = {"max_steps": 3, "auto_reset": True}
 every_runner = pytest.mark.parametrize("runner", RUNNERS.values(), ids=RUNNERS)
-warp_runners = pytest.mark.parametrize("runner", ["fused", "phased", "graph"])
+warp_runners = pytest.mark.parametrize("runner", ["fused", "phased", "block", "graph"])
 
 
 def saved_by_autograd(tensor):

@@ -14,7 +14,9 @@ def test_the_backward_kernels_compile(tmp_path):
     assert compile_for_gpu(env, tmp_path, gradient_of="step").startswith(ELF)
 
 
-def test_navigation_keeps_out_of_local_memory(tmp_path):
-    ptx = compile_for_gpu(started(schedule="phased"), tmp_path, ptx=True)
+@pytest.mark.parametrize("schedule", ["phased", "block"])
+def test_navigation_keeps_out_of_local_memory(tmp_path, schedule):
+    ptx = compile_for_gpu(started(schedule=schedule), tmp_path, ptx=True)
     assert b"ld.global" in ptx
+    assert (b"ld.shared" in ptx) == (schedule == "block")
     assert b".local" not in ptx

@@ -11,16 +11,17 @@ import torch
 from twins import actions_for, assert_same, copied, dense_run, play, rows, started
 
 from swarp import Lidar, SimulationError
+from swarp.planning import Planner
 from swarp.scenarios import SCENARIOS
 from swarp.testing.compare import TOLERANCES, named, oracle_mismatch
 
 pytestmark = pytest.mark.gpu
 
 WAYS = {
-    "block": {},
-    "block graph": {"use_graph": True},
-    "phased": {"schedule": "phased", "use_graph": False},
-    "phased graph": {"schedule": "phased"},
+    "block": {"schedule": "block"},
+    "block graph": {"schedule": "block", "use_graph": True},
+    "phased": {"use_graph": False},
+    "phased graph": {},
 }
 each_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 DELAY = 200_000  # GPU clock cycles: long enough for unordered work to overtake
@@ -98,7 +99,7 @@ def test_the_gradient_agrees_with_the_cpus_across_resets(schedule):
 
 
 def test_a_graph_equals_plain_launches_after_options_change():
-    graph, plain = on_gpu(use_graph=True), on_gpu()
+    graph, plain = on_gpu(), on_gpu(use_graph=False)
     assert_same(play(graph, 9), play(plain, 9))
     for env in (graph, plain):
         env.configure(margin=0.4, max_speed=0.5)
@@ -212,6 +213,20 @@ def test_two_processes_give_the_same_bits_in_dense_contact():
     ours = dense_run("cuda")
     assert ours["info['collisions']"].float().mean() > 1
     assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize("view", ["egocentric", "global"])
+def test_a_raster_agrees_with_the_cpus(view):
+    gpu, cpu = (
+        on_gpu("maze", dtype=torch.float64, device=device, backend="torch")
+        for device in ("cuda", "cpu")
+    )
+    assert_same(gpu.raster(view=view, mode="rgb").cpu(), cpu.raster(view=view, mode="rgb"))
+
+
+def test_search_finds_plans():
+    env = on_gpu("maze", map="big", n_envs=8, max_steps=500)
+    assert all(plan.solved for plan in Planner(env).astar(weight=2.0))
 
 
 def test_a_snapshot_moves_between_devices():

@@ -1,7 +1,10 @@
 """Every way of running a step gives the same bits."""
 
+import itertools
+
 import pytest
 import torch
+import warp as wp
 from twins import RUNNERS, actions_for, assert_same, play, rows, started
 
 from swarp.engine import cuda, team
@@ -29,8 +32,10 @@ def staggered(scenario="navigation", **options):
     return env
 
 
-@pytest.mark.parametrize("scenario", CROWDED)
-@pytest.mark.parametrize("runner", ["phased", "graph"])
+@pytest.mark.parametrize(
+    ("scenario", "runner"),
+    [("navigation", "block"), *itertools.product(CROWDED, ["phased", "graph"])],
+)
 @pytest.mark.parametrize("copy", [True, False])
 def test_the_gpus_schedule_equals_the_cpus(scenario, runner, copy):
     fused = staggered(scenario, n_envs=70)
@@ -42,6 +47,14 @@ def test_the_gpus_schedule_equals_the_cpus(scenario, runner, copy):
         mask = torch.arange(70) % 3 == seed
         assert_same(other.reset_at(mask), fused.reset_at(mask))
         assert_same(dict(other.state), dict(fused.state))
+
+
+def test_a_block_of_many_threads_equals_a_block_of_one(monkeypatch):
+    alone = staggered(n_envs=70, schedule="block")
+    monkeypatch.setattr(wp.config, "enable_cpu_blocks", True)
+    together = staggered(n_envs=70, schedule="block")
+    assert_same(play(together, 16), play(alone, 16))
+    assert_same(dict(together.state), dict(alone.state))
 
 
 @pytest.mark.parametrize("scenario", CROWDED)

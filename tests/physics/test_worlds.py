@@ -45,7 +45,7 @@ def test_oracle_agrees(dtype):
 def test_schedules_give_the_same_bits():
     options = {"dtype": torch.float32, "auto_reset": True, "max_steps": 25}
     fused, *others = (
-        rich(**options, **how) for how in ({}, {"schedule": "phased"}, {"use_graph": True})
+        rich(**options, **how) for how in ({}, {"schedule": "block"}, {"use_graph": True})
     )
     for actions in random_actions(fused, 60):
         obs = fused.step(actions)[0]

@@ -24,6 +24,7 @@ RATES = {
     "flocking": (0.8, 0.05),
     "discovery": (0.8, 0.05),
     "sampling": (0.8, 0.05),
+    "maze": (0.95, 0.01),
 }
 
 # A second value of each option, where 0.8 times the default, or one less, will not do.
@@ -43,10 +44,16 @@ SECOND = {
     "lidar": swarp.Lidar(),
     "navigation.control": "force",
     "quadrotor.control": "rates",
+    "map": "big",
+    "tasks": "far",
 }
 
 # Options that matter only beside another.
-BESIDE = {"obstacle_radius": {"n_obstacles": 2}, "easy_half_width": {"difficulty": 0.5}}
+BESIDE = {
+    "obstacle_radius": {"n_obstacles": 2},
+    "easy_half_width": {"difficulty": 0.5},
+    "tasks": {"map": "hardest"},
+}
 
 every = pytest.mark.parametrize(
     "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in RATES]
@@ -117,6 +124,7 @@ def test_each_option_changes_an_output(name):
 
     options = env.scenario.options()
     options.pop("search", None)  # it must change nothing
+    options.pop("scen", None)  # it is read into `map`
     assert [option for option, default in options.items() if not changes(option, default)] == []
 
 

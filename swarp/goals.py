@@ -1,0 +1,234 @@
+"""Goal-conditioned RL: achieved and desired goals, settable goals, and a reward for relabelling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp.environment import Environment, Seed, make
+from swarp.errors import SimulationError
+from swarp.layers.base import where
+from swarp.options import coerce
+from swarp.reference import tiles
+from swarp.reference.geometry import length, unit_at
+from swarp.reference.pusht import coverage
+from swarp.scenario import Scenario
+from swarp.scenarios import SCENARIOS
+
+Observation = dict[str, Tensor]
+
+
+class Goals:
+    """What a goal is in a scenario. By default, each agent's position and its field `goal`.
+
+    Attributes:
+        fields: the state fields that, joined along their last axis, are the desired goal.
+    """
+
+    fields: Sequence[str] = ("goal",)
+
+    def __init__(self, env: Environment) -> None:
+        self.env = env
+
+    @property
+    def task(self) -> Any:
+        return self.env.scenario
+
+    def achieved(self, state: Any) -> Tensor:
+        """`[E, A, size]` if each agent has a goal, or `[E, size]` if they share one."""
+        pos: Tensor = state["pos"]
+        return pos
+
+    def desired(self, state: Any) -> Tensor:
+        return torch.cat([state[name] for name in self.fields], -1)
+
+    def reached(self, achieved: Tensor, desired: Tensor) -> Tensor:
+        """Whether goals `[..., size]` of one shape match, as the scenario's success asks."""
+        return length(achieved - desired) < float(self.task.goal_radius)
+
+    def revealing(self) -> Sequence[int]:
+        """The places in one frame of an observation that depend on the desired goal."""
+        return range(4, 6)
+
+    def check(self, goal: Tensor) -> None:
+        """Raise ValueError if a goal `[..., size]` cannot be asked for."""
+        if not (goal[..., :2].abs() < goal.new_tensor(self.env.world.arena)).all():
+            raise ValueError(
+                f"a goal must be inside the arena, which spans ±{self.env.world.arena}"
+            )
+
+
+class _Maze(Goals):
+    def revealing(self) -> Sequence[int]:
+        return range(4, 8)
+
+    def check(self, goal: Tensor) -> None:
+        super().check(goal)
+        world, state = self.env.world, self.env.state
+        if tiles.blocked_at(state, world, tiles.cells_of(world, goal), True).any():
+            raise ValueError("a goal must not be in a wall")
+
+
+class _Transport(Goals):
+    def achieved(self, state: Any) -> Tensor:
+        package: Tensor = state["body_pos"][:, 0]
+        return package
+
+    def revealing(self) -> Sequence[int]:
+        return range(9, 15)
+
+
+class _PushT(Goals):
+    """A pose: x, y, and the cosine and sine of the heading."""
+
+    fields = ("goal", "goal_axis")
+
+    def achieved(self, state: Any) -> Tensor:
+        return torch.cat([state["body_pos"][:, 0], unit_at(state["body_angle"][:, 0])], -1)
+
+    def reached(self, achieved: Tensor, desired: Tensor) -> Tensor:
+        (pos, axis), (goal, goal_axis) = (x.reshape(-1, 4).split(2, 1) for x in (achieved, desired))
+        parts = self.env.world.bodies[0].parts
+        tee = SimpleNamespace(
+            part_pos=pos.new_tensor([[part.pos for part in parts]]),
+            part_core=pos.new_tensor([[part.core for part in parts]]),
+            goal=goal,
+            goal_axis=goal_axis / length(goal_axis)[:, None],
+        )
+        covered = coverage(tee, pos, torch.atan2(axis[:, 1], axis[:, 0]))
+        return covered.view(achieved.shape[:-1]) >= float(self.task.success_coverage)
+
+    def revealing(self) -> Sequence[int]:
+        return [11, 12, *range(15, 20), *range(24, 29)]
+
+    def check(self, goal: Tensor) -> None:
+        super().check(goal)
+        if ((length(goal[..., 2:]) - 1).abs() > 1e-4).any():
+            raise ValueError("a pose's last two numbers must be a cosine and a sine")
+
+
+_BUILT_IN = {"navigation": Goals, "maze": _Maze, "transport": _Transport, "pusht": _PushT}
+
+
+def goals_of(env: Environment) -> Goals:
+    """The goals of a built-in scenario."""
+    for name, goals in _BUILT_IN.items():
+        if isinstance(env.scenario, SCENARIOS[name]):
+            return goals(env)
+    raise ValueError(
+        f"goals are built in for {', '.join(_BUILT_IN)}. For {type(env.scenario).__name__}, "
+        "subclass swarp.goals.Goals"
+    )
+
+
+class GoalEnv:
+    """A batch of envs whose observations keep the goal apart, and whose reward is sparse.
+
+    An observation has "observation", which does not depend on the goal, and "achieved_goal" and
+    "desired_goal", each `[n_envs, n_agents, goal_dim]`. The keywords are those of `swarp.make`.
+
+    Attributes:
+        env: the `Environment`, which never resets itself: this does, if `auto_reset`.
+    """
+
+    def __init__(
+        self,
+        scenario: str | type[Scenario] | Scenario,
+        /,
+        *,
+        goals: Callable[[Environment], Goals] = goals_of,
+        auto_reset: bool = False,
+        **options: Any,
+    ) -> None:
+        self.env = env = make(scenario, **options)
+        self.auto_reset, self.goals = coerce("auto_reset", auto_reset, bool), goals(env)
+        if not env.settings.copy:
+            raise ValueError("GoalEnv needs copy=True")
+        frame, hidden = env.obs_dim // env.settings.frame_stack, set(self.goals.revealing())
+        kept = [k for k in range(env.obs_dim) if k % frame not in hidden]
+        self._kept = torch.tensor(kept, device=env.device)
+        self.obs_dim, self.goal_dim = len(kept), self.goals.desired(env.state).shape[-1]
+
+    def _split(self, obs: Tensor) -> Observation:
+        state, shape = self.env.state, (*obs.shape[:2], self.goal_dim)
+        achieved, desired = (
+            goal.reshape(len(obs), -1, self.goal_dim).expand(shape).clone()
+            for goal in (self.goals.achieved(state), self.goals.desired(state))
+        )
+        seen = obs.index_select(-1, self._kept)
+        return {"observation": seen, "achieved_goal": achieved, "desired_goal": desired}
+
+    def reset(self, seed: Seed | None = None) -> Observation:
+        return self._split(self.env.reset(seed))
+
+    def reset_at(self, mask: Tensor, seed: Seed | None = None) -> Observation:
+        return self._split(self.env.reset_at(mask, seed))
+
+    def step(self, actions: Tensor) -> tuple[Observation, Tensor, Tensor, Tensor, dict[str, Any]]:
+        """Like `Environment.step`. The scenario's own reward is `info["shaped_reward"]`."""
+        fault = None
+        try:
+            result = self.env.step(actions)
+        except SimulationError as error:
+            fault, result = error, error.result
+        raw, shaped, terminated, truncated, own = result
+        obs, info = self._split(raw), dict[str, Any](own, shaped_reward=shaped)
+        reward = self.compute_reward(obs["achieved_goal"], obs["desired_goal"])
+        if self.auto_reset:
+            info["final_obs"], obs = obs, self.reset_at(terminated | truncated)
+        if fault:
+            fault.result = obs, reward, terminated, truncated, info
+            raise fault
+        return obs, reward, terminated, truncated, info
+
+    def compute_reward(self, achieved: Any, desired: Any) -> Tensor:
+        """1 where a goal is reached, else 0. Goals are `[..., goal_dim]`, and broadcast."""
+        pair = [torch.as_tensor(goal) for goal in (achieved, desired)]
+        for goal in pair:
+            if goal.shape[-1:] != (self.goal_dim,):
+                raise ValueError(f"a goal has {self.goal_dim} numbers, got {list(goal.shape)}")
+        pair = torch.broadcast_tensors(*(goal.detach().to(self.env.dtype) for goal in pair))
+        return self.goals.reached(*pair).to(self.env.dtype)
+
+    def set_goal(self, goal: Any, mask: Tensor | None = None) -> Observation:
+        """Change the goal of the envs in `mask`, or of all, until their next reset.
+
+        `goal` broadcasts to `[n_envs, n_agents, goal_dim]`. This waits for the device.
+        """
+        env, shape = self.env, (self.env.n_envs, self.env.n_agents, self.goal_dim)
+        present = self._split(env.observe())["desired_goal"]
+        wanted = torch.as_tensor(goal, dtype=env.dtype, device=env.device)
+        # [n_envs, goal_dim] would line up with the agents when there are as many.
+        if (
+            wanted.ndim not in (1, 3)
+            or wanted.shape[-1] != self.goal_dim
+            or not all(
+                size in (1, full)
+                for size, full in zip(wanted.shape[::-1], shape[::-1], strict=False)
+            )
+        ):
+            raise ValueError(
+                f"goal must be [{self.goal_dim}], or have three axes that broadcast to "
+                f"{list(shape)}: got {list(wanted.shape)}"
+            )
+        chosen = torch.as_tensor([True] * env.n_envs if mask is None else mask, device=env.device)
+        if chosen.shape != shape[:1] or chosen.dtype != torch.bool:
+            raise ValueError(
+                f"mask must be {env.n_envs} bools, got {list(chosen.shape)} {chosen.dtype}"
+            )
+        wanted = where(chosen, wanted.expand(shape), present)
+        if not wanted.isfinite().all():
+            raise ValueError("a goal must be finite")
+        self.goals.check(wanted)
+        if self.goals.desired(env.state).ndim == 2:
+            if (wanted != wanted[:, :1]).any():
+                raise ValueError("this scenario's agents share one goal, and were given several")
+            wanted = wanted[:, 0]
+        widths = [env.state[name].shape[-1] for name in self.goals.fields]
+        for name, part in zip(self.goals.fields, wanted.split(widths, -1), strict=True):
+            setattr(env.state, name, part)
+        return self._split(env.observe())
