@@ -36,7 +36,12 @@ def sizes(n_envs: int, steps: int, minibatch: int, epochs: int) -> dict[str, int
 SETTINGS: dict[str, dict[str, Any]] = {
     "defaults": {},
     "example": sizes(60, 100, 1000, 10) | {"lr": 1e-3, "gamma": 0.9},
-    "swarp": sizes(RECIPE.n_envs, RECIPE.steps, 1024, RECIPE.epochs)
+    "swarp": sizes(
+        RECIPE.n_envs,
+        RECIPE.steps,
+        RECIPE.n_envs * RECIPE.steps // RECIPE.minibatches,
+        RECIPE.epochs,
+    )
     | {"lr": RECIPE.learning_rate, "gamma": RECIPE.gamma},
 }
 

@@ -16,7 +16,8 @@ import warp
 from swarp.benchmark.timing import hardware, median_seconds
 
 ROOT = Path(__file__).resolve().parent.parent
-LIMITS = {"tests": 130, "grid": 80, "peers": 170}  # the grid runs twice
+LIMITS = {"tests": 160, "memory": 25, "grid": 50, "peers": 140}  # the grid runs three times
+TESTS = ("tests/engine/test_gpu.py", "tests/train/test_training_on_gpu.py")
 
 
 def run(part: str, *args: str) -> tuple[bool, str]:
@@ -81,10 +82,12 @@ def main(
         out.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
         print(f"{title}: {'done' if succeeded else 'failed'}, in {out}", flush=True)
 
-    ok, text = run("tests", "-m", "pytest", "-q", "-n", "4", "tests/engine/test_gpu.py")
+    ok, text = run("tests", "-m", "pytest", "-q", "--dist", "worksteal", *TESTS)
     add("Tests", ok, verbatim(text))
+    ok, text = run("memory", "-m", "pytest", "-q", "-n", "0", "-k", "flat_memory", TESTS[0])
+    add("Memory, with the device to itself", ok, verbatim(text))
     shapes = ["--envs", "1024", "16384", "--agents", "4", "16", "--max-steps", "100"]
-    for copy in (True, False):
+    for options in (["copy=True"], ["copy=False"], ["copy=False", "schedule=block"]):
         flags = [
             *shapes,
             "--device",
@@ -93,10 +96,11 @@ def main(
             "0.2",
             "--json",
             "--options",
-            f"copy={copy}",
+            *options,
         ]
         ok, text = run("grid", "-m", "swarp.benchmark.throughput", *flags)
-        add(f"Navigation, copy={copy}", ok, grid_table(text, bandwidth) if ok else verbatim(text))
+        title = ", ".join(["Navigation", *options])
+        add(title, ok, grid_table(text, bandwidth) if ok else verbatim(text))
     flags = [
         "--device",
         device,

@@ -30,7 +30,7 @@ from swarp.sensors.lidar import Hit, Lidar
 from swarp.sensors.raster import Raster
 from swarp.shapes import Body, Box, Capsule, Circle
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AgentInfo",

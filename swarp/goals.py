@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +19,7 @@ from swarp.reference.geometry import length, unit_at
 from swarp.reference.pusht import coverage
 from swarp.scenario import Scenario
 from swarp.scenarios import SCENARIOS
+from swarp.scenarios.pusht import REACH
 
 Observation = dict[str, Tensor]
 
@@ -91,7 +93,10 @@ class _PushT(Goals):
         return torch.cat([state["body_pos"][:, 0], unit_at(state["body_angle"][:, 0])], -1)
 
     def reached(self, achieved: Tensor, desired: Tensor) -> Tensor:
-        (pos, axis), (goal, goal_axis) = (x.reshape(-1, 4).split(2, 1) for x in (achieved, desired))
+        # The share that is off the target moves at most across both, which bounds the offset.
+        least = float(self.task.success_coverage)
+        near = length(achieved[..., :2] - desired[..., :2]) <= 2 * REACH * (1 - least) / least
+        (pos, axis), (goal, goal_axis) = (pose[near].split(2, 1) for pose in (achieved, desired))
         parts = self.env.world.bodies[0].parts
         tee = SimpleNamespace(
             part_pos=pos.new_tensor([[part.pos for part in parts]]),
@@ -100,7 +105,7 @@ class _PushT(Goals):
             goal_axis=goal_axis / length(goal_axis)[:, None],
         )
         covered = coverage(tee, pos, torch.atan2(axis[:, 1], axis[:, 0]))
-        return covered.view(achieved.shape[:-1]) >= float(self.task.success_coverage)
+        return near.masked_scatter(near, covered >= least)
 
     def revealing(self) -> Sequence[int]:
         return [11, 12, *range(15, 20), *range(24, 29)]
@@ -149,9 +154,15 @@ class GoalEnv:
         if not env.settings.copy:
             raise ValueError("GoalEnv needs copy=True")
         frame, hidden = env.obs_dim // env.settings.frame_stack, set(self.goals.revealing())
-        kept = [k for k in range(env.obs_dim) if k % frame not in hidden]
-        self._kept = torch.tensor(kept, device=env.device)
-        self.obs_dim, self.goal_dim = len(kept), self.goals.desired(env.state).shape[-1]
+        runs = itertools.groupby(range(env.obs_dim), lambda k: k % frame in hidden)
+        kept = [list(run) for revealing, run in runs if not revealing]
+        self._kept = [slice(0), *(slice(run[0], run[-1] + 1) for run in kept)]
+        desired = self.goals.desired(env.state)
+        self.obs_dim, self.goal_dim, self._shared = (
+            sum(map(len, kept)),
+            desired.shape[-1],
+            desired.ndim == 2,
+        )
 
     def _split(self, obs: Tensor) -> Observation:
         state, shape = self.env.state, (*obs.shape[:2], self.goal_dim)
@@ -159,7 +170,7 @@ class GoalEnv:
             goal.reshape(len(obs), -1, self.goal_dim).expand(shape).clone()
             for goal in (self.goals.achieved(state), self.goals.desired(state))
         )
-        seen = obs.index_select(-1, self._kept)
+        seen = torch.cat([obs[..., run] for run in self._kept], -1)
         return {"observation": seen, "achieved_goal": achieved, "desired_goal": desired}
 
     def reset(self, seed: Seed | None = None) -> Observation:
@@ -177,7 +188,9 @@ class GoalEnv:
             fault, result = error, error.result
         raw, shaped, terminated, truncated, own = result
         obs, info = self._split(raw), dict[str, Any](own, shaped_reward=shaped)
-        reward = self.compute_reward(obs["achieved_goal"], obs["desired_goal"])
+        owners = slice(1 if self._shared else None)
+        goals = obs["achieved_goal"][:, owners], obs["desired_goal"][:, owners]
+        reward = self.compute_reward(*goals).expand_as(shaped).contiguous()
         if self.auto_reset:
             info["final_obs"], obs = obs, self.reset_at(terminated | truncated)
         if fault:
@@ -224,7 +237,7 @@ class GoalEnv:
         if not wanted.isfinite().all():
             raise ValueError("a goal must be finite")
         self.goals.check(wanted)
-        if self.goals.desired(env.state).ndim == 2:
+        if self._shared:
             if (wanted != wanted[:, :1]).any():
                 raise ValueError("this scenario's agents share one goal, and were given several")
             wanted = wanted[:, 0]

@@ -95,3 +95,8 @@ class Recycled(Fresh):
         tensors = list(map(torch.from_numpy, arrays))
         self._sets.append((arrays, [tensor.data_ptr() for tensor in tensors]))
         return tensors, self._sets[-1][1]
+
+
+def owned(batch: Batch, fields: Sequence[Field]) -> Fresh:
+    """The quickest source of outputs that belong to the caller."""
+    return Recycled(batch, fields) if batch.device.type == "cpu" else Fresh(batch, fields)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from swarp.engine.buffers import Batch
+from swarp.engine.buffers import Batch, owned
 from swarp.engine.layout import Layout
 from swarp.engine.plan import Planner
 from swarp.engine.probe import Probe
@@ -39,8 +39,9 @@ class Camera:
     """Draws a raster of any state of one layout."""
 
     def __init__(self, layout: Layout, batch: Batch, kind: Kind, raster: Raster) -> None:
-        self.layout, self.batch, self.raster = layout, batch, raster
+        self.layout, self.raster = layout, raster
         scenario, self._image = layout.scenario, image_field(layout, raster)
+        self._images = owned(batch, [self._image])
         self._goals = goal_fields(scenario) if raster.goals is None else raster.goals
         points = {f.name for f in layout.persistent if f.scalar == "real" and f.width in (2, 3)}
         for name in set(self._goals) - points:
@@ -113,7 +114,7 @@ class Camera:
 
     def draw(self, current: Callable[[str], Tensor]) -> Tensor:
         """A new picture of the state whose fields `current` gives."""
-        image = self.batch.empty(self._image)
+        [image], _ = self._images.take()
         state = {name: current(name).contiguous() for name in self._seen}
         self._probe.run("draw", state | self._tables | {self._image.name: image})
         return image if self.raster.egocentric else image[:, 0]

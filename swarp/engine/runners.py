@@ -122,18 +122,14 @@ class DeviceRunner(Runner):
             sizes = dict.fromkeys(sizes, -(-n_envs // block.envs) * threads)
         if max(sizes.values()) >= 2**31:
             raise ValueError(f"n_envs={n_envs} needs more than 2**31 threads in one launch")
-        launchers = {
-            kernel: cuda.launcher(
-                build.module.launch(kernel, size, str(device), self.table, threads), self.table
-            )
+        self._launches = {
+            kernel: build.module.launch(kernel, size, str(device), self.table, threads)
             for kernel, size in sizes.items()
         }
-        self._launchers = {
-            name: [launchers[kernel] for kernel, _ in plan] for name, plan in build.launches.items()
-        }
-        self._stream = cuda.stream_finder(device)
 
-    def run(self, plan: str, stream: int | None = None) -> None:
-        stream = self._stream() if stream is None else stream
-        for launcher in self._launchers[plan]:
-            launcher(stream)
+    def run(self, plan: str, stream: wp.Stream | None = None) -> None:
+        stream = stream or cuda.current_stream(self.device)
+        with cuda.alone(self.device):
+            for kernel, _ in self.build.launches[plan]:
+                self._launches[kernel].set_param_at_index(0, self.table)
+                self._launches[kernel].launch(stream)

@@ -13,7 +13,7 @@ from torch import Tensor
 from swarp.compiler.link import start
 from swarp.engine import autograd, cuda
 from swarp.engine.backend import Backend, Tensors
-from swarp.engine.buffers import Batch, Fixed, Fresh, Recycled
+from swarp.engine.buffers import Batch, Fixed, Fresh, owned
 from swarp.engine.build import Build
 from swarp.engine.layout import Layout
 from swarp.engine.program import live_numbers, program_for, roots
@@ -94,8 +94,7 @@ class WarpBackend(Backend):
         return runner_for(build, self.batch, work * self.layout.interface.frame_skip)
 
     def close(self) -> None:
-        fresh = Recycled if self.batch.device.type == "cpu" else Fresh
-        self._fresh = {plan: fresh(self.batch, call.fields) for plan, call in self.calls.items()}
+        self._fresh = {plan: owned(self.batch, call.fields) for plan, call in self.calls.items()}
         self._fixed: dict[str, Fixed] = {}
         self._graphs: dict[str, tuple[wp.Graph, Tensor, list[int]]] = {}
         self._backward_runners: dict[str, Runner] = {}

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Independent, Normal
 
+from swarp.engine.cuda import capturing
 from swarp.extras import needs
 from swarp.train.capture import Captured
 from swarp.train.networks import Actor, Critic
@@ -77,9 +78,7 @@ class Learner:
         for parameter, grad in zip(self._parameters, self._gradient.split(sizes), strict=True):
             parameter.grad = grad.view_as(parameter)
         self._rate, self._entropy, self._stopped, self._applied = torch.zeros(4, device=device)
-        self.optimizer = torch.optim.Adam(
-            self._parameters, self._rate, eps=1e-5, fused=True, capturable=device.type == "cuda"
-        )
+        self.optimizer = torch.optim.Adam(self._parameters, self._rate, eps=1e-5, fused=True)
         # A fused optimiser skips its step while this is set, as it does for mixed precision.
         self.optimizer.found_inf = self._stopped  # type: ignore[attr-defined]
         self._totals = torch.zeros_like(self._statistics)
@@ -149,6 +148,8 @@ class Learner:
         )
         self._stopped.copy_(~usable)
         self._gradient /= (norm / MAX_GRAD_NORM).clamp_min(1.0)
+        # Fused Adam does the same either way, but torch complains unless this matches.
+        self.optimizer.param_groups[0]["capturable"] = capturing(self.ranks.device)
         self.optimizer.step()
         self.actor.bound_scale()
         self._applied += usable

@@ -55,7 +55,14 @@ class Recipe(Options):
 
 
 RECIPES: dict[str, dict[str, Any]] = {
-    "navigation": {"minutes": 1.0, "eval_every": 5},
+    "navigation": {
+        "minutes": 1.0,
+        "n_envs": 256,
+        "steps": 16,
+        "minibatches": 8,
+        "learning_rate": 6e-3,
+        "gamma": 0.9,
+    },
     "giveway": {
         "minutes": 5.0,
         "pace": 0.0,  # wide corridors teach passing abreast, which then has to be unlearned

@@ -6,9 +6,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 from twins import assert_same, copied
 
 import swarp
+from swarp.engine import warp_backend
+from swarp.engine.buffers import Fresh
 from swarp.evaluation import Episodes, Z
 from swarp.scenarios import SCENARIOS
 from swarp.train import RECIPES, Config, Recipe
@@ -90,6 +93,34 @@ def test_a_gradient_that_is_not_finite_changes_nothing_and_is_counted(tiny):
     trainer.rollout.samples[:] = torch.nan
     assert trainer.learner.update(0, torch.Generator())["skipped"] == 1
     assert_same(copied(trainer.actor.named_parameters()), before)
+
+
+class Forbidding(TorchDispatchMode):
+    """Notes the operations that read a device or copy from the host, which no graph can hold."""
+
+    NAMES = ("_local_scalar_dense", "nonzero", "lift_fresh", "masked_select", "equal", "is_nonzero")
+
+    def __init__(self):
+        super().__init__()
+        self.seen, self.count = set(), 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.seen |= {function.overloadpacket.__name__} & set(self.NAMES)
+        self.count += 1
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("env", [{}, {"frame_stack": 2}])
+def test_all_that_cuda_captures_stays_on_the_device(tiny, env, monkeypatch):
+    monkeypatch.setattr(warp_backend, "owned", Fresh)  # as on CUDA
+    trainer = started(tiny("navigation", env=env))
+    trainer.iterate()
+    learner = trainer.learner
+    for work in (trainer.rollout._play, learner.estimate, learner.differentiate, learner.apply):
+        with Forbidding() as mode:
+            work()
+        assert mode.count > 10
+        assert mode.seen == set()
 
 
 def test_the_rate_falls_to_its_floor(tiny):

@@ -117,7 +117,7 @@ def test_a_scenario_in_a_file_trains_and_a_run_cannot_bring_its_own_code(tmp_pat
 
 def test_the_scripts_train_and_evaluate(learned, capsys):
     example("marl_train")("navigation", max_minutes=1e-9, out=Path("run"))
-    assert "after 16,384 env-steps" in capsys.readouterr().out
+    assert "after 4,096 env-steps" in capsys.readouterr().out
     example("marl_eval")(learned.folder, episodes=16)
     assert "policy: solves 1.000" in capsys.readouterr().out
 
