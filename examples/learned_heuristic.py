@@ -1,7 +1,7 @@
 """Learn the cost to go in a maze by value iteration, and search with it.
 
-The cost is the L1 distance between learned embeddings of two places. Each motion primitive also has an
-embedding of where it leads, so one call scores them all, as Q* needs.
+The cost is the L1 distance between learned embeddings of two places. Each motion primitive also has
+an embedding of where it leads, so one call scores them all, as Q* needs.
 """
 
 import time
