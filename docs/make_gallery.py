@@ -16,17 +16,16 @@ ROWS = (
         "giveway": "cross a one-lane junction",
         "caging": "ring a disc that flees",
         "shepherding": "pen the sheep",
+        "pusht": "push the T onto its outline",
+        "quadrotor": "fly to a goal and hover, in three dimensions",
     },
     {
-        "pusht": "push the T onto its outline",
         "transport": "push a heavy package",
         "formation": "hold a polygon",
         "flocking": "move as one",
-    },
-    {
         "discovery": "reach each target in pairs",
         "sampling": "consume a hidden field",
-        "quadrotor": "fly to a goal and hover, in three dimensions",
+        "maze": "find the way, on a new map in each env",
     },
 )
 FPS = 20
@@ -35,18 +34,19 @@ REST = 15  # frames on a solved episode
 
 def episodes(name: str, size: int, length: int) -> list[tuple[np.ndarray, bool]]:
     """`length` frames of whole episodes in real time, each with whether it is solved."""
-    env = swarp.make(name, device="cpu")
+    mosaic = 4 * (name == "maze")
+    env = swarp.make(name, n_envs=mosaic or 1, device="cpu")
     renderer, policy = Renderer(env, size, ["trails"]), swarp.expert(env)
     pace, reel = real_time(env) / FPS, []
     while True:
         obs, shots = env.reset(), []
         for step in itertools.count():
             if step >= len(shots) * pace:
-                shots.append((renderer.frame(), False))
+                shots.append((renderer.frame(0, mosaic), False))
             obs, _, terminated, truncated, info = renderer.step(policy(obs))
-            if terminated or truncated:
+            if terminated[0] or truncated[0]:
                 break
-        shots += [(renderer.frame(), bool(info["success"]))] * REST
+        shots += [(renderer.frame(0, mosaic), bool(info["success"][0]))] * REST
         if len(reel) + len(shots) > length:
             if not reel:
                 raise SystemExit(f"{name}'s episode takes {len(shots)} frames: raise --frames")

@@ -83,7 +83,13 @@ def main(
     if paced:
         sim.configure(difficulty=difficulty)
     frames = n_envs * steps
-    collector = Collector(env, actor, frames_per_batch=frames, total_frames=frames * iterations)
+    collector = Collector(
+        env,
+        actor,
+        frames_per_batch=frames,
+        total_frames=frames * iterations,
+        auto_register_policy_transforms=False,
+    )
     for iteration, batch in enumerate(collector, 1):
         with torch.no_grad():
             loss.value_estimator(batch, params=loss.critic_network_params)

@@ -126,7 +126,7 @@ def goals_of(env: Environment) -> Goals:
             return goals(env)
     raise ValueError(
         f"goals are built in for {', '.join(_BUILT_IN)}. For {type(env.scenario).__name__}, "
-        "subclass swarp.goals.Goals"
+        "subclass swarp.goals.Goals, or give a search your own heuristic"
     )
 
 
@@ -158,11 +158,8 @@ class GoalEnv:
         kept = [list(run) for revealing, run in runs if not revealing]
         self._kept = [slice(0), *(slice(run[0], run[-1] + 1) for run in kept)]
         desired = self.goals.desired(env.state)
-        self.obs_dim, self.goal_dim, self._shared = (
-            sum(map(len, kept)),
-            desired.shape[-1],
-            desired.ndim == 2,
-        )
+        self.obs_dim, self.goal_dim = sum(map(len, kept)), desired.shape[-1]
+        self._shared = desired.ndim == 2
 
     def _split(self, obs: Tensor) -> Observation:
         state, shape = self.env.state, (*obs.shape[:2], self.goal_dim)

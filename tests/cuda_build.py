@@ -13,6 +13,10 @@ def compile_for_gpu(env, directory, *, gradient_of=None, ptx=False):
     assert env.settings.kind != "fused"
     program = env._backend.program
     build = program.backward(gradient_of) if gradient_of else program.forward
+    return compile_build(build, directory, ptx=ptx)
+
+
+def compile_build(build, directory, *, ptx=False):
     with building():
         wp.compile_aot_module(build.module.warp, arch=90, use_ptx=ptx, module_dir=directory)
     [path] = directory.rglob("*.ptx" if ptx else "*.cubin")

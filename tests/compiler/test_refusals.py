@@ -362,7 +362,7 @@ def test_refused_at_make(cls):
 @pytest.mark.parametrize("cls", AT_GRADIENT)
 def test_refused_for_a_gradient(cls):
     layout = Layout(cls(), Interface())  # translating needs no compile, which `make` would start
-    program = program_for(layout, roots(layout, fused=True, auto_reset=False), 4)
+    program = program_for(layout, roots(layout, "fused", auto_reset=False), 4)
     with pytest.raises(ScenarioError, match=AT_GRADIENT[cls]) as caught:
         program.backward("step")
     assert_points_at_the_mark(caught.value, cls)

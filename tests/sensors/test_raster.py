@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from cuda_build import compile_build
 from twins import assert_same, started
 
 from swarp import Raster
@@ -90,6 +91,13 @@ def test_what_is_ahead_is_to_the_right_and_nothing_is_too_small_to_show():
     env.state.heading = math.pi / 2
     agents = env.raster(size=21, extent=1.05)[0, 0, Raster().channels.index("agents")]
     assert agents.nonzero().tolist() == [[2, 10], [10, 14]]
+
+
+def test_the_kernels_compile_for_a_gpu(tmp_path):
+    env = make("pusht", schedule="phased")
+    env.raster(size=16)
+    [camera] = env._cameras.values()
+    assert compile_build(camera._probe._runner.build, tmp_path).startswith(b"\x7fELF")
 
 
 def test_bad_rasters_are_refused():
