@@ -193,8 +193,9 @@ class Environment:
 
     def _graph(self) -> NeighbourGraph:
         if self._neighbour_graph is None or self._neighbour_graph.world is not self.world:
-            kind = self.settings.kind
-            self._neighbour_graph = NeighbourGraph(self._backend.layout, self._backend.batch, kind)
+            self._neighbour_graph = NeighbourGraph(
+                self._backend.layout, self._backend.batch, self.settings.kind
+            )
         return self._neighbour_graph
 
     def raster(self, sensor: Raster | None = None, /, **options: Any) -> Tensor:
@@ -207,8 +208,7 @@ class Environment:
         if sensor not in self._cameras or self._cameras[sensor].layout is not layout:
             image = image_field(layout, sensor)
             self.settings.check_size(image.count, image.nbytes(self.dtype.itemsize))
-            kind = self.settings.kind
-            self._cameras[sensor] = Camera(layout, self._backend.batch, kind, sensor)
+            self._cameras[sensor] = Camera(layout, self._backend.batch, self.settings.kind, sensor)
         return self._cameras[sensor].draw(self._ledger.current)
 
     def pure_step(self, state: Mapping[str, Tensor], actions: Tensor) -> tuple[Tensors, StepResult]:

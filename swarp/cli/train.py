@@ -13,6 +13,7 @@ from rich import progress
 import swarp.train
 from swarp.commands import console, load_run, parse_options, register_file
 from swarp.train import Config
+from swarp.train.storage import CONFIG
 
 
 def train(
@@ -45,7 +46,7 @@ def train(
         tensorboard: also write the metrics for TensorBoard.
     """
     name = scenario and register_file(scenario)
-    if config is None and resume and out and (out / "config.json").exists():
+    if config is None and resume and out and (out / CONFIG).exists():
         config = out
     if config:
         base = load_run(config)

@@ -10,11 +10,12 @@ from swarp.commands import console, load_run, load_scenario, parse_options
 from swarp.environment import make
 from swarp.evaluation import random_policy
 from swarp.registry import SCENARIOS
+from swarp.train.storage import POLICY
 
 
 def is_run(name: str) -> bool:
     """Whether a name is a run's folder. One that is also a scenario's must hold a run."""
-    return Path(name).is_dir() and (name not in SCENARIOS or Path(name, "policy.pt").exists())
+    return Path(name).is_dir() and (name not in SCENARIOS or Path(name, POLICY).exists())
 
 
 def view(

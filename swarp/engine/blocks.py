@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from swarp.compiler.memory import Block, Memory, Slot, word
-from swarp.engine.schedules import Source, groups, indent, statements
-from swarp.engine.stages import REPORTS, Plan, Repeat, Stage, stages_of
+from swarp.engine.schedules import Source, groups, indent, statements, up_to_last_loop
+from swarp.engine.stages import REPORTS, Plan, Stage, stages_of
 from swarp.fields import Field, Role
 
 THREADS = 128
@@ -159,7 +159,7 @@ class _Kernel:
         snippet = f"if ({apart}) depart{kind}({outside}, {inside}, {length}); BLOCK_WAIT;"
         return self.native("depart", snippet, "envs")
 
-    def phases(self, stages: Sequence[Stage], substep: int | str) -> list[str]:
+    def phases(self, stages: Sequence[Stage], substep: int | str) -> str:
         lines = []
         for group in groups(stages):
             run = [stages[k] for k in group]
@@ -180,7 +180,7 @@ class _Kernel:
             ]
             if any("final_obs" in s.stores for s in run) and "final_obs" in self.block.offsets:
                 lines.append(self.depart_final_obs())
-        return lines
+        return "\n".join(lines)
 
 
 def blocked(plan: Plan, source: Source) -> list[tuple[str, int]]:
@@ -198,13 +198,6 @@ def blocked(plan: Plan, source: Source) -> list[tuple[str, int]]:
         f"envs = min({block.envs}, {kernel.native('left', f'return {left};', returns='int')})",
         kernel.arrive(sorted(name for name in touched if fields[name].role is not Role.OUTPUT)),
     ]
-    pending = list[Stage]()
-    for item in plan:
-        if isinstance(item, Repeat) and len(item.substeps) > 1:
-            body += [*kernel.phases(pending, 0), f"for s in {item.substeps}:"]
-            body += map(indent, kernel.phases(item.stages, "s") or ["pass"])
-            pending = []
-        else:
-            pending += item.stages if isinstance(item, Repeat) else [item]
-    body += [*kernel.phases(pending, 0), kernel.depart(sorted(stored - {"final_obs"}))]
-    return [(source.kernel("block", "\n".join(body), threads=block.threads), 0)]
+    looped, rest = up_to_last_loop(plan, kernel.phases)
+    body += [*looped, kernel.phases(rest, 0), kernel.depart(sorted(stored - {"final_obs"}))]
+    return [(source.kernel("block", "\n".join(filter(None, body)), threads=block.threads), 0)]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 
 from swarp.compiler.memory import Memory, Slot
@@ -71,6 +71,20 @@ def groups(stages: Sequence[Stage]) -> Iterator[list[int]]:
         group.append(k)
     if group:
         yield group
+
+
+def up_to_last_loop(
+    plan: Plan, emit: Callable[[Sequence[Stage], int | str], str]
+) -> tuple[list[str], list[Stage]]:
+    """A kernel's statements, by `emit(stages, substep)`, and the stages after its last loop."""
+    body, pending = [], list[Stage]()
+    for item in plan:
+        if isinstance(item, Repeat) and len(item.substeps) > 1:
+            body += [emit(pending, 0), f"for s in {item.substeps}:", indent(emit(item.stages, "s"))]
+            pending = []
+        else:
+            pending += item.stages if isinstance(item, Repeat) else [item]
+    return body, pending
 
 
 def _loop(stages: Sequence[Stage], run: str, source: Source) -> str:
@@ -155,23 +169,13 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
                 lines.append(f"if {' and '.join(tests)}:\n    {line}" if tests else line)
         return "\n".join(lines)
 
-    body, pending = [], list[Stage]()
-    for item in plan:
-        if isinstance(item, Repeat) and len(item.substeps) > 1:
-            body += [
-                sweeps(pending, 0),
-                f"for s in {item.substeps}:",
-                indent(sweeps(item.stages, "s")),
-            ]
-            pending = []
-        else:
-            pending += item.stages if isinstance(item, Repeat) else [item]
+    body, rest = up_to_last_loop(plan, sweeps)
     first, last, tile = f"{Slot.FIRST:d}", f"{Slot.LAST:d}", source.memory.tile
     snippet = f"((wp::uint64*)t)[{first}] = first; ((wp::uint64*)t)[{last}] = last;"
     focus = source.define(
         "focus", f"@wp.func_native({snippet!r})\ndef NAME(t: Table, first: int, last: int): ..."
     )
-    body = [f"{focus}(_t, e, e + min({tile}, end - e))", *body, sweeps(pending, 0)]
+    body = [f"{focus}(_t, e, e + min({tile}, end - e))", *body, sweeps(rest, 0)]
     tiles = f"end = int(words[{last}])\nfor e in range(int(words[{first}]), end, {tile}):"
     return [(source.kernel("fused", "\n".join([tiles, *map(indent, body)])), 0)]
 

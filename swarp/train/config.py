@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import enum
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from swarp.options import Options, bounded
 from swarp.registry import make_scenario
 from swarp.settings import MAX_SEED, Settings
 from swarp.train.recipes import RECIPES, Recipe
+from swarp.train.storage import CONFIG, PathLike
 
 FORMAT = 1
 MAX_BYTES = 2**24
@@ -89,9 +89,9 @@ class Config(Options):
         return json.dumps({"format": FORMAT} | self.options(), indent=2) + "\n"
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Config:
+    def load(cls, path: PathLike) -> Config:
         """Read a config file, or that of a run's folder."""
-        file = Path(path, "config.json") if Path(path).is_dir() else Path(path)
+        file = Path(path, CONFIG) if Path(path).is_dir() else Path(path)
         if not file.is_file():
             raise FileNotFoundError(f"there is no {file}: {path} is not a run or its config")
         if file.stat().st_size > MAX_BYTES:

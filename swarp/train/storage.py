@@ -81,13 +81,12 @@ def check_unused(folder: Path) -> None:
 
 def new_folder(scenario: str) -> Path:
     """Make the first of runs/SCENARIO-1, -2, ... that does not exist."""
+    Path("runs").mkdir(exist_ok=True)
     for k in itertools.count(1):
         folder = Path("runs", f"{Path(scenario).name}-{k}")
-        if not folder.exists():
-            folder.parent.mkdir(exist_ok=True)
-            with contextlib.suppress(FileExistsError):
-                folder.mkdir()
-                break
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            break
     return folder
 
 
