@@ -3,7 +3,8 @@
 import importlib
 from types import ModuleType
 
-from swarp.config import Dynamics, Integrator, WallGrid, WorldConfig, signed, unsigned
+from swarp.config import Integrator, WallGrid, WorldConfig
+from swarp.dynamics import Dynamics, signed, unsigned
 from swarp.environment import Environment, make
 from swarp.errors import ScenarioError, SimulationError
 from swarp.evaluation import expert
@@ -21,8 +22,10 @@ from swarp.fields import (
     vec3,
     vec4,
 )
+from swarp.groups import Channel, Group
+from swarp.joints import Anchor, Distance, Fixed, Revolute
 from swarp.options import bounded
-from swarp.physics.models import Bicycle, DifferentialDrive, Holonomic
+from swarp.physics.models import Bicycle, DifferentialDrive, Holonomic, Stationary
 from swarp.physics.quadrotor import Quadrotor
 from swarp.registry import make_scenario, register_scenario
 from swarp.scenario import Scenario
@@ -34,15 +37,20 @@ __version__ = "0.2.0"
 
 __all__ = [
     "AgentInfo",
+    "Anchor",
     "Bicycle",
     "Body",
     "Box",
     "Capsule",
+    "Channel",
     "Circle",
     "DifferentialDrive",
+    "Distance",
     "Dynamics",
     "EnvInfo",
     "Environment",
+    "Fixed",
+    "Group",
     "Hit",
     "Holonomic",
     "Integrator",
@@ -51,9 +59,11 @@ __all__ = [
     "PerEnv",
     "Quadrotor",
     "Raster",
+    "Revolute",
     "Scenario",
     "ScenarioError",
     "SimulationError",
+    "Stationary",
     "Summary",
     "Table",
     "WallGrid",

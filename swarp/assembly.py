@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -89,7 +90,8 @@ def _core(scenario: Scenario, chosen: Settings, hooks: set[str], *, whole: bool)
         n_starts=float(max(map(len, rows.values()), default=0)),
     )
     layout = Layout(scenario, interface)
-    if chosen.action_mode == "discrete" and chosen.action_bins**layout.world.act_dim > MAX_INDEX:
+    choices = set(layout.world.choices(chosen.action_bins))
+    if chosen.action_mode == "discrete" and max(map(math.prod, choices)) > MAX_INDEX:
         raise ValueError(f"action_bins={chosen.action_bins} gives over 2**31 discrete actions")
     held = layout.with_role(*set(Role) - {Role.SCRATCH if chosen.kind == "fused" else None})
     nbytes = sum(field.nbytes(chosen.dtype.itemsize) for field in held)
@@ -128,7 +130,8 @@ def assemble(scenario: Scenario, chosen: Settings) -> Backend:
         for name, each in scenario.declared.items()
         if each.role is Role.OUTPUT and name[0] != "_"
     }
-    _check_keys("info_keys", chosen.info_keys or (), reported | declared | {"success", "final_obs"})
+    engines = {"success", "final_obs", *["alive"] * backend.layout.world.alive_mask}
+    _check_keys("info_keys", chosen.info_keys or (), reported | declared | engines)
     _check_keys("stack_info", chosen.stack_info, reported)
     if chosen.frame_stack > 1 or chosen.stack_info:
         stacked = {name: sample[name] for name in chosen.stack_info}

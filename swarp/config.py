@@ -1,114 +1,25 @@
-"""Frozen descriptions of agents and the world."""
+"""The frozen description of a world."""
 
 from __future__ import annotations
 
 import enum
-import inspect
 import itertools
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from swarp.fields import Sim, vec2
+from swarp.dynamics import Dynamics
+from swarp.groups import MAX_GROUPS, Channel, Group
+from swarp.joints import Joint, Linkage
 from swarp.options import Options, bounded
-from swarp.physics.maths import direction
-from swarp.shapes import Body, Shape, Solid
+from swarp.shapes import Body, Shape
 
 MAX_AGENTS = 100_000
 MAX_SHAPES = 10_000
 MAX_SUBSTEPS = 256
 MAX_GRID_SIDE = 2048
-
-
-Limit = tuple[str, bool]
-
-
-def signed(option: str) -> Limit:
-    """An action in [-option, option]."""
-    return option, True
-
-
-def unsigned(option: str) -> Limit:
-    """An action in [0, option]."""
-    return option, False
-
-
-class Dynamics(Solid):
-    """An agent: a disc or ball, and the law by which it moves.
-
-    A model gives `actions`, one `signed` or `unsigned` limit a slot, and the device function
-    `rates(self, e, i, u, *state)`. Its parameters after `u` name the state fields that it moves,
-    and it returns their time derivatives as a list, in that order. Without `vel` among them the
-    model is kinematic: its velocity is the rate of `pos`.
-
-    Each float option becomes a field of that name, read as `self.mass[e, i]`.
-    """
-
-    sees_fields: ClassVar[bool] = True
-    dims: ClassVar[int] = 2
-    actions: ClassVar[Any] = ()
-    rates: ClassVar[Any]
-
-    radius: float = bounded(0.05, above=0.0)
-    mass: float = bounded(1.0, above=0.0)
-    max_speed: float = bounded(1.0, above=0.0)
-    friction: float = bounded(0.0, least=0.0)
-
-    def begin(self: Sim, e: int, i: int) -> None:
-        """Device code: set the state that does not start an episode at zero."""
-
-    def constrain(self: Sim, e: int, i: int, name: Any, value: Any) -> Any:
-        """Device code: the value to keep for the state field `name` after a substep."""
-        return value
-
-    def facing(self: Sim, e: int, i: int) -> vec2:
-        """Device code: the unit vector in the plane along which sensors look ahead."""
-        return direction(self.heading[e, i])
-
-    @cached_property
-    def parameters(self) -> dict[str, float | int]:
-        """The options that are per-env fields."""
-        return {
-            name: value
-            for name, value in self.options().items()
-            if isinstance(value, float) or name in Solid.hints
-        }
-
-    @cached_property
-    def kind(self) -> tuple[Any, ...]:
-        """Equal for agents that run the same compiled code."""
-        options = self.options().items()
-        return (type(self), *(item for item in options if item[0] not in self.parameters))
-
-    @cached_property
-    def state(self) -> tuple[str, ...]:
-        """The fields that `rates` moves."""
-        return tuple(inspect.signature(self.rates).parameters)[3:]
-
-    @cached_property
-    def spans(self) -> tuple[tuple[str, int, int], ...]:
-        """Each state field's name, and its start and stop in the packed state vector."""
-        widths = {"pos": self.dims, "vel": self.dims, "heading": 1, "spin": 1}
-        for name, declaration in self.declared.items():
-            widths[name] = declaration.field(name, self, 1, self.dims).width or 1
-        spans, start = [], 0
-        for name in self.state:
-            if name not in widths:
-                raise TypeError(
-                    f"{type(self).__name__}.rates takes {name!r}, which is none of "
-                    f"{', '.join(widths)}: declare it, as in `{name}: PerAgent[real]`"
-                )
-            spans.append((name, start, start := start + widths[name]))
-        return tuple(spans)
-
-    def check(self) -> None:
-        name = type(self).__name__
-        if not hasattr(self, "rates") or "pos" not in self.state or not self.spans:
-            raise TypeError(f"{name} needs a method rates(self, e, i, u, pos, ...)")
-        if not self.actions or any(limit not in self.parameters for limit, _ in self.actions):
-            raise TypeError(f"{name}.actions must list signed() or unsigned() of float options")
 
 
 class Integrator(enum.Enum):
@@ -164,6 +75,11 @@ class WorldConfig(Options):
         n_neighbours: how many nearest agents the field `neighbour[e, i, k]` lists.
         neighbour_range: leaves agents whose centres are further off out of `neighbour`.
         search: how nearby agents are found. Results are the same; "auto" picks the faster.
+        groups: teams with their own observations, actions and rewards, in the order of `agents`.
+        channel: lets agents talk.
+        alive_mask: adds the state `alive[e, i]`, by which agents leave and join in an episode.
+        joints: between agents, bodies and the world.
+        planar_gravity: an acceleration in the plane, of bodies and of agents with inertia.
     """
 
     agents: Sequence[Dynamics]
@@ -179,6 +95,17 @@ class WorldConfig(Options):
     n_neighbours: int = bounded(0, least=0, most=64)
     neighbour_range: float | None = bounded(None, above=0.0)
     search: Literal["auto", "all_pairs", "grid"] = "auto"
+    groups: Sequence[Group] = ()
+    channel: Channel | None = None
+    alive_mask: bool = False
+    joints: Sequence[Joint] = ()
+    planar_gravity: tuple[float, float] | None = None
+
+    def __repr__(self) -> str:
+        """Without the features that it does not use. Snapshots compare options by this text."""
+        unused = {"groups", "channel", "alive_mask", "joints", "planar_gravity"}
+        shown = (f"{k}={v!r}" for k, v in self.options().items() if v or k not in unused)
+        return f"{type(self).__qualname__}({', '.join(shown)})"
 
     def check(self) -> None:
         if not 1 <= self.n_agents <= MAX_AGENTS:
@@ -200,6 +127,73 @@ class WorldConfig(Options):
                 f"an agent's radius and one substep's travel come to {reach:g}, over a cell of "
                 f"{self.wall_grid.cell}: use larger cells or more substeps"
             )
+        if self.dims == 3 and (self.joints or self.planar_gravity):
+            raise ValueError("joints and planar_gravity need a world without flying agents")
+        for entity in self.linkage.entity[: self.linkage.n_agents]:
+            if not self.agents[entity].max_speed:
+                raise ValueError(f"agent {entity} never moves: anchor its joint in the world")
+        self._check_groups()
+
+    def _check_groups(self) -> None:
+        names = self.group_names
+        if len(set(names)) != len(names) or len(names) > MAX_GROUPS:
+            raise ValueError(f"groups need names of their own, {MAX_GROUPS} at most: got {names}")
+        if self.spans[-1][2] != self.n_agents:
+            raise ValueError(f"the groups have {self.spans[-1][2]} agents, not {self.n_agents}")
+        if self.channel and not any(self.speaking):
+            raise ValueError("the world has a channel, and no group that speaks")
+        for name, (first, scripted, _) in zip(names, self.spans, strict=True):
+            if first < scripted and not any(self.slots[first:scripted]):
+                raise ValueError(f"the group {name!r} can neither move nor speak")
+        if not any(self.slots):
+            raise ValueError("every agent is scripted: leave one to take actions")
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        return tuple(group.name for group in self.groups) or ("agents",)
+
+    @cached_property
+    def spans(self) -> tuple[tuple[int, int, int], ...]:
+        """For each group: its first agent, its first scripted one, and where it stops."""
+        stops = itertools.accumulate(group.size for group in self.groups)
+        spans = (
+            (stop - group.size, stop - group.scripted, stop)
+            for group, stop in zip(self.groups, stops, strict=True)
+        )
+        return tuple(spans) or ((0, self.n_agents, self.n_agents),)
+
+    @cached_property
+    def speaking(self) -> list[bool]:
+        """Whether each agent's action ends in a message."""
+        speaks = [group.speaks for group in self.groups for _ in range(group.size)]
+        return [bool(self.channel) and each for each in speaks or [True] * self.n_agents]
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        size = self.channel.size if self.channel else 0
+        pairs = zip(self.agents, self.speaking, strict=True)
+        return [len(agent.actions) + size * speaks for agent, speaks in pairs]
+
+    @cached_property
+    def slots(self) -> list[int]:
+        """How many slots of its row of the actions each agent uses; none if it is scripted."""
+        return [
+            self._widths[i] * (i < scripted)
+            for first, scripted, stop in self.spans
+            for i in range(first, stop)
+        ]
+
+    def choices(self, bins: int) -> list[tuple[int, ...]]:
+        """For each agent, the range of each integer of a discrete action."""
+        size = self.channel.size if self.channel and self.channel.discrete else 0
+        return [
+            (bins,) * (used - size) + (size,) if used and size and speaks else (bins,) * used
+            for used, speaks in zip(self.slots, self.speaking, strict=True)
+        ]
+
+    @cached_property
+    def linkage(self) -> Linkage:
+        return Linkage(self.joints, self.n_agents, self.n_bodies)
 
     @property
     def n_agents(self) -> int:
@@ -261,9 +255,9 @@ class WorldConfig(Options):
         """Components of a position."""
         return max(model.dims for model in self.kinds)
 
-    @property
+    @cached_property
     def act_dim(self) -> int:
-        return max(len(model.actions) for model in self.kinds)
+        return max(self._widths)
 
     @property
     def arena(self) -> tuple[float, float]:

@@ -24,6 +24,8 @@ from swarp.physics.maths import (
     rotate,
     to_frame,
 )
+from swarp.physics.membership import in_group, is_alive
+from swarp.physics.messages import heard, hears
 from swarp.physics.overlap import box_overlap
 from swarp.physics.random import normal, normal2, uniform, uniform2
 from swarp.physics.spawn import apart, clear_of_shapes, sample
@@ -46,6 +48,10 @@ __all__ = [
     "direction",
     "facing",
     "from_frame",
+    "heard",
+    "hears",
+    "in_group",
+    "is_alive",
     "is_wall",
     "left",
     "lift",

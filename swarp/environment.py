@@ -22,6 +22,7 @@ from swarp.engine.graph import NeighbourGraph
 from swarp.engine.layout import BOOKKEEPING, Layout
 from swarp.errors import SimulationError
 from swarp.options import coerce, suggest
+from swarp.roster import Roster
 from swarp.scenario import Scenario
 from swarp.schema import Schema, Spec
 from swarp.sensors.raster import Raster
@@ -44,6 +45,7 @@ class Environment:
         self._backend = assemble(scenario, chosen)
         self.n_agents, self.act_dim = self.world.n_agents, self.world.act_dim
         self.obs_dim = self._backend.obs_dim
+        self.groups = Roster.of(self.world, chosen, self._backend.obs_dims)
         self._ledger = Ledger(self._backend.buffers, self._backend.shared)
         self.state = State(self._ledger)
         self.max_steps = chosen.max_steps or scenario.horizon
@@ -85,7 +87,11 @@ class Environment:
         low = -torch.ones(self.n_agents, self.act_dim, dtype=self.dtype, device=self.device)
         high = -low
         for model in self.world.kinds:
-            agents = [i for i, agent in enumerate(self.world.agents) if agent.kind == model.kind]
+            agents = [
+                i
+                for i, agent in enumerate(self.world.agents)
+                if agent.kind == model.kind and self.world.slots[i]
+            ]
             for slot, (name, signed) in enumerate(model.actions):
                 high[agents, slot] = self._ledger.current(name).amax(0)[agents]
                 low[agents, slot] = -high[agents, slot] if signed else 0.0
@@ -94,13 +100,12 @@ class Environment:
     @property
     def action_counts(self) -> Tensor | None:
         """How many choices each integer of one env's actions has; None if they are continuous."""
-        bins, used = self.settings.action_bins, [len(agent.actions) for agent in self.world.agents]
         if self.settings.action_mode == "continuous":
             return None
-        if self.settings.action_mode == "discrete":
-            return torch.tensor([bins**slots for slots in used], device=self.device)
-        counts = [[bins if k < slots else 1 for k in range(self.act_dim)] for slots in used]
-        return torch.tensor(counts, device=self.device)
+        choices = self.world.choices(self.settings.action_bins)
+        padded = [(*each, *[1] * (self.act_dim - len(each))) for each in choices]
+        counts = torch.tensor(padded, device=self.device)
+        return counts.prod(1) if self.settings.action_mode == "discrete" else counts
 
     @cached_property
     def schema(self) -> Schema:
@@ -181,7 +186,7 @@ class Environment:
         The result is `[2, n_edges]`: sources over targets, sorted by target and then by source.
         Agent `i` of env `e` is node `e * n_agents + i`. This waits for the device.
         """
-        return self._graph().edges(self._ledger.current("pos"), radius)
+        return self._graph().edges(self._ledger.current, radius)
 
     def neighbours(self, k: int, radius: float = math.inf) -> tuple[Tensor, Tensor]:
         """The fixed-shape form of `radius_graph`, which does not wait for the device.
@@ -189,7 +194,7 @@ class Environment:
         Returns the `[n_envs, n_agents, k]` nearest agents within `radius`, nearest first and
         padded with -1, and the `[n_envs, n_agents]` count within it, which may exceed `k`.
         """
-        return self._graph().padded(self._ledger.current("pos"), k, radius)
+        return self._graph().padded(self._ledger.current, k, radius)
 
     def _graph(self) -> NeighbourGraph:
         if self._neighbour_graph is None or self._neighbour_graph.world is not self.world:
@@ -385,6 +390,8 @@ class Environment:
 def _step_result(outputs: Tensors) -> StepResult:
     pop = outputs.pop
     outputs["success"] = pop("succeeded")
+    if "alive_after" in outputs:
+        outputs["alive"] = pop("alive_after")
     return pop("obs"), pop("rewards"), pop("ended"), pop("timed_out"), outputs
 
 

@@ -20,20 +20,26 @@ Z = 1.96
 
 def adapted(env: Environment, policy: Policy) -> Policy:
     """A policy of one frame and continuous actions, as one for `env`'s stack and action mode."""
-    chosen, counts = env.settings, env.action_counts
-    frame, (low, high) = env.obs_dim // chosen.frame_stack, env.action_bounds
-    bins = chosen.action_bins
-    used = torch.tensor([len(agent.actions) for agent in env.world.agents], device=env.device)
-    digits = used[:, None] - 1 - torch.arange(env.act_dim, device=env.device)
+    chosen, world = env.settings, env.world
+    frame = env.obs_dim // chosen.frame_stack
+    if chosen.action_mode == "continuous":
+        return lambda obs: policy(obs[..., -frame:])
+    (low, high), choices = env.action_bounds, world.choices(chosen.action_bins)
+    padded = [(*each, *[1] * (env.act_dim - len(each))) for each in choices]
+    counts = torch.tensor(padded, device=env.device)
+    strides = counts.flip(1).cumprod(1).flip(1) // counts
+    size = world.channel.size if world.channel and world.channel.discrete else 0
+    speakers = [i for i, each in enumerate(choices) if size and each and world.speaking[i]]
+    firsts = torch.tensor([len(choices[i]) - 1 for i in speakers], device=env.device).long()
+    rows = torch.tensor(speakers, device=env.device).long()
 
     def adapter(obs: Tensor) -> Tensor:
         actions = policy(obs[..., -frame:])
-        if counts is None:
-            return actions
-        levels = (((actions - low) / (high - low)).clamp(0, 1) * (bins - 1)).round().long() * (
-            digits >= 0
-        )
-        return levels if counts.ndim == 2 else (levels * bins ** digits.clamp_min(0)).sum(-1)
+        levels = (((actions - low) / (high - low)).clamp(0, 1) * (counts - 1)).round().long()
+        if speakers:
+            slots = firsts[:, None] + torch.arange(size, device=env.device)
+            levels[..., rows, firsts] = actions[..., rows[:, None], slots].argmax(-1)
+        return (levels * strides).sum(-1) if chosen.action_mode == "discrete" else levels
 
     return adapter
 

@@ -19,6 +19,9 @@ class Scenario(Options):
     `terminated`, `reward` and `observe`. A reset zeroes an env's state and then calls `reset_env`,
     `reset` for each agent in turn, and `observe`. `docs/writing-scenarios.md` has the rules.
 
+    With groups, `observe_NAME` and `reward_NAME` serve the group of that name. Scripted agents take
+    their action from `script(e, i)` or `script_NAME`, which runs before the world moves.
+
     Attributes:
         action_noise: the deviation of Gaussian noise on each action, as a share of its limit.
         observation_noise: the deviation of Gaussian noise on each number observed.
@@ -113,11 +116,11 @@ class Scenario(Options):
         return s.terminated
 
     def torch_reward(self, s: Any) -> Any:
-        """`[n_envs, n_agents]`."""
+        """`[n_envs, n_agents]`, or a dict of each group's."""
         return s.reward
 
     def torch_observe(self, s: Any) -> Any:
-        """`[n_envs, n_agents, any size]`."""
+        """`[n_envs, n_agents, any size]`, or a dict of each group's."""
         return s.obs
 
 

@@ -8,6 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+DROPOUT_DRAW = -(2**28)
+"""The draw that decides whether a message of agent 0 is lost; other speakers' count down."""
+
 
 def _signed(value: int) -> int:
     return value - (1 << 64) * (value >> 63)
@@ -48,3 +51,20 @@ def gaussians(s: Any, entity: Tensor | int, draw: Tensor | int) -> Tensor:
 
 def gaussian(s: Any, entity: Tensor | int, draw: Tensor | int) -> Tensor:
     return gaussians(s, entity, draw)[..., 0]
+
+
+def heard(s: Any, world: Any) -> Tensor:
+    """What each agent gets of each other's message: `[E, listener, speaker, size]`."""
+    agents, channel = torch.arange(world.n_agents, device=s.pos.device), world.channel
+    reaches = (agents[:, None] != agents)[None]
+    if channel.range is not None:
+        reaches = reaches & (
+            (s.pos[:, None] - s.pos[:, :, None]).square().sum(-1) <= channel.range**2
+        )
+    if channel.dropout is not None:
+        luck = unit_square(s, agents[:, None], DROPOUT_DRAW - agents)[..., 0]
+        reaches = reaches & (luck >= channel.dropout)
+    if world.alive_mask:
+        reaches = reaches & s.alive[:, None]
+    message: Tensor = s.message[:, None] * reaches[..., None]
+    return message

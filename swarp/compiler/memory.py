@@ -110,9 +110,12 @@ class Memory:
             scratch = word(Slot.SCRATCH_GRAD if grad else Slot.SCRATCH)
             base = f"{scratch} + {self.offsets[field.name]} * {self.tile or word(Slot.N_ENVS)}"
             shift = f" - {word(Slot.FIRST)} * {field.count}" if self.tile else ""
+        return base, f"(({self.ctype(field)}*)({base}){shift})[(wp::int32)({index})]"
+
+    def ctype(self, field: Field) -> str:
+        """The C++ type of one element."""
         scalar = {"real": self.real, "bool": "bool"}.get(field.scalar, f"wp::{field.scalar}")
-        ctype = f"wp::vec_t<{field.width}, {scalar}>" if field.width else scalar
-        return base, f"(({ctype}*)({base}){shift})[(wp::int32)({index})]"
+        return f"wp::vec_t<{field.width}, {scalar}>" if field.width else scalar
 
     def accessor(self, name: str, field: Field, kind: str, *, sink: bool) -> str:
         """Warp source of a `load`, a `store`, an atomic, or an `unstore`: a store's adjoint alone.
@@ -133,7 +136,8 @@ class Memory:
         }
         if field.width:  # whole-vector moves would stop LLVM vectorising the loop around them
             parts = [f"c[{k}]" for k in range(field.width)]
-            forward["load"] = f"auto& v = {element}; return {{v.{', v.'.join(parts)}}};"
+            copies = "".join(f" r.{c} = v.{c};" for c in parts)
+            forward["load"] = f"auto& v = {element}; {self.ctype(field)} r;{copies} return r;"
             forward["store"] = f"auto& v = {element};" + "".join(
                 f" v.{c} = value.{c};" for c in parts
             )

@@ -20,9 +20,14 @@ class Backend:
         buffers: every persistent field. `run` changes them in place.
         shared: the buffers that the user has seen, and whose memory they may thus have moved.
         catalogue: the start states, by the name of the field that each sets.
+        obs_dims: the numbers that each group observes.
     """
 
-    obs_dim: int
+    obs_dims: tuple[int, ...]
+
+    @property
+    def obs_dim(self) -> int:
+        return max(self.obs_dims)
 
     def __init__(self, layout: Layout, batch: Batch, catalogue: Tensors) -> None:
         self.layout, self.batch, self.catalogue = layout, batch, catalogue

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +13,16 @@ import numpy as np
 
 from swarp.config import WorldConfig
 from swarp.fields import Field, Role, Scalar
+from swarp.joints import Anchor
 from swarp.options import suggest
 from swarp.physics import pairs
 from swarp.scenario import Scenario
 from swarp.shapes import Shape
 
-RESULTS = ("obs", "rewards", "ended", "timed_out", "succeeded", "final_obs")
-"""Outputs of every scenario. The others are its `info`."""
+RESULTS = ("obs", "rewards", "ended", "timed_out", "succeeded", "final_obs", "alive_after")
+"""The engine's outputs. The others are its `info`."""
 
+GROUP_HOOKS = ("observe", "reward", "script")
 
 BOOKKEEPING = (
     "steps",
@@ -74,6 +77,8 @@ class Layout:
         self._add_shapes("obstacle", world.obstacles)
         self._add_bodies()
         self._add_wall_grid()
+        self._add_groups()
+        self._add_joints()
         self._add_interface()
         for label, declaration in scenario.declared.items():
             if label in self.fields or label in RESULTS or hasattr(Scenario, label):
@@ -114,7 +119,7 @@ class Layout:
         self._add(Role.STATE, "heading", n)
         if world.has_inertia:
             self._add(Role.STATE, "held_back", n, width=world.dims)
-        if any("spin" in model.state for model in world.kinds):
+        if world.linkage.n_agents or any("spin" in model.state for model in world.kinds):
             self._add(Role.STATE, "spin", n)
         for model in world.kinds:
             for name, declaration in model.declared.items():
@@ -158,6 +163,47 @@ class Layout:
         elif grid:
             self.fields["wall_cells"] = Field("wall_cells", Role.INPUT, "bool", ragged=True)
             self.tables["wall_cells"] = grid.blocked.reshape(-1)
+
+    def _add_groups(self) -> None:
+        world, n = self.world, self.world.n_agents
+        if world.channel:
+            self._add(Role.STATE, "message", n, width=world.channel.size)
+        if world.alive_mask:
+            self._add(Role.STATE, "alive", n, scalar="bool")
+            self._add(Role.OUTPUT, "alive_after", n, scalar="bool")
+        if any(group.scripted for group in world.groups):
+            self._add(Role.SCRATCH, "scripted_action", n, width=world.act_dim)
+        owner = type(self.scenario)
+        for group, hook in zip(world.groups, self.hooks("script"), strict=False):
+            if group.scripted and not hasattr(owner, hook):
+                raise TypeError(f"{owner.__name__} needs the hook script or script_{group.name}")
+        valid = {f"{hook}_{group.name}" for hook in GROUP_HOOKS for group in world.groups}
+        for name in set(dir(owner)) - valid:
+            for meant in difflib.get_close_matches(name, valid - set(dir(owner)), 1, 0.92):
+                raise TypeError(f"{owner.__name__}.{name} is no group's hook: name it {meant}")
+
+    def hooks(self, name: str) -> tuple[str, ...]:
+        """For each group, the scenario's method that serves as the hook `name`."""
+        own = (f"{name}_{group.name}" for group in self.world.groups)
+        return tuple(n if hasattr(type(self.scenario), n) else name for n in own) or (name,)
+
+    def _add_joints(self) -> None:
+        if not (joints := self.world.joints):
+            return
+
+        def point(anchor: Anchor) -> tuple[float, float]:
+            x, y = (0.0, 0.0) if anchor.body is None else self.world.bodies[anchor.body].centroid
+            return anchor.at[0] - x, anchor.at[1] - y
+
+        self._add_parameter("joint_anchors", [point(joint.a) + point(joint.b) for joint in joints])
+        self._add_parameter("joint_rest", [joint.rest for joint in joints])
+        links, rows = self.world.linkage.n_links, self.world.linkage.n_rows
+        self._add(Role.SCRATCH, "link_free link_move link_limit", links, width=3)
+        self._add(Role.SCRATCH, "link_pose", links, width=4)
+        self._add(Role.SCRATCH, "link_springs", links, width=9)
+        self._add(Role.SCRATCH, "row_error row_found row_change row_pull", rows)
+        self._add(Role.SCRATCH, "row_slope row_give", rows, width=6)
+        self._add(Role.SCRATCH, "row_inverse", rows, rows)
 
     def _fill_tables(self) -> None:
         given, owner = self.scenario.table_values(), type(self.scenario).__name__

@@ -12,6 +12,7 @@ from swarp.fields import Discrete, Sim, real
 from swarp.intrinsics import differentiating, unrolled, zero
 from swarp.physics.dynamics import is_kind
 from swarp.physics.maths import finite, planar, report
+from swarp.physics.membership import is_alive
 from swarp.physics.random import episode_key, normal2, uniform
 
 START_DRAW = -1023
@@ -43,36 +44,17 @@ def clear(self: Sim, e: int, i: int, fields: Any) -> None:
         field.flat[e, i] = zero(field)
 
 
-def level(self: Sim, e: int, i: int, used: Any, k: Any) -> int:
-    """Which of the `action_bins` an agent chose for slot `k`, or -1 if its choice is invalid."""
-    bins = self.interface.action_bins
-    if self.interface.action_mode == "discrete":
-        choice = self.choice[e, i]
-        valid = wp.int64(0) <= choice < wp.int64(bins**used)
-        return wp.where(valid, int(choice) // bins ** (used - 1 - k) % bins, -1)
-    choice = self.choice[e, i, k]
-    return wp.where(wp.int64(0) <= choice < wp.int64(bins), int(choice), -1)
+def padded(values: Any, width: Any, full: Any) -> Any:
+    return [values, [0.0 for _ in unrolled(full - width)]]
 
 
-def decoded(self: Sim, model: Any, e: int, i: int, k: Any) -> real:
-    chosen, most = (
-        level(self, e, i, len(model.actions), k),
-        getattr(self, model.actions[k][0])[e, i],
-    )
-    share = real(chosen) / real(self.interface.action_bins - 1)
-    return wp.where(
-        chosen < 0, real(wp.nan), most * (2.0 * share - 1.0 if model.actions[k][1] else share)
-    )
-
-
-def decode(self: Sim, e: int, i: int) -> None:
-    """Turn a discrete choice into an action, which is not finite if there is no such choice."""
-    for kind, model in enumerate(self.world.kinds):
-        if is_kind(self, e, i, kind):
-            self.action[e, i] = [
-                decoded(self, model, e, i, k) if k < len(model.actions) else 0.0
-                for k in unrolled(self.world.act_dim)
-            ]
+def script(self: Sim, e: int, i: int, hooks: Any) -> None:
+    """Run the script of an agent that has one. A short action is padded with zeros."""
+    for name, span in zip(hooks, self.world.spans):  # noqa: B905
+        if span[1] < span[2] and span[1] <= i < span[2]:
+            chosen = [getattr(self, name)(e, i), zero(self.scripted_action)]
+            self.scripted_action[e, i] = [chosen[k] for k in unrolled(self.world.act_dim)]
+            return
 
 
 def steer(self: Sim, e: int, b: int) -> None:
@@ -116,8 +98,19 @@ def conclude(self: Sim, e: int, i: int) -> None:
     self.restart[e] = (ended or timed_out) and self.schedule.auto_reset > 0.0
 
 
-def reward(self: Sim, e: int, i: int) -> None:
-    value = float(self.reward(e, i))
+def earned(self: Sim, e: int, i: int, hooks: Any) -> real:
+    for g in unrolled(len(hooks) - 1):
+        if i < self.world.spans[g][2]:
+            return float(getattr(self, hooks[g])(e, i))
+    return float(getattr(self, hooks[-1])(e, i))
+
+
+def reward(self: Sim, e: int, i: int, hooks: Any) -> None:
+    """An agent is paid for the step in which it leaves, and not for that in which it joins."""
+    value = earned(self, e, i, hooks)
+    if self.world.alive_mask:
+        value = wp.where(self.before.alive[e, i], value, 0.0)
+        self.alive_after[e, i] = self.alive[e, i]
     self.rewards[e, i] = value
     self.flaw[e, i] = wp.where(finite([value, self.pos[e, i]]), self.flaw[e, i], Fault.STATE)
 
@@ -140,34 +133,45 @@ def stop(self: Sim, e: int, i: int) -> None:
     self.stopped[e] = over or self.stopped[e]
 
 
-def observation(self: Sim, e: int, i: int) -> Any:
-    return [self.observe(e, i)]
+def observation(self: Sim, e: int, i: int, hook: Any) -> Any:
+    return [getattr(self, hook)(e, i)]
 
 
-def noise(self: Sim, e: int, i: int) -> Discrete:
+def noise(self: Sim, e: int, i: int, width: Any) -> Discrete:
     """Standard normal numbers, one for each of an observation's."""
-    result = zero(self.obs)
-    for k in range(0, self.obs.width, 2):
+    result = wp.vector(0.0, length=width)
+    for k in range(0, width, 2):
         pair = normal2(self, e, i, OBSERVATION_NOISE - k)
         result[k] = pair[0]
-        if k + 1 < self.obs.width:
+        if k + 1 < width:
             result[k + 1] = pair[1]
     return result
 
 
-def sensed(self: Sim, e: int, i: int) -> Any:
-    if self.observation_noise is None or not self.interface.adds_noise:
-        return observation(self, e, i)
-    return observation(self, e, i) + noise(self, e, i) * self.observation_noise
+def noisy(self: Sim, e: int, i: int, hook: Any, width: Any) -> Any:
+    seen = observation(self, e, i, hook)
+    if self.observation_noise is not None and self.interface.adds_noise:
+        seen = seen + noise(self, e, i, width) * self.observation_noise
+    return seen if width == self.obs.width else padded(seen, width, self.obs.width)
 
 
-def observe(self: Sim, e: int, i: int) -> None:
-    self.obs[e, i] = sensed(self, e, i)
+def sensed(self: Sim, e: int, i: int, views: Any) -> Any:
+    """An agent's observation. `views` are each group's hook and width."""
+    if not is_alive(self, e, i):
+        return zero(self.obs)
+    for g in unrolled(len(views) - 1):
+        if i < self.world.spans[g][2]:
+            return noisy(self, e, i, views[g][0], views[g][1])
+    return noisy(self, e, i, views[-1][0], views[-1][1])
 
 
-def observe_step(self: Sim, e: int, i: int) -> None:
+def observe(self: Sim, e: int, i: int, views: Any) -> None:
+    self.obs[e, i] = sensed(self, e, i, views)
+
+
+def observe_step(self: Sim, e: int, i: int, views: Any) -> None:
     """Observe the step just taken. An env that restarts gets its `obs` after the reset."""
-    seen = sensed(self, e, i)
+    seen = sensed(self, e, i, views)
     self.final_obs[e, i] = seen
     if not (differentiating() and self.restart[e]):
         self.obs[e, i] = seen
@@ -189,6 +193,8 @@ def restart(self: Sim, e: int, i: int, state: Any, starts: Any) -> None:
     self.episode[e] = episode
     self.episode_key[e] = episode_key(self, e, episode)
     for agent in range(self.world.n_agents):
+        if self.world.alive_mask:
+            self.alive[e, agent] = True
         for kind, model in enumerate(self.world.kinds):
             if is_kind(self, e, agent, kind):
                 model.begin(e, agent)

@@ -9,20 +9,34 @@ from functools import cached_property
 from typing import Any
 
 from swarp.compiler.translate import Translator
-from swarp.engine import phases
+from swarp.engine import choices, phases
 from swarp.engine.layout import RESULTS, Layout
 from swarp.engine.search import GRID_FIELDS
 from swarp.engine.stages import REPORTS, Plan, Repeat, Stage
 from swarp.fields import Field, Role
-from swarp.physics import bodies, contacts, dynamics, grid, pairs, solids, survey
+from swarp.physics import (
+    bodies,
+    contacts,
+    dynamics,
+    grid,
+    joints,
+    links,
+    messages,
+    pairs,
+    solids,
+    survey,
+)
 from swarp.sensors import neighbours
 
 
 class Planner:
-    """Builds the plans of one layout."""
+    """Builds the plans of one layout, whose groups observe `obs_dims` numbers."""
 
-    def __init__(self, layout: Layout, translator: Translator) -> None:
+    def __init__(
+        self, layout: Layout, translator: Translator, obs_dims: Sequence[int] = ()
+    ) -> None:
         self.layout = layout
+        self.views = tuple(zip(layout.hooks("observe"), obs_dims, strict=False))
         self.translator = translator
         self.context = translator.context
         self.n = layout.world.n_agents
@@ -65,9 +79,11 @@ class Planner:
         counts = sorted(by_count.keys() - {0}, key=lambda count: count == self.n)
         return [self.stage(function, count, **{name: tuple(by_count[count])}) for count in counts]
 
-    def hook(self, function: Callable[..., None], over: int, may_write: set[str]) -> Stage:
+    def hook(
+        self, function: Callable[..., None], over: int, may_write: set[str], **statics: Any
+    ) -> Stage:
         """A stage that runs a scenario's hook, checked against what that hook may do."""
-        stage = self.stage(function, over)
+        stage = self.stage(function, over, **statics)
         for access in stage.accesses:
             name = access.field.name
             if access.store and name not in may_write:
@@ -107,7 +123,7 @@ class Planner:
                 result.append(self.pairwise(neighbours.find_neighbours))
                 fresh.add("neighbour")
             result.append(stage)
-            if stage.stores & {"pos", "radius"}:
+            if stage.stores & {"pos", "radius", "alive"}:
                 fresh.clear()
             elif (
                 fresh & self.summaries
@@ -145,23 +161,48 @@ class Planner:
     @cached_property
     def look(self) -> list[Stage]:
         """Observe, outside the flow of a step."""
-        observe = self.scalar(self.stateless(self.hook(phases.observe, self.n, {"obs"})))
-        return self.sensing([observe])
+        observe = self.hook(phases.observe, self.n, {"obs"}, views=self.views)
+        return self.sensing([self.scalar(self.stateless(observe))])
+
+    def joint_solver(self) -> list[Stage]:
+        linkage = self.layout.world.linkage
+        n, rows = linkage.n_links, linkage.n_rows
+        solve = [
+            self.stage(joints.measure_row, rows),
+            self.discrete(joints.solve_rows, 1),
+            self.stage(joints.tighten_row, rows),
+            self.stage(joints.pull_link, n),
+        ]
+        smooth, rough = (self.stage(joints.press_link, n, rubbing=r) for r in (False, True))
+        stages = [
+            self.stage(links.free_link, n),
+            self.stage(joints.aim_row, rows),
+            *[smooth, *solve] * (joints.ROUNDS - 1),
+            rough,
+            *solve,
+            self.stage(links.limit_link, n),
+            self.stage(links.move_link, n),
+        ]
+        return [self.scalar(stage) for stage in stages]
 
     def substep(self) -> list[Stage]:
         world, n = self.layout.world, self.n
-        before, after = [], []
+        free, solving, after = [self.stage(dynamics.drive, n)], [], []
         if world.bodies:
-            before = [
+            free[:0] = [
                 self.stage(solids.pose_part, world.n_parts),
                 self.stage(bodies.coast_body, world.n_bodies),
-                self.scalar(self.stage(bodies.solve_body, world.n_bodies)),
             ]
+            if not all(world.linkage.holds_body):
+                solving = [self.scalar(self.stage(bodies.solve_body, world.n_bodies))]
             after = [self.stage(bodies.settle_body, world.n_bodies)]
+        if world.joints:
+            posing = self.scalar(self.stage(links.pose_link, world.linkage.n_links))
+            free = [posing, *free, *self.joint_solver()]
         return [
-            self.stage(dynamics.drive, n),
+            *free,
             self.stage(contacts.coast, n),
-            *before,
+            *solving,
             *self.fill_grid(),
             self.pairwise(survey.survey),
             self.scalar(self.discrete(pairs.list_partners, n), only="n_partners"),
@@ -192,11 +233,12 @@ class Planner:
         info_names = {field.name for field in info}
         task = info_names | {field.name for field in self.layout.persistent}
         flags = {"succeeded", "ended", "timed_out", "restart"}
+        paid = {"rewards", "flaw", "alive_after"}
         hooks = [
             self.hook(phases.update, self.n, task),
             self.hook(phases.update_env, 1, task),
             replace(self.hook(phases.conclude, 1, flags), discrete=True),
-            self.hook(phases.reward, self.n, info_names | {"rewards", "flaw"}),
+            self.hook(phases.reward, self.n, info_names | paid, hooks=self.layout.hooks("reward")),
         ]
         for stage in hooks[:2]:
             for access in stage.accesses:
@@ -205,10 +247,14 @@ class Planner:
         steering = []
         if any(self.context.lookup(("world", "scripted"))):
             steering = [self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"})]
+        if "scripted_action" in self.layout.fields:
+            scripts = self.layout.hooks("script")
+            steering += [self.hook(phases.script, self.n, {"scripted_action"}, hooks=scripts)]
         opening = [
             *self.elementwise(phases.clear, fields=self.unwritten(info, hooks)),
             *steering,
             self.stage(dynamics.obey, self.n),
+            *([self.stage(messages.speak, self.n)] if self.layout.world.channel else []),
         ]
         substep, closing = (
             self.substep(),
@@ -259,9 +305,11 @@ class Planner:
         """A step, up to the seam between its ending and the reset."""
         substeps = self.context.lookup(("world", "substeps"))
         frames = self.context.lookup(("interface", "frame_skip"))
-        decode = [self.discrete(phases.decode, self.n)] if "choice" in self.context.fields else []
+        decode = [self.discrete(choices.decode, self.n)] if "choice" in self.context.fields else []
         opening, substep, closing = self.frame()
-        observe = self.scalar(self.hook(phases.observe_step, self.n, {"obs", "final_obs"}))
+        observe = self.scalar(
+            self.hook(phases.observe_step, self.n, {"obs", "final_obs"}, views=self.views)
+        )
         audit = self.scalar(self.discrete(phases.audit, self.n), only="flaw")
         if frames > 1:
             loop = self.skipping(

@@ -41,17 +41,18 @@ class Program:
         self.context = Context(host, fields, layout.world.dims)
         translator = Translator(self.context)
 
-        observation = translator.function(phases.observation, Mode.FORWARD, self=View())
-        probe = link(
-            [observation], "", memory_of(self.context, real_size), self.context.dims, set()
-        )
-        self.obs_dim = probe.returned_width(observation)
+        views = [
+            translator.function(phases.observation, Mode.FORWARD, self=View(), hook=hook)
+            for hook in layout.hooks("observe")
+        ]
+        probe = link(views, "", memory_of(self.context, real_size), self.context.dims, set())
+        self.obs_dims = tuple(map(probe.returned_width, views))
         for name in ("obs", "final_obs"):
             self.context.add(
-                Field(name, Role.OUTPUT, "real", self.obs_dim, (layout.world.n_agents,))
+                Field(name, Role.OUTPUT, "real", max(self.obs_dims), (layout.world.n_agents,))
             )
 
-        self._planner = Planner(layout, translator)
+        self._planner = Planner(layout, translator, self.obs_dims)
         plans = self._planner.forward
         self.stores = {
             name: {field for stage in stages_of(plan) for field in stage.stores}
@@ -80,7 +81,8 @@ _programs: defaultdict[Any, list[Program]] = defaultdict(list)
 def program_for(layout: Layout, host: Mapping[str, Any], real_size: int) -> Program:
     """A program that fits, made now unless an earlier env had the same structure."""
     schedule = dataclasses.replace(host["schedule"], auto_reset=0.0)
-    key = (type(layout.scenario), real_size, schedule, tuple(layout.fields.values()))
+    world, fields = layout.world, tuple(layout.fields.values())
+    key = (type(layout.scenario), real_size, schedule, fields, world.groups, world.linkage.entity)
     with building():
         for program in _programs[key]:
             if program.context.changed(host) is None:

@@ -26,7 +26,7 @@ class Stage:
     where: str = ""  # a bool scratch field: the phase runs only in envs where it is true
     turn: tuple[int, int] = (1, 0)  # in a `Repeat`, it runs where substep % turn[0] == turn[1]
     only: str = ""  # a scratch field: the phase does nothing for entities where it is 0
-    discrete: bool = False  # writes only ints and bools, so it has no adjoint
+    discrete: bool = False  # what it writes has no gradient, so it has no adjoint
     simd: bool = True  # worth running for several entities at once in a CPU's vector registers
 
     @cached_property

@@ -65,7 +65,7 @@ class WarpBackend(Backend):
         self.auto_reset, self.kind, self.graph, self.copy = auto_reset, kind, graph, copy
         host = roots(layout, kind, auto_reset=auto_reset)
         self.program = program_for(layout, host, batch.dtype.itemsize)
-        self.obs_dim = self.program.obs_dim
+        self.obs_dims = self.program.obs_dims
         external = self.program.forward.memory.external
         self.buffers = {name: self.buffers[name] for name in external[: len(self.buffers)]}
         with torch.inference_mode(False):

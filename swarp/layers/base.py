@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -14,6 +14,16 @@ from swarp.engine.layout import Layout
 def where(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     """`chosen` in the envs of `mask`, else `other`."""
     return torch.where(mask.view(-1, *[1] * (other.ndim - 1)), chosen, other)
+
+
+def joined(parts: Sequence[Tensor]) -> Tensor:
+    """Groups' tensors `[E, agents, ...]` as one, with zeros after the narrower ones."""
+    if len(parts) == 1:
+        return parts[0]
+    if parts[0].ndim == 3:
+        width = max(part.shape[-1] for part in parts)
+        parts = [torch.nn.functional.pad(part, (0, width - part.shape[-1])) for part in parts]
+    return torch.cat(list(parts), 1)
 
 
 class Session:
@@ -54,7 +64,7 @@ class Layer(Backend):
     """Subclasses override `step` or `reset`."""
 
     def __init__(self, inner: Backend) -> None:
-        self.inner, self.obs_dim = inner, inner.obs_dim
+        self.inner, self.obs_dims = inner, inner.obs_dims
         self.layout, self.batch, self.catalogue = inner.layout, inner.batch, inner.catalogue
         self.buffers, self.shared = dict(inner.buffers), inner.shared
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from swarp.engine.backend import Backend, Tensors
 from swarp.engine.layout import BOOKKEEPING, RESULTS
 from swarp.errors import Fault
 from swarp.fields import Role
-from swarp.layers.base import InPlace, Layer, Session, where
+from swarp.layers.base import InPlace, Layer, Session, joined, where
 from swarp.options import suggest
 from swarp.scenario import Scenario
 
@@ -56,6 +56,10 @@ class HookState:
         """Like `uniform`, but standard normal."""
         return self._next(streams.gaussians, shape)
 
+    def heard(self) -> Tensor:
+        """`[envs, listener, speaker, size]`: what each agent gets of each other's message."""
+        return streams.heard(self, self._world)
+
 
 class TorchHooks(Layer):
     """The inner backend neither skips frames nor resets by itself."""
@@ -70,24 +74,23 @@ class TorchHooks(Layer):
             obs = torch.zeros(
                 batch.n_envs, n, inner.obs_dim, dtype=batch.dtype, device=batch.device
             )
-            self.obs_dim = -1
-            self.obs_dim = self._observe(InPlace(inner, self.buffers), obs).shape[-1]
+            self.obs_dims = (-1,) * len(inner.obs_dims)
+            self._observe(InPlace(inner, self.buffers), obs)
 
     def _view(self, hook: str, fetch: Callable[[str], Tensor], **given: Any) -> HookState:
-        return HookState(fetch, self._names, FIRST_DRAW - 2**20 * HOOKS.index(hook), **given)
+        draws = FIRST_DRAW - 2**20 * HOOKS.index(hook)
+        return HookState(fetch, self._names, draws, _world=self.layout.world, **given)
 
-    def _ask(
-        self, hook: str, session: Session, like: Tensor, shape: tuple[int, ...], **given: Any
-    ) -> Tensor:
-        """What a hook returns, checked. It gets copies, so nothing it does reaches the state."""
-        value = getattr(self.layout.scenario, f"torch_{hook}")(
-            self._view(hook, lambda name: session.state[name].clone(), **given)
-        )
+    def _ask(self, hook: str, session: Session, **given: Any) -> Any:
+        """What a hook returns. It gets copies, so nothing it does reaches the state."""
+        s = self._view(hook, lambda name: session.state[name].clone(), **given)
+        return getattr(self.layout.scenario, f"torch_{hook}")(s)
+
+    def _checked(self, hook: str, value: Any, like: Tensor, shape: tuple[int, ...]) -> Tensor:
         label = f"{type(self.layout.scenario).__name__}.torch_{hook}"
-        if not isinstance(value, Tensor) or (value.dtype == torch.bool) != (
-            like.dtype == torch.bool
-        ):
-            kind = "bool" if like.dtype == torch.bool else "numeric"
+        flags = like.dtype == torch.bool
+        if not isinstance(value, Tensor) or (value.dtype == torch.bool) != flags:
+            kind = "bool" if flags else "numeric"
             raise TypeError(
                 f"{label} must return a {kind} tensor, got {getattr(value, 'dtype', value)}"
             )
@@ -99,15 +102,36 @@ class TorchHooks(Layer):
             )
         return value.to(like.dtype).contiguous()
 
+    def _flags(self, hook: str, session: Session, like: Tensor, **given: Any) -> Tensor:
+        return self._checked(hook, self._ask(hook, session, **given), like, like.shape)
+
+    def _parts(self, hook: str, value: Any, like: Tensor, widths: Sequence[int]) -> list[Tensor]:
+        """A hook's result for all agents, or if it is a dict, for each group."""
+        world, envs = self.layout.world, len(like)
+        if not isinstance(value, Mapping):
+            return [self._checked(hook, value, like, (envs, world.n_agents, *widths[:1]))]
+        if value.keys() != set(world.group_names):
+            raise ValueError(f"torch_{hook} must give {world.group_names}, got {tuple(value)}")
+        return [
+            self._checked(hook, value[name], like, (envs, stop - first, *widths[g : g + 1]))
+            for g, (name, (first, _, stop)) in enumerate(
+                zip(world.group_names, world.spans, strict=True)
+            )
+        ]
+
     def _observe(self, session: Session, obs: Tensor) -> Tensor:
         if "observe" not in self.hooks:
             return obs
-        seen = self._ask("observe", session, obs, (*obs.shape[:2], self.obs_dim), obs=obs)
-        if (noise := self.layout.scenario.observation_noise) is None:
-            return seen
-        return seen + noise * HookState(session.keep, self._names, FIRST_DRAW // 2).normal(
-            *seen.shape[1:]
-        )
+        parts = self._parts("observe", self._ask("observe", session, obs=obs), obs, self.obs_dims)
+        self.obs_dims = tuple(part.shape[-1] for part in parts) * (len(self.obs_dims) // len(parts))
+        seen = joined(parts)
+        if (noise := self.layout.scenario.observation_noise) is not None:
+            s = HookState(session.keep, self._names, FIRST_DRAW // 2)
+            used = joined([torch.ones_like(part[:1]) for part in parts])
+            seen = seen + noise * used * s.normal(*seen.shape[1:])
+        if self.layout.world.alive_mask:
+            return seen.where(session.keep("alive")[..., None], 0.0)
+        return seen
 
     def _change(
         self, hook: str, session: Session, rows: Tensor | None, mask: Tensor | None, **given: Any
@@ -152,22 +176,23 @@ class TorchHooks(Layer):
         given: dict[str, Any] = {"before": before, "action": actions, "info": info}
         if "update" in self.hooks and self._change("update", session, None, None, **given):
             out["obs"] = session.call("reset", torch.zeros_like(out["ended"]))["obs"]
+            if self.layout.world.alive_mask:
+                out["alive_after"] = session.keep("alive").clone()
         success, ended = out["succeeded"], out["ended"]
         if "success" in self.hooks:
-            ours = self._ask("success", session, success, success.shape, success=success, **given)
+            ours = self._flags("success", session, success, success=success, **given)
             if self.layout.interface.ends_on_success:
                 ended = ours | (ended & ~success)
             success = ours
         given |= {"success": success}
         if "terminated" in self.hooks:
-            ended = self._ask(
-                "terminated", session, ended, ended.shape, terminated=ended, **given
-            ).clone()
+            ended = self._flags("terminated", session, ended, terminated=ended, **given).clone()
         if "reward" in self.hooks:
-            reward = out["rewards"]
-            out["rewards"] = reward = self._ask(
-                "reward", session, reward, reward.shape, reward=reward, terminated=ended, **given
-            )
+            paid = self._ask("reward", session, reward=out["rewards"], terminated=ended, **given)
+            reward = joined(self._parts("reward", paid, out["rewards"], ()))
+            if self.layout.world.alive_mask:
+                reward = reward.where(kept["alive"], 0.0)
+            out["rewards"] = reward
             flawed = ~reward.isfinite().all(1) & (session.state["fault"] == 0)
             session.set("fault", session.state["fault"].masked_fill(flawed, Fault.STATE))
             self.inner.alarm_if(flawed)

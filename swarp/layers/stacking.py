@@ -20,7 +20,8 @@ class FrameStack(Layer):
 
     def __init__(self, inner: Backend, depth: int, info: Mapping[str, Tensor]) -> None:
         super().__init__(inner)
-        self.depth, self.keys, self.obs_dim = depth, tuple(info), depth * inner.obs_dim
+        self.depth, self.keys = depth, tuple(info)
+        self.obs_dims = tuple(depth * width for width in inner.obs_dims)
         batch, n_agents = self.batch, self.layout.world.n_agents
         with torch.inference_mode(False):
             shape = (batch.n_envs, n_agents, self.obs_dim)

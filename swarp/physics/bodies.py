@@ -43,9 +43,10 @@ ROUNDS = 3
 
 def coast_body(self: Sim, e: int, b: int) -> None:
     """Note how a body would move if it touched nothing."""
-    velocity = [self.body_vel[e, b], self.body_spin[e, b]] / (
-        1.0 + self.body_drag[e, b] * self.world.h
-    )
+    velocity = [self.body_vel[e, b], self.body_spin[e, b]]
+    if self.world.planar_gravity:
+        velocity = velocity + [self.world.planar_gravity, 0.0] * self.world.h
+    velocity = velocity / (1.0 + self.body_drag[e, b] * self.world.h)
     if max(self.world.scripted) == 1 and self.world.scripted[b] == 1:
         velocity = self.body_command[e, b]
     scaled = vec3(velocity[0], velocity[1], velocity[2] * self.body_gyration[e, b])
@@ -91,12 +92,26 @@ def clear_share(self: Sim, e: int, b: int, k: int, move: vec3) -> real:
     return lesser(lesser(1.0, agents), fixed)
 
 
-def solve_body(self: Sim, e: int, b: int) -> None:
-    """Find a body's move."""
-    free = self.body_move[e, b]
+def safe_share(self: Sim, e: int, b: int, move: vec3) -> real:
+    """The share of a pressed body's move that it may make."""
     first, last = self.world.first_part[b], self.world.first_part[b + 1]
-    if self.world.n_bodies > 1:
-        free = free + sum(bumps(self, e, b, k) for k in range(first, last))
+    turning = share_until(abs(move[2]), TURN * self.body_gyration[e, b])
+    return lesser(turning, min(clear_share(self, e, b, k, move) for k in range(first, last)))
+
+
+def bumped(self: Sim, e: int, b: int) -> vec3:
+    """A body's free move, after its impulses with other bodies."""
+    if self.world.n_bodies == 1:
+        return self.body_move[e, b]
+    first, last = self.world.first_part[b], self.world.first_part[b + 1]
+    return self.body_move[e, b] + sum(bumps(self, e, b, k) for k in range(first, last))
+
+
+def solve_body(self: Sim, e: int, b: int) -> None:
+    """Find a body's move, unless joints have."""
+    if max(self.world.linkage.holds_body) == 1 and self.world.linkage.holds_body[b] == 1:
+        return
+    free = bumped(self, e, b)
     move, pressed = free, springs(self, e, b, free, 0.0)
     touching = pressed[0] + pressed[3] > 0.0
     if touching:
@@ -109,10 +124,7 @@ def solve_body(self: Sim, e: int, b: int) -> None:
     kept = greater(1.0 - braking * norm(move) / (effort(move, pressed) + TINY), 0.0)
     move = limit(move * kept, self.body_max_speed[e, b] * h)
     if touching:
-        turning = share_until(abs(move[2]), TURN * self.body_gyration[e, b])
-        move = move * lesser(
-            turning, min(clear_share(self, e, b, k, move) for k in range(first, last))
-        )
+        move = move * safe_share(self, e, b, move)
     self.body_moved[e, b] = move
 
 

@@ -7,6 +7,7 @@ import warp as wp
 from swarp.fields import Sim, real, vec2, vec3
 from swarp.physics.manifold import bound_of, centre_of, manifold
 from swarp.physics.maths import clamp, greater, left
+from swarp.physics.membership import joined
 from swarp.physics.solids import (
     filters_meet,
     lever,
@@ -54,6 +55,9 @@ def parts_may_meet(self: Sim, e: int, k: int, other: int) -> bool:
     swept = sweep(self, e, k, self.body_move[e, a]) + sweep(self, e, other, self.body_move[e, b])
     return (
         a != b
+        and not (
+            self.world.joints and joined(self, self.world.n_agents + a, self.world.n_agents + b)
+        )
         and within(centre_of(mine) - centre_of(theirs), bound_of(mine) + bound_of(theirs) + swept)
         and filters_meet(
             self.part_layer[e, k],

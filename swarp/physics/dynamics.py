@@ -6,9 +6,10 @@ import warp as wp
 
 from swarp.config import Integrator
 from swarp.errors import Fault
-from swarp.fields import Sim, real, vec2
+from swarp.fields import Sim, real, vec, vec2
 from swarp.intrinsics import unrolled
 from swarp.physics.maths import anew, clamp, finite, lift, limit
+from swarp.physics.membership import is_alive, is_scripted
 from swarp.physics.random import normal
 
 POSES = ("pos", "heading", "attitude")
@@ -34,20 +35,25 @@ def within_limits(self: Sim, model: Any, e: int, i: int, k: Any, u: real) -> rea
     return clamp(u, -most if model.actions[k][1] else 0.0, most)
 
 
+def action_of(self: Sim, e: int, i: int) -> Any:
+    """The action that an agent was given, or that its script chose."""
+    return self.scripted_action[e, i] if is_scripted(self, i) else self.action[e, i]
+
+
 def obey(self: Sim, e: int, i: int) -> None:
     """Turn an action into the step's command, which is zero if the action is not finite."""
-    action = self.action[e, i]
+    action = action_of(self, e, i)
     for kind, model in enumerate(self.world.kinds):
         if is_kind(self, e, i, kind):
             used = len(model.actions)
-            valid = finite([anew(action[k]) for k in unrolled(used)])
+            valid = used == 0 or finite([anew(action[k]) for k in unrolled(used)])
             self.command[e, i] = [
                 within_limits(self, model, e, i, k, wp.where(valid, action[k], 0.0))
                 if k < used
                 else 0.0
                 for k in unrolled(self.world.act_dim)
             ]
-            flaw = wp.where(valid, 0, Fault.ACTION)
+            flaw = wp.where(valid or not is_alive(self, e, i), 0, Fault.ACTION)
             self.flaw[e, i] = wp.where(finite(self.vel[e, i]), flaw, Fault.STATE)
             return
 
@@ -70,7 +76,15 @@ def piece(x: Any, start: Any, stop: Any) -> Any:
 
 def rates(model: Any, e: int, i: int, u: Any, x: Any) -> Any:
     """The time derivative of a packed state."""
-    return model.rates(e, i, u, *[piece(x, start, stop) for _, start, stop in model.spans])
+    own = model.rates(e, i, u, *[piece(x, start, stop) for _, start, stop in model.spans])
+    if not (model.world.planar_gravity and "vel" in model.state):
+        return own
+    weight = [
+        model.world.planar_gravity[k - start] if name == "vel" else 0.0
+        for name, start, stop in model.spans
+        for k in unrolled(start, stop)
+    ]
+    return own + weight
 
 
 def only(model: Any, x: Any, poses: Any) -> Any:
@@ -104,7 +118,7 @@ def advance(self: Sim, model: Any, e: int, i: int) -> None:
     """Move all of an agent's state but its position, and note how it would like to move."""
     x = packed_state(self, model, e, i)
     command = self.command[e, i]
-    u = [anew(command[k]) for k in unrolled(len(model.actions))]
+    u = [anew(command[k]) for k in unrolled(len(model.actions))] if model.actions else 0.0
     rate = mean_rates(self, model, e, i, u, x)
     new = x + rate * self.world.h
     top = self.max_speed[e, i]
@@ -127,6 +141,10 @@ def advance(self: Sim, model: Any, e: int, i: int) -> None:
 
 def drive(self: Sim, e: int, i: int) -> None:
     """The first phase of a substep."""
+    if not is_alive(self, e, i):
+        self.move[e, i] = vec(0.0)
+        self.vel[e, i] = vec(0.0)
+        return
     for k, model in enumerate(self.world.kinds):
         if is_kind(self, e, i, k):
             advance(self, model, e, i)

@@ -4,10 +4,10 @@ from typing import Any, ClassVar, Literal
 
 import warp as wp
 
-from swarp.config import Dynamics, Limit, signed
+from swarp.dynamics import Dynamics, Limit, signed
 from swarp.fields import Sim, real, vec2
 from swarp.options import bounded
-from swarp.physics.maths import direction, from_frame, limit
+from swarp.physics.maths import direction, from_frame, limit, planar
 
 
 class Holonomic(Dynamics):
@@ -37,10 +37,21 @@ class Holonomic(Dynamics):
 
     def servo_rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, vel: vec2) -> Any:
         wanted = (limit(u, self.max_speed[e, i]) - vel) / self.world.h
+        if self.world.planar_gravity:
+            wanted -= planar(self.world.planar_gravity)
         return [vel, limit(wanted, self.max_force[e, i] / self.mass[e, i])]
 
     def force_rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, vel: vec2) -> Any:
         return [vel, u / self.mass[e, i] - vel * self.drag[e, i]]
+
+
+class Stationary(Dynamics):
+    """A disc that has no action and never moves, such as an agent that only talks."""
+
+    max_speed: float = bounded(0.0, least=0.0, most=0.0)
+
+    def rates(self: Sim, e: int, i: int, u: real, pos: vec2) -> Any:
+        return vec2(0.0)
 
 
 class DifferentialDrive(Dynamics):

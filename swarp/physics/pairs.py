@@ -14,6 +14,7 @@ from swarp.physics.geometry import obstacle_distance, obstacle_gap
 from swarp.physics.grid import agent_in, cells_around, end_slot, first_slot, longest_reach, n_rows
 from swarp.physics.manifold import from_core
 from swarp.physics.maths import TINY, lift, planar
+from swarp.physics.membership import joined, layer_of
 from swarp.physics.solids import filters_meet, part_shape, point_move
 from swarp.physics.tiles import around, column_at, row_at
 
@@ -98,9 +99,10 @@ def separation(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
 
 def filtered_in(self: Sim, e: int, i: int, j: int) -> bool:
     """Whether the collision filters let agent `i` touch partner `j`."""
-    layer, mask = self.layer[e, i], self.collides_with[e, i]
+    layer, mask = layer_of(self, e, i), self.collides_with[e, i]
     if j < self.world.n_agents:
-        return filters_meet(layer, mask, self.layer[e, j], self.collides_with[e, j])
+        meet = filters_meet(layer, mask, layer_of(self, e, j), self.collides_with[e, j])
+        return meet and not joined(self, i, j)
     if self.world.n_obstacles > 0 and j < first_part(self):
         m = j - self.world.n_agents
         return filters_meet(
@@ -108,7 +110,9 @@ def filtered_in(self: Sim, e: int, i: int, j: int) -> bool:
         )
     if self.world.n_parts > 0 and j < first_wall(self):
         k = j - first_part(self)
-        return filters_meet(layer, mask, self.part_layer[e, k], self.part_collides_with[e, k])
+        body = self.world.n_agents + self.world.part_body[k]
+        meet = filters_meet(layer, mask, self.part_layer[e, k], self.part_collides_with[e, k])
+        return meet and not joined(self, i, body)
     return True
 
 

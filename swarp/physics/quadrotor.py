@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 
 import warp as wp
 
-from swarp.config import Dynamics, Limit, signed, unsigned
+from swarp.dynamics import Dynamics, Limit, signed, unsigned
 from swarp.fields import PerAgent, Sim, vec2, vec3, vec4
 from swarp.intrinsics import unrolled
 from swarp.options import bounded

@@ -8,6 +8,7 @@ from swarp.fields import Sim, real, vec2, vec3
 from swarp.physics.geometry import wall_gap
 from swarp.physics.manifold import bound_of, from_core, manifold
 from swarp.physics.maths import greater, left, lesser, planar
+from swarp.physics.membership import joined, layer_of
 from swarp.physics.pairs import reach
 from swarp.physics.solids import (
     filters_meet,
@@ -38,6 +39,22 @@ def no_spring() -> Any:
     return wp.vector(0.0, length=9)
 
 
+def pressing(
+    move: vec3, j: vec3, t: vec3, room: real, along: real, weight: real, friction: real
+) -> Any:
+    """The springs of a contact whose rows are `j` into it and `t` across it."""
+    excess = wp.dot(j, move) - room
+    if excess <= 0.0:
+        return no_spring()
+    if friction <= 0.0:
+        return spring(j, room, weight)
+    # The tangential spring whose force comes out at Coulomb's limit, unless the contact sticks.
+    most = friction * weight * excess
+    slip = abs(wp.dot(t, move) - along) - wp.dot(t, t) * most
+    grip = most / slip if slip * weight > most else weight
+    return spring(j, room, weight) + spring(t, along, grip)
+
+
 def contact(
     self: Sim,
     e: int,
@@ -51,28 +68,22 @@ def contact(
     friction: real,
 ) -> Any:
     """The springs of a contact with a mass of `weight` bodies that makes the move `theirs`."""
-    j, room = lever(self, e, b, point, normal), gap + wp.dot(normal, theirs)
-    excess = wp.dot(j, move) - room
-    if excess <= 0.0:
-        return no_spring()
-    if friction <= 0.0:
-        return spring(j, room, weight)
-    # The tangential spring whose force comes out at Coulomb's limit, unless the contact sticks.
-    t, along = lever(self, e, b, point, left(normal)), wp.dot(left(normal), theirs)
-    most = friction * weight * excess
-    slip = abs(wp.dot(t, move) - along) - wp.dot(t, t) * most
-    grip = most / slip if slip * weight > most else weight
-    return spring(j, room, weight) + spring(t, along, grip)
+    j, t = lever(self, e, b, point, normal), lever(self, e, b, point, left(normal))
+    room, along = gap + wp.dot(normal, theirs), wp.dot(left(normal), theirs)
+    return pressing(move, j, t, room, along, weight, friction)
 
 
 def agent_may_meet(self: Sim, e: int, k: int, i: int, bound: real) -> bool:
-    return within(
-        planar(self.pos[e, i]) - self.part_at[e, k], bound + reach(self, e, i)
-    ) and filters_meet(
-        self.part_layer[e, k],
-        self.part_collides_with[e, k],
-        self.layer[e, i],
-        self.collides_with[e, i],
+    body = self.world.n_agents + self.world.part_body[k]
+    return (
+        within(planar(self.pos[e, i]) - self.part_at[e, k], bound + reach(self, e, i))
+        and filters_meet(
+            self.part_layer[e, k],
+            self.part_collides_with[e, k],
+            layer_of(self, e, i),
+            self.collides_with[e, i],
+        )
+        and not joined(self, i, body)
     )
 
 

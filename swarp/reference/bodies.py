@@ -26,7 +26,7 @@ class Parts(NamedTuple):
     friction: Tensor  # [E, P]
 
 
-class _Contacts(NamedTuple):
+class Contacts(NamedTuple):
     """[E, P, C]: the contacts of each shape with agents, or with fixed shapes."""
 
     point: Tensor
@@ -42,7 +42,7 @@ def _jacobian(arm: Tensor, along: Tensor) -> Tensor:
     return torch.cat([along, dot(perpendicular(arm), along)[..., None]], -1)
 
 
-class _Solver:
+class Solver:
     def __init__(self, s: Any, world: WorldConfig) -> None:
         self.s, self.world, self.owner = s, world, list(world.part_body)
         self.shapes = geometry.parts(s, world)
@@ -74,9 +74,9 @@ class _Solver:
             return closing, dot(first, by_first) + dot(second, by_second), by_first, by_second
 
         excess = torch.stack([response(p, normal)[0] for p in points.unbind(-2)], -1) - gaps
-        counted = may_touch(s, "part_", "part_") & (self.membership @ self.membership.T == 0).triu(
-            1
-        )
+        counted = may_touch(s, self.world, "part_", "part_") & (
+            self.membership @ self.membership.T == 0
+        ).triu(1)
         excess = excess.relu() * (counted & (excess.relu().sum(-1) >= 1e-12))[..., None]
         weights = excess / excess.sum(-1, keepdim=True).clamp_min(1e-12)
         point = (points * weights[..., None]).sum(-2)
@@ -90,17 +90,22 @@ class _Solver:
         gained = (push * push_second + rub * rub_second).transpose(1, 2)
         return free + self.by_body(gained - push * push_first - rub * rub_first)
 
-    def with_agents(self, moves: Tensor) -> _Contacts:
+    def with_agents(self, moves: Tensor) -> Contacts:
         s = self.s
         normal, distance = (part.transpose(1, 2) for part in from_parts(s, self.world, s.pos))
         point = s.pos[:, None, :, :2] - normal * distance[..., None]
         friction = (s.body_friction[:, self.owner, None] + s.friction[:, None]) / 2
         gap = distance - s.radius[:, None]
-        return _Contacts(
-            point, normal, gap, moves[:, None, :, :2], friction, may_touch(s, "part_", "")
+        return Contacts(
+            point,
+            normal,
+            gap,
+            moves[:, None, :, :2],
+            friction,
+            may_touch(s, self.world, "part_", ""),
         )
 
-    def with_fixed(self) -> _Contacts:
+    def with_fixed(self) -> Contacts:
         s, (x, y) = self.s, self.world.arena
         pos = s.pos.new_tensor([[-3 * x, 0], [3 * x, 0], [0, -3 * y], [0, 3 * y]]).expand(
             len(s.pos), 4, 2
@@ -111,11 +116,11 @@ class _Solver:
             *(torch.cat(pair, 1) for pair in zip(walls, geometry.obstacles(s), strict=True))
         )
         normal, points, gaps = manifold(self.shapes.unsqueeze(2), fixed.unsqueeze(1))
-        allowed = pad(may_touch(s, "part_", "obstacle_"), (4, 0), value=True).repeat_interleave(
-            2, 2
-        )
+        allowed = pad(
+            may_touch(s, self.world, "part_", "obstacle_"), (4, 0), value=True
+        ).repeat_interleave(2, 2)
         normal, friction = normal.repeat_interleave(2, 2), s.body_friction[:, self.owner, None]
-        return _Contacts(
+        return Contacts(
             points.flatten(2, 3),
             normal,
             gaps.flatten(2),
@@ -125,7 +130,7 @@ class _Solver:
         )
 
     def springs(
-        self, c: _Contacts, mass: Tensor, move: Tensor, rubbing: bool, stop: Tensor | None = None
+        self, c: Contacts, mass: Tensor, move: Tensor, rubbing: bool, stop: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """The Hessian [E, B, 3, 3] and right side [E, B, 3] of the contacts that `move` presses.
 
@@ -155,33 +160,46 @@ class _Solver:
         right = sum((k * target)[..., None] * j for j, target, k in rows)
         return self.by_body(torch.as_tensor(hessian)), self.by_body(torch.as_tensor(right))
 
-    def moves(self, agent_moves: Tensor, command: Tensor | None) -> Tensor:
+    def free(self, command: Tensor | None) -> Tensor:
+        """The moves [E, B, 3] before agents, fixed shapes and joints have a say."""
         s, world, h = self.s, self.world, self.world.h
-        velocity = torch.cat([s.body_vel, s.body_spin[..., None]], -1) / (
+        falling = s.body_vel + h * s.body_vel.new_tensor(world.planar_gravity or 0.0)
+        velocity = torch.cat([falling, s.body_spin[..., None]], -1) / (
             1 + h * s.body_drag[..., None]
         )
         if command is not None:
             scripted = velocity.new_tensor(world.scripted).bool()[:, None]
             velocity = torch.where(scripted, pad(command, (0, 3 - command.shape[-1])), velocity)
-        move = free = self.bumped(self.capped(velocity, 1.0) * h)
-        agents, fixed = self.with_agents(agent_moves), self.with_fixed()
+        return self.bumped(self.capped(velocity, 1.0) * h)
+
+    def pressed(
+        self, agents: Contacts, fixed: Contacts, move: Tensor, rubbing: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The springs of both kinds of contact."""
+        s = self.s
         depth = (-agents.gap / s.radius[:, None] - 0.01).clamp(0.0, 0.1)
         trapping = 1000 * depth * (s.body_mass[:, self.owner, None] + s.mass[:, None])
+        soft, pull = self.springs(agents, s.mass[:, None], move, rubbing, trapping)
+        heavy = 1000 * (s.body_mass + soft[..., 0, 0] + soft[..., 1, 1])
+        hard, stop = self.springs(fixed, heavy[:, self.owner, None], move, rubbing)
+        return soft + hard, pull + stop
+
+    def moves(self, agent_moves: Tensor, command: Tensor | None) -> Tensor:
+        s, world, h = self.s, self.world, self.world.h
+        move = free = self.free(command)
+        agents, fixed = self.with_agents(agent_moves), self.with_fixed()
         for rubbing in (False, False, True):
-            soft, pull = self.springs(agents, s.mass[:, None], move, rubbing, trapping)
-            heavy = 1000 * (s.body_mass + soft[..., 0, 0] + soft[..., 1, 1])
-            hard, stop = self.springs(fixed, heavy[:, self.owner, None], move, rubbing)
-            hessian = torch.diag_embed(self.inertia) + soft + hard
-            move = torch.linalg.solve(hessian, self.inertia * free + pull + stop)
+            stiffness, pull = self.pressed(agents, fixed, move, rubbing)
+            hessian = torch.diag_embed(self.inertia) + stiffness
+            move = torch.linalg.solve(hessian, self.inertia * free + pull)
         effort = dot(move, (hessian @ move[..., None])[..., 0]) / s.body_mass
         braking = s.body_table_friction * world.gravity * h**2 * length(move * self.scale)
         move = self.capped(move * (1 - braking / (effort + 1e-18)).relu()[..., None], h)
-        pressed = self.springs(agents, s.mass[:, None], free, False, trapping)[0]
-        pressed = pressed + self.springs(fixed, s.mass[:, None, :1], free, False)[0]
+        pressed = self.pressed(agents, fixed, free, False)[0]
         touching = pressed[..., 0, 0] + pressed[..., 1, 1] > 0
         return move * torch.where(touching, self.safe_share(move, agents, fixed), 1.0)[..., None]
 
-    def safe_share(self, move: Tensor, agents: _Contacts, fixed: _Contacts) -> Tensor:
+    def safe_share(self, move: Tensor, agents: Contacts, fixed: Contacts) -> Tensor:
         """How much [E, B] of `move` turns little enough and goes into nothing too far."""
         r = self.s.radius[:, None]
         leaving = dot(agents.normal, agents.theirs) * (agents.gap > -0.01 * r)
@@ -197,12 +215,19 @@ class _Solver:
         return torch.where(by_body < turning, by_body, turning)
 
 
-def advance(s: Any, world: WorldConfig, agent_moves: Tensor, command: Tensor | None) -> Parts:
-    """Move the bodies of `s`, given the agents' free moves and the scripted velocities."""
+def advance(
+    s: Any, world: WorldConfig, agent_moves: Tensor, command: Tensor | None, held: Tensor | None
+) -> Parts:
+    """Move the bodies of `s`, given the agents' free moves and the scripted velocities.
+
+    `held` has the moves of those that joints hold.
+    """
     normal, distance = from_parts(s, world, s.pos)
     if not world.bodies:
         return Parts(normal, distance, normal, distance[:, 0])
-    move, owner = _Solver(s, world).moves(agent_moves, command), list(world.part_body)
+    move, owner = Solver(s, world).moves(agent_moves, command), list(world.part_body)
+    if held is not None:
+        move = held.where(held.new_tensor(world.linkage.holds_body).bool()[:, None], move)
     arm = s.pos[:, :, None, :2] - normal * distance[..., None] - s.body_pos[:, None, owner]
     carried = move[:, None, owner, :2] + perpendicular(arm) * move[:, None, owner, 2:]
     s.body_pos, s.body_angle = s.body_pos + move[..., :2], s.body_angle + move[..., 2]

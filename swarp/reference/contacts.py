@@ -45,7 +45,7 @@ def _in_reach(s: Any, world: WorldConfig, gaps: Tensor) -> Tensor:
     """Which entries of the table count."""
     n, stride = world.n_agents, s.max_speed * world.h
     near = gaps < stride[..., None] + pad(stride, (0, gaps.shape[-1] - n))[:, None]
-    allowed = torch.cat([may_touch(s, "", kind) for kind in ("", "obstacle_", "part_")], 2)
+    allowed = torch.cat([may_touch(s, world, "", kind) for kind in ("", "obstacle_", "part_")], 2)
     allowed &= ~torch.eye(n, allowed.shape[2], dtype=torch.bool, device=near.device)
     near &= pad(allowed, (0, world.n_tiles + 2 * world.dims), value=True)
     # Frictionless walls alone are left to the final clamp.

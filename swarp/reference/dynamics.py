@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import one_hot, pad
 
 from swarp import streams
 from swarp.config import Integrator, WorldConfig
-from swarp.physics.models import Bicycle, DifferentialDrive, Holonomic
+from swarp.physics.models import Bicycle, DifferentialDrive, Holonomic, Stationary
 from swarp.physics.quadrotor import Quadrotor
 from swarp.reference.geometry import dot, length, shorten, unit_at
 
@@ -25,6 +25,7 @@ def _holonomic(model: Any, p: Any, x: Fields, u: Tensor, world: WorldConfig) -> 
         return {"pos": u}
     if model.control == "servo":
         wanted = (shorten(u, p.max_speed) - x["vel"]) * p.mass[..., None] / world.h
+        wanted = wanted - p.mass[..., None] * u.new_tensor(world.planar_gravity or 0.0)
         return {"pos": x["vel"], "vel": shorten(wanted, p.max_force) / p.mass[..., None]}
     return {"pos": x["vel"], "vel": u / p.mass[..., None] - p.drag[..., None] * x["vel"]}
 
@@ -71,6 +72,7 @@ def _quadrotor(model: Any, p: Any, x: Fields, u: Tensor, world: WorldConfig) -> 
 _MODELS: dict[type, Callable[..., Fields]] = {
     Holonomic: _holonomic,
     DifferentialDrive: _differential,
+    Stationary: lambda model, p, x, u, world: {"pos": torch.zeros_like(x["pos"])},
     Bicycle: _bicycle,
     Quadrotor: _quadrotor,
 }
@@ -83,6 +85,8 @@ def begin(s: Any, world: WorldConfig) -> None:
         s.attitude = pad(flying[:, None], (3, 0)).expand_as(s.attitude)
         lagging = s.pos.new_tensor([getattr(agent, "lags", False) for agent in world.agents])
         s.thrust = (lagging * s.mass * world.gravity / 4)[..., None].expand_as(s.thrust)
+    if world.alive_mask:
+        s.alive = torch.ones_like(s.alive)
     if world.bodies:
         s.body_pos, s.body_angle = s.body_start[..., :2], s.body_start[..., 2]
 
@@ -97,7 +101,13 @@ def facing(s: Any, world: WorldConfig) -> Tensor:
     return torch.where(flying, ahead / length(ahead)[..., None], unit_at(s.heading))
 
 
-def _mean_slope(f: Callable[[Fields], Fields], x: Fields, world: WorldConfig) -> Fields:
+def _mean_slope(own: Callable[[Fields], Fields], x: Fields, world: WorldConfig) -> Fields:
+    def f(x: Fields) -> Fields:
+        slope = own(x)
+        if world.planar_gravity and "vel" in slope:
+            slope["vel"] = slope["vel"] + x["vel"].new_tensor(world.planar_gravity)
+        return slope
+
     def ahead(slope: Fields, time: float) -> Fields:
         return {name: value + time * slope.get(name, 0.0) for name, value in x.items()}
 
@@ -124,8 +134,10 @@ def drive(
         p = SimpleNamespace(**{name: getattr(s, name)[:, who] for name in model.parameters})
         u = actions[:, who, : len(model.actions)]
         valid = u.isfinite().all(-1, keepdim=True)
-        bad |= ~valid.flatten(1).all(1)
-        high = torch.stack([getattr(p, name) for name, _ in model.actions], -1)
+        alive = s.alive[:, who] if world.alive_mask else torch.ones_like(valid[..., 0])
+        bad |= (alive & ~valid[..., 0]).any(1)
+        high = torch.stack([getattr(p, name) for name, _ in model.actions] or [p.mass], -1)
+        high = high[..., : len(model.actions)]
         low = -high * high.new_tensor([signed for _, signed in model.actions])
         u = torch.where(valid, u, 0.0)
         if noise is not None:
@@ -145,7 +157,23 @@ def drive(
         if "attitude" in new:
             new["attitude"] = torch.nn.functional.normalize(new["attitude"], dim=-1)
             new["body_rate"] = shorten(new["body_rate"], p.max_spin)
-        move = move.index_copy(1, who, velocity * world.h)
+        move = move.index_copy(1, who, velocity * world.h * alive[..., None])
         for name, value in ({"vel": velocity} | new).items():
+            still = 0.0 if name == "vel" else getattr(s, name)[:, who]
+            value = value.where(alive.view(*alive.shape, *[1] * (value.ndim - 2)), still)
             setattr(s, name, getattr(s, name).index_copy(1, who, value))
     return move, bad
+
+
+def speak(s: Any, world: WorldConfig, actions: Tensor) -> Tensor:
+    """Send the messages at the ends of the actions. Returns which envs had a bad one."""
+    assert world.channel is not None
+    size, speaking = world.channel.size, torch.tensor(world.speaking, device=actions.device)
+    firsts = actions.new_tensor([len(agent.actions) for agent in world.agents]).long() * speaking
+    slots = firsts[:, None] + torch.arange(size, device=actions.device)
+    said = actions.take_along_dim(slots[None], 2)
+    speaking = speaking & s.alive if world.alive_mask else speaking
+    valid = said.isfinite().all(-1)
+    sent = one_hot(said.argmax(-1), size).to(said) if world.channel.discrete else said.clamp(-1, 1)
+    s.message = sent.where((speaking & valid)[..., None], 0.0)
+    return (speaking & ~valid).any(1)

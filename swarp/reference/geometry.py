@@ -98,16 +98,28 @@ def parts(s: Any, world: Any) -> Shapes:
     return Shapes(pos, rotate(s.part_axis, turn), s.part_core, s.part_rounding)
 
 
-def may_touch(s: Any, rows: str, columns: str) -> Tensor:
-    """What the filters allow [E, R, C], between the solids whose fields have two prefixes."""
-    layer, mask, other_layer, other_mask = (
-        getattr(s, prefix + name, s.layer[:, :0])
-        for prefix in (rows, columns)
-        for name in ("layer", "collides_with")
-    )
+def layers(s: Any, world: Any, kind: str) -> Tensor:
+    """The layers of the solids whose fields have the prefix `kind`. The absent have none."""
+    layer: Tensor = getattr(s, kind + "layer", s.layer[:, :0])
+    return layer * s.alive if world.alive_mask and not kind else layer
+
+
+def may_touch(s: Any, world: Any, rows: str, columns: str) -> Tensor:
+    """What filters and joints allow [E, R, C], between the solids of two prefixes."""
+    layer, other_layer = layers(s, world, rows), layers(s, world, columns)
+    mask, other_mask = (getattr(s, p + "collides_with", s.layer[:, :0]) for p in (rows, columns))
     allowed: Tensor = (layer[..., None] & other_mask[:, None] != 0) & (
         mask[..., None] & other_layer[:, None] != 0
     )
+    entities = {
+        "": range(world.n_agents),
+        "part_": [world.n_agents + b for b in world.part_body],
+        "obstacle_": [-1] * world.n_obstacles,
+    }
+    ours, theirs = (layer.new_tensor(entities[kind]) for kind in (rows, columns))
+    for pair in world.linkage.pairs:
+        for a, b in (pair, pair[::-1]):
+            allowed = allowed & ~((ours[:, None] == a) & (theirs == b))
     return allowed
 
 

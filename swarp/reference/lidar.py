@@ -56,9 +56,7 @@ def scan(s: Any, world: Any, lidar: Any) -> tuple[Tensor, Tensor]:
         _to_shapes(each.unsqueeze(1), p, rays)
         for each in (geometry.obstacles(s), geometry.parts(s, world))
     ]
-    layers = torch.cat(
-        [getattr(s, f"{kind}layer", s.layer[:, :0]) for kind in ("", "obstacle_", "part_")], 1
-    )
+    layers = torch.cat([geometry.layers(s, world, kind) for kind in ("", "obstacle_", "part_")], 1)
     solids = torch.where(
         layers[:, None, None] & lidar.sees != 0, torch.cat([agents, *shapes], -1), FAR
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -16,7 +17,8 @@ from swarp.engine.buffers import Batch
 from swarp.engine.layout import Layout
 from swarp.errors import Fault
 from swarp.fields import Role
-from swarp.reference import bodies, contacts, dynamics
+from swarp.layers.base import joined
+from swarp.reference import bodies, contacts, dynamics, joints
 from swarp.reference.geometry import from_obstacles, from_parts, length
 from swarp.reference.tiles import nearest_tile
 
@@ -32,7 +34,7 @@ class Oracle(Backend):
         super().__init__(layout, batch, catalogue)
         self._drawn_parameters: set[str] = set()
         sample = {name: buffer[:1] for name, buffer in self.buffers.items()}
-        self.obs_dim = self.observe(SimpleNamespace(**sample)).shape[-1]
+        self.obs_dims = tuple(part.shape[-1] for part in self._views(SimpleNamespace(**sample)))
 
     @property
     def task(self) -> Any:
@@ -58,7 +60,12 @@ class Oracle(Backend):
     def terminated(self, s: Any, success: Tensor) -> Tensor:
         return success.clone()
 
-    def observe(self, s: Any) -> Tensor:
+    def script(self, s: Any) -> Tensor:
+        """Actions [E, A, act_dim]; only the scripted agents' count."""
+        raise NotImplementedError
+
+    def observe(self, s: Any) -> Tensor | list[Tensor]:
+        """The observations of all agents, or of each group."""
         raise NotImplementedError
 
     def draw(
@@ -95,17 +102,21 @@ class Oracle(Backend):
     def drawn(self) -> set[str]:
         return {field.name for field in self.layout.with_role(Role.STATE)} | self._drawn_parameters
 
+    def _views(self, s: Any) -> list[Tensor]:
+        seen = self.observe(s)
+        if isinstance(seen, list):
+            return seen
+        return [seen[:, first:stop] for first, _, stop in self.world.spans]
+
     def _sense(self, s: Any) -> Tensor:
-        obs = self.observe(s)
-        if self.task.observation_noise is None:
-            return obs
-        agents, draws = (
-            torch.arange(obs.shape[1])[:, None],
-            -1024 - torch.arange(0, obs.shape[2], 2),
-        )
-        noise = streams.gaussians(s, agents, draws).flatten(2)[..., : obs.shape[2]]
-        noisy: Tensor = obs + self.task.observation_noise * noise
-        return noisy
+        parts = self._views(s)
+        if self.task.observation_noise is not None:
+            for g, (first, _, stop) in enumerate(self.world.spans):
+                agents, width = torch.arange(first, stop)[:, None], parts[g].shape[2]
+                noise = streams.gaussians(s, agents, -1024 - torch.arange(0, width, 2))
+                parts[g] = parts[g] + self.task.observation_noise * noise.flatten(2)[..., :width]
+        obs = joined(parts)
+        return obs.where(s.alive[..., None], 0.0) if self.world.alive_mask else obs
 
     def _restart(self, s: Any, mask: Tensor) -> None:
         envs = mask.nonzero().flatten()
@@ -133,38 +144,63 @@ class Oracle(Backend):
             setattr(s, name, getattr(s, name).index_copy(0, envs, getattr(new, name)))
 
     def _decode(self, s: Any, choices: Tensor) -> Tensor:
-        bins, rows = self.layout.interface.action_bins, []
-        for i, agent in enumerate(self.world.agents):
-            used, choice = len(agent.actions), choices[:, i]
-            if choice.ndim == 1:
-                levels = torch.stack(
-                    torch.unravel_index(choice.clamp(0, bins**used - 1), (bins,) * used), -1
+        world, bins, rows = self.world, self.layout.interface.action_bins, []
+        for i, (agent, counts) in enumerate(zip(world.agents, world.choices(bins), strict=True)):
+            choice, values = choices[:, i], s.pos.new_zeros(len(choices), world.act_dim)
+            if choice.ndim == 1 and counts:
+                total = math.prod(counts)
+                levels = torch.stack(torch.unravel_index(choice.clamp(0, total - 1), counts), -1)
+                choice = levels.masked_fill(((choice < 0) | (choice >= total))[:, None], -1)
+            for k, count in enumerate(counts):
+                level = (
+                    choice[:, k]
+                    .to(values)
+                    .where((choice[:, k] >= 0) & (choice[:, k] < count), torch.nan)
                 )
-                choice = levels.masked_fill(((choice < 0) | (choice >= bins**used))[:, None], -1)
-            high = torch.stack([getattr(s, name)[:, i] for name, _ in agent.actions], -1).detach()
-            low = -high * high.new_tensor([signed for _, signed in agent.actions])
-            values = low + (high - low) * choice[:, :used] / (bins - 1)
-            values = values.masked_fill(
-                (choice[:, :used] < 0) | (choice[:, :used] >= bins), torch.nan
-            )
-            rows.append(torch.nn.functional.pad(values, (0, self.world.act_dim - used)))
+                if k < len(agent.actions):
+                    high = getattr(s, agent.actions[k][0])[:, i].detach()
+                    low = -high * agent.actions[k][1]
+                    values[:, k] = low + (high - low) * level / (bins - 1)
+                elif world.channel and world.channel.discrete:
+                    symbols = torch.arange(count, device=level.device)
+                    values[:, k : k + count] = 1 - (level[:, None] - symbols).abs().clamp_max(1)
+                else:
+                    values[:, k] = 2 * level / (bins - 1) - 1
+            rows.append(values)
         return torch.stack(rows, 1)
 
+    def _move(self, s: Any, actions: Tensor) -> Tensor:
+        """Move the world through a step. Returns which envs had a bad action."""
+        world = self.world
+        command = self.steer(s) if any(world.scripted) else None
+        if any(group.scripted for group in world.groups):
+            own = actions.new_tensor(
+                [i < stop for first, stop, end in world.spans for i in range(first, end)]
+            )
+            actions = actions.where(own.bool()[:, None], self.script(s))
+        garbled = dynamics.speak(s, world, actions) if world.channel else False
+        for _ in range(world.substeps):
+            heading = s.heading
+            move, bad = dynamics.drive(s, world, actions, self.task.action_noise)
+            move, held = joints.solve(s, world, heading, move, command)
+            contacts.resolve(s, world, move, bodies.advance(s, world, move, command, held))
+        return bad | garbled
+
     def _step(self, s: Any, given: Tensor) -> Tensors:
-        actions = given if given.is_floating_point() else self._decode(s, given)
         before = SimpleNamespace(**vars(s))
-        command = self.steer(s) if any(self.world.scripted) else None
-        for _ in range(self.world.substeps):
-            move, bad_action = dynamics.drive(s, self.world, actions, self.task.action_noise)
-            contacts.resolve(s, self.world, move, bodies.advance(s, self.world, move, command))
+        bad_action = self._move(s, given if given.is_floating_point() else self._decode(s, given))
         s.steps = s.steps + 1
         reward, success, info = self.judge(s, before)
+        if self.world.alive_mask:
+            reward = reward.where(before.alive, 0.0)
         checked = torch.cat([reward[..., None], s.pos, before.vel], -1)
         s.fault = s.fault.masked_fill(bad_action, Fault.ACTION)
         s.fault = s.fault.masked_fill(~checked.isfinite().flatten(1).all(1), Fault.STATE)
         ended = self.terminated(s, success & bool(self.layout.interface.ends_on_success))
         timed_out = s.steps >= s.max_steps
         outputs = {"rewards": reward, "succeeded": success, "ended": ended, "timed_out": timed_out}
+        if self.world.alive_mask:
+            outputs["alive_after"] = s.alive.clone()
         keys = self.layout.interface.info_keys
         return outputs | {
             name: value for name, value in info.items() if keys is None or name in keys

@@ -15,6 +15,8 @@ def neighbours(s: Any, world: Any) -> Tensor:
     offset = s.pos.detach()[:, None] - s.pos.detach()[:, :, None]
     squared = dot(offset, offset)
     squared.diagonal(dim1=1, dim2=2).fill_(torch.inf)
+    if world.alive_mask:
+        squared = squared.where(s.alive[:, None], torch.inf)
     squared = torch.nn.functional.pad(squared, (0, world.n_neighbours), value=torch.inf)
     values, index = (part[..., : world.n_neighbours] for part in squared.sort(dim=-1, stable=True))
     return torch.where(values < (world.neighbour_range or torch.inf) ** 2, index, -1)

@@ -135,7 +135,7 @@ def contact_points(row: Row) -> Array:
     for kind, (normal, distance) in tables.items():
         touching = distance < (1 + TOUCH) * s.radius[..., None]
         if kind not in ("tile", "wall"):
-            touching &= geometry.may_touch(s, "", kind)
+            touching &= geometry.may_touch(s, world, "", kind)
         elif kind == "wall":  # a planar agent rests on the floor
             touching[..., 4:] &= torch.tensor([agent.dims == 3 for agent in world.agents])[:, None]
         outward = torch.nn.functional.pad(normal, (0, world.dims - normal.shape[-1]))

@@ -15,6 +15,7 @@ from swarp.physics.geometry import part_pose, wall_gap
 from swarp.physics.grid import agent_in, cells_around, end_slot, first_slot, longest_reach, n_rows
 from swarp.physics.manifold import axis_of, bound_of, centre_of
 from swarp.physics.maths import TINY, anew, from_frame, greater, lesser, planar, to_frame
+from swarp.physics.membership import layer_of
 from swarp.physics.pairs import first_part, first_wall
 from swarp.physics.solids import obstacle_shape
 from swarp.physics.tiles import column_at, first_face, is_tile, row_at, to_face
@@ -185,7 +186,7 @@ def cast(self: Sim, e: int, i: int) -> Any:
             j = agent_in(self, e, slot)
             offset, r = self.pos[e, j] - origin, self.radius[e, j]
             distance_sq, seen = wp.dot(offset, offset), self.range + r
-            if distance_sq < seen * seen and j != i and (self.layer[e, j] & self.sees) != 0:
+            if distance_sq < seen * seen and j != i and (layer_of(self, e, j) & self.sees) != 0:
                 for k in range(self.n_rays):
                     distance = to_ball(wp.dot(planar(offset), ray(self, k, ahead)), distance_sq, r)
                     nearer = int(distance < ranges[k]) | (

@@ -9,12 +9,17 @@ from swarp.intrinsics import argmin, unrolled
 from swarp.physics.grid import agent_in, cells_around, end_slot, first_slot, n_rows
 from swarp.physics.lanes import across_lanes, block_cells, lane_agent, lane_is_used
 from swarp.physics.maths import norm
+from swarp.physics.membership import is_alive
 
 
 def nearest(self: Sim, e: int, i: int) -> int:
     """The agent nearest to `i`, or `i` itself if it is alone."""
     p = self.pos[e, i]
-    j = argmin(wp.length_sq(self.pos[e, j] - p) for j in range(self.world.n_agents) if j != i)
+    j = argmin(
+        wp.length_sq(self.pos[e, j] - p)
+        for j in range(self.world.n_agents)
+        if j != i and is_alive(self, e, j)
+    )
     return wp.where(j < 0, i, j)
 
 
@@ -65,7 +70,11 @@ def nearest_in(self: Sim, e: int, block: int, places: Any, cells: wp.vec4i) -> A
             p = self.pos[e, j]
             for lane in range(lanes):
                 offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
-                distance_sq = wp.where(slot == block * lanes + lane, wp.inf, wp.dot(offset, offset))
+                distance_sq = wp.where(
+                    slot == block * lanes + lane or not is_alive(self, e, j),
+                    wp.inf,
+                    wp.dot(offset, offset),
+                )
                 # A branch-free insertion into a sorted list. Ties keep the lower index first.
                 carried_sq, carried = distance_sq, j
                 for k in unrolled(count):
@@ -125,7 +134,8 @@ def link(self: Sim, e: int, i: int, nearest_first: Any) -> None:
         for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
             j = agent_in(self, e, slot)
             distance_sq = wp.length_sq(self.pos[e, j] - p)
-            if j != i and distance_sq < self.link_range[e] * self.link_range[e]:
+            both = is_alive(self, e, i) and is_alive(self, e, j)
+            if j != i and both and distance_sq < self.link_range[e] * self.link_range[e]:
                 place = min(count, room)
                 while (
                     nearest_first

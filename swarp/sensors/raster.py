@@ -12,6 +12,7 @@ from swarp.physics.dynamics import facing
 from swarp.physics.geometry import shape_distance, wall_gap
 from swarp.physics.manifold import axis_of, bound_of, centre_of
 from swarp.physics.maths import clamp, from_frame, greater, lesser, planar, to_frame
+from swarp.physics.membership import is_alive
 from swarp.physics.tiles import column_at, is_tile, row_at
 from swarp.sensors.lidar import live_shape
 
@@ -134,7 +135,8 @@ def shape_of(self: Sim, e: int, j: int, layer: Any, points: Any) -> Any:
     if layer in SOLIDS:
         return live_shape(self, e, j if layer == WALLS else j + self.world.n_obstacles)
     if layer in DISCS:
-        return disc(self.pos[e, j], self.radius[e, j])
+        away = 0.0 if is_alive(self, e, j) else 1e9  # out of every picture
+        return disc(planar(self.pos[e, j]) + vec2(away), self.radius[e, j])
     return disc(points.flat[e, j], self.marks.radius)
 
 

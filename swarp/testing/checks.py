@@ -117,7 +117,9 @@ def spawns(maker: Maker) -> None:
         (geometry.from_walls(world, s.pos)[1] > radius - slack).all(),
         "an agent starts outside the arena",
     )
-    others = geometry.may_touch(s, "", "") & ~torch.eye(team, dtype=torch.bool, device=env.device)
+    others = geometry.may_touch(s, world, "", "") & ~torch.eye(
+        team, dtype=torch.bool, device=env.device
+    )
     distance = torch.cdist(s.pos, s.pos, compute_mode="donot_use_mm_for_euclid_dist")
     _expect(
         not (others & (distance < radius + radius.mT - slack)).any(), "two agents start overlapping"
@@ -130,11 +132,11 @@ def spawns(maker: Maker) -> None:
         name = "an obstacle" if kind == "obstacle_" else "a body"
         gaps = geometry.from_shape(s.pos[:, :, None, :2], *each.unsqueeze(1))[1] - radius
         _expect(
-            not (geometry.may_touch(s, "", kind) & (gaps < -slack)).any(),
+            not (geometry.may_touch(s, world, "", kind) & (gaps < -slack)).any(),
             f"an agent starts in {name}",
         )
         if world.bodies and each.pos.shape[1]:
-            counted = geometry.may_touch(s, "part_", kind)
+            counted = geometry.may_touch(s, world, "part_", kind)
             if kind == "part_":
                 owner = torch.tensor(world.part_body, device=env.device)
                 counted &= owner != owner[:, None]

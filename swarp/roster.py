@@ -1,0 +1,131 @@
+"""`env.groups`: which rows and slots of the rectangular step belong to whom."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp.config import WorldConfig
+from swarp.options import suggest
+from swarp.settings import Settings
+
+
+@dataclass(frozen=True)
+class Members:
+    """One group's part of a step.
+
+    Attributes:
+        agents: the rows of those that take your actions.
+        scripted: the rows of those that ignore them.
+        obs_dim: the numbers that each observes. In each frame they come first, and zeros follow.
+        act_dim: the slots that each uses, which also come first.
+    """
+
+    agents: range
+    scripted: range
+    obs_dim: int
+    act_dim: int
+    frames: int = 1
+
+    @property
+    def rows(self) -> slice:
+        """`agents`, as an index that makes a view."""
+        return slice(self.agents.start, self.agents.stop)
+
+    def observation(self, obs: Tensor) -> Tensor:
+        """The group's `[..., agents, obs_dim]` of a step's `obs`."""
+        if len(self.agents) != obs.shape[-2]:
+            obs = obs[..., self.rows, :]
+        if self.obs_dim == obs.shape[-1]:
+            return obs
+        return obs.unflatten(-1, (self.frames, -1))[..., : self.obs_dim // self.frames].flatten(-2)
+
+
+class Roster(Mapping[str, Members]):
+    """Each group by name. A world that declares none has one, called "agents".
+
+    Attributes:
+        acting: the groups that have agents which are not scripted.
+        whole: whether one group is all of a step, with no padding.
+    """
+
+    def __init__(self, groups: Mapping[str, Members], axes: Sequence[int]) -> None:
+        self._groups, self._axes = dict(groups), tuple(axes)
+        self.acting = {name: members for name, members in groups.items() if members.agents}
+        first = next(iter(groups.values()))
+        self.whole = (len(first.agents), first.act_dim)[: len(axes)] == self._axes
+
+    @classmethod
+    def of(cls, world: WorldConfig, settings: Settings, obs_dims: Sequence[int]) -> Roster:
+        mode, groups = settings.action_mode, {}
+        used = world.slots if mode == "continuous" else [*map(len, world.choices(2))]
+        for name, (first, scripted, stop), obs_dim in zip(
+            world.group_names, world.spans, obs_dims, strict=True
+        ):
+            rows = range(first, scripted), range(scripted, stop)
+            groups[name] = Members(*rows, obs_dim, max(used[first:stop]), settings.frame_stack)
+        return cls(groups, (world.n_agents, world.act_dim)[: 1 if mode == "discrete" else 2])
+
+    def __getitem__(self, name: str) -> Members:
+        if name not in self._groups:
+            raise KeyError(f"there is no group {name!r}. {suggest(str(name), self._groups)}")
+        return self._groups[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._groups)
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def __repr__(self) -> str:
+        return repr(self._groups)
+
+    def split(self, obs: Tensor) -> dict[str, Tensor]:
+        """Each acting group's observations."""
+        return {name: members.observation(obs) for name, members in self.acting.items()}
+
+    def join(self, actions: Mapping[str, Tensor]) -> Tensor:
+        """The actions of a step, from those of each acting group."""
+        if actions.keys() != self.acting.keys():
+            raise ValueError(f"expected actions for {list(self.acting)}, got {list(actions)}")
+        rank, first = len(self._axes), torch.as_tensor(next(iter(actions.values())))
+        if self.whole:
+            return first
+        joined = first.new_zeros(*first.shape[:-rank], *self._axes)
+        for name, members in self.acting.items():
+            part = joined[..., *(members.rows, slice(members.act_dim))[:rank]]
+            given = torch.as_tensor(actions[name])
+            if given.shape != part.shape or given.is_floating_point() != first.is_floating_point():
+                raise ValueError(
+                    f"the actions of {name} must be {part.dtype} {list(part.shape)}, got "
+                    f"{given.dtype} {list(given.shape)}"
+                )
+            part.copy_(given)
+        return joined
+
+    def plain(self) -> dict[str, Any]:
+        """The roster as data that `from_plain` reads."""
+        groups = {
+            name: [
+                m.agents.start,
+                m.scripted.start,
+                m.scripted.stop,
+                m.obs_dim,
+                m.act_dim,
+                m.frames,
+            ]
+            for name, m in self._groups.items()
+        }
+        return {"groups": groups, "axes": list(self._axes)}
+
+    @classmethod
+    def from_plain(cls, stored: Mapping[str, Any]) -> Roster:
+        groups = {
+            name: Members(range(first, scripted), range(scripted, stop), *sizes)
+            for name, (first, scripted, stop, *sizes) in stored["groups"].items()
+        }
+        return cls(groups, stored["axes"])
