@@ -38,6 +38,10 @@ _BUILT_IN = {
     "discovery": "Discovery",
     "sampling": "Sampling",
     "maze": "Maze",
+    "balance": "Balance",
+    "joint_passage": "JointPassage",
+    "tag": "Tag",
+    "speaker_listener": "SpeakerListener",
 }
 
 ENTRY_POINTS = "swarp.scenarios"

@@ -54,7 +54,7 @@ def hears(self: Sim, e: int, i: int, j: int) -> bool:
     channel = self.world.channel
     offset = self.pos[e, j] - self.pos[e, i]
     near = channel.range is None or wp.dot(offset, offset) <= channel.range * channel.range
-    kept = channel.dropout is None or uniform(self, e, i, DROPOUT_DRAW - j) >= channel.dropout
+    kept = not channel.dropout or uniform(self, e, i, DROPOUT_DRAW - j) >= channel.dropout
     return i != j and speaks(self, j) and is_alive(self, e, j) and near and kept
 
 

@@ -1,0 +1,177 @@
+"""Two agents, joined by a bar, go through a gap."""
+
+import math
+from typing import Any
+
+import warp as wp
+
+from swarp import (
+    Anchor,
+    Body,
+    Box,
+    Capsule,
+    EnvInfo,
+    Holonomic,
+    PerEnv,
+    Revolute,
+    Scenario,
+    WorldConfig,
+    bounded,
+    real,
+    vec2,
+)
+from swarp.device import clamp, cross, direction, norm, uniform, uniform2
+
+RADIUS = 0.05
+BAR = 0.015  # half the bar's thickness
+WALL = 0.03  # half the wall's
+CLEAR = 0.2
+"""How far past the wall both agents are when the goal's heading takes over the shaping."""
+
+
+class JointPassage(Scenario):
+    """Two agents, hinged to the ends of a bar, take it through a gap and lay it on a goal.
+
+    A wall divides the arena along y = 0. Its gap is narrower than the bar is long, so they must go
+    through one after the other. The gap is `gap_width` wide at `difficulty` 1, and wider than the
+    bar at 0.
+
+    Start: the gap is uniform along the wall. The bar is below it and the goal above, each with a
+    uniform angle and a centre that is uniform over the places where any angle fits.
+
+    Observation, 18 numbers: position (2), velocity (2), the offset to the other agent (2) and its
+    velocity (2), the offset to the gap's centre (2), the gap's width (1), the bar's offset to the
+    goal (2), the cosine and sine of twice its angle from upright (2) and from the goal's (2), and
+    how far through the pair is, from 0 to 1 (1).
+
+    Action: a velocity, which the agent chases with a force of at most `max_force`.
+
+    Reward, for both: `progress`, plus `success_bonus` on success. `progress` is the fall in the
+    length of the bar's way through the gap to the goal, plus `turn_factor` times that in the sine
+    of its angle from upright or, once it is through, from the goal's.
+
+    Ending: success, when the bar's centre is within `goal_radius` of the goal, and its angle within
+    `goal_angle` of the goal's either way round.
+
+    Info: `progress`, the `distance` to the goal, and `stretch`: the error of the agents' distance,
+    as a share of `bar_length`.
+    """
+
+    n_agents: int = bounded(2, least=2, most=2)
+    substeps: int = 1
+    difficulty: float = bounded(1.0, least=0.0, most=1.0)
+    bar_length: float = bounded(0.5, least=0.2, most=0.7)
+    bar_mass: float = bounded(0.5, above=0.0)
+    gap_width: float = bounded(0.2, least=2.5 * RADIUS, most=0.7)
+    max_force: float = bounded(5.0, above=0.0)
+    goal_radius: float = bounded(0.1, above=0.0, most=0.5)
+    goal_angle: float = bounded(0.3, above=0.0, most=1.5)
+    turn_factor: float = bounded(0.3, least=0.0)
+    success_bonus: float = 1.0
+
+    gap: PerEnv[vec2]
+    goal: PerEnv[vec2]
+    goal_axis: PerEnv[vec2]
+    progress: EnvInfo[real]
+    distance: EnvInfo[real]
+    stretch: EnvInfo[real]
+
+    @property
+    def horizon(self) -> int:
+        return 200
+
+    @property
+    def opening(self) -> float:
+        """The width of the gap in episodes that start now."""
+        return self.gap_width + (1 - self.difficulty) * (self.bar_length + 0.2 - self.gap_width)
+
+    def world(self) -> WorldConfig:
+        half = self.bar_length / 2
+        bar = Body(shapes=[Capsule(length=self.bar_length, radius=BAR)], mass=self.bar_mass)
+        agent = Holonomic(control="servo", radius=RADIUS, max_speed=0.8, max_force=self.max_force)
+        return WorldConfig(
+            agents=[agent] * 2,
+            bodies=[bar],
+            obstacles=[Box(size=(2.0, 2 * WALL))] * 2,
+            joints=[
+                Revolute(a=Anchor(agent=i), b=Anchor(body=0, at=(x, 0.0)))
+                for i, x in enumerate((-half, half))
+            ],
+            substeps=self.substeps,
+        )
+
+    def draw(self, canvas: Any, state: Any) -> None:
+        outline = Capsule(length=self.bar_length, radius=RADIUS)
+        canvas.shapes([outline], state.goal, math.atan2(*state.goal_axis[::-1]))
+        canvas.goals("goal", 0.0)
+
+    def spot(self, e: int, draw: int) -> vec2:
+        """A centre above the wall, about which the bar and its agents can turn."""
+        unit, reach = uniform2(self, e, 0, draw), 0.5 * self.bar_length + 1.5 * RADIUS
+        x = (2.0 * unit[0] - 1.0) * (1.0 - reach)
+        return vec2(x, WALL + reach + unit[1] * (1.0 - WALL - 2.0 * reach))
+
+    def reset_env(self, e: int) -> None:
+        x = uniform(self, e, 0, 1, -0.5, 0.5)
+        self.gap[e] = vec2(x, self.opening)
+        for m in range(2):
+            side = real(2 * m - 1)
+            half = 0.5 * (1.0 - side * x - 0.5 * self.opening)
+            self.obstacle_pos[e, m] = vec2(side * (1.0 - half), 0.0)
+            self.obstacle_core[e, m] = vec2(half, WALL)
+        self.body_pos[e, 0] = -self.spot(e, 2)
+        self.body_angle[e, 0] = uniform(self, e, 0, 3, -math.pi, math.pi)
+        self.goal[e] = self.spot(e, 4)
+        self.goal_axis[e] = direction(uniform(self, e, 0, 5, 0.0, math.pi))
+
+    def reset(self, e: int, i: int) -> None:
+        along = (real(i) - 0.5) * self.bar_length
+        self.pos[e, i] = self.body_pos[e, 0] + direction(self.body_angle[e, 0]) * along
+
+    def axis(self, e: int) -> vec2:
+        return (self.pos[e, 1] - self.pos[e, 0]) / self.bar_length
+
+    def through(self, e: int) -> real:
+        first, second = self.pos[e, 0], self.pos[e, 1]
+        return clamp(wp.min(first[1], second[1]) / CLEAR, 0.0, 1.0)
+
+    def potential(self, e: int) -> real:
+        centre, gap, axis = self.body_pos[e, 0], self.gap[e], self.axis(e)
+        door = vec2(gap[0], wp.max(centre[1], 0.0))
+        through = self.through(e)
+        by_door = norm(door - centre) + norm(self.goal[e] - door)
+        way = wp.lerp(by_door, norm(self.goal[e] - centre), through)
+        askew = wp.lerp(abs(axis[0]), abs(cross(axis, self.goal_axis[e])), through)
+        return way + self.turn_factor * (askew + 2.0 * (1.0 - through))
+
+    def update_env(self, e: int) -> None:
+        self.progress[e] = self.before.potential(e) - self.potential(e)
+        self.distance[e] = norm(self.goal[e] - self.body_pos[e, 0])
+        self.stretch[e] = norm(self.axis(e)) - 1.0
+
+    def success(self, e: int) -> bool:
+        aligned = abs(cross(self.axis(e), self.goal_axis[e])) < wp.sin(self.goal_angle)
+        return aligned and self.distance[e] < self.goal_radius
+
+    def reward(self, e: int, i: int) -> real:
+        return self.progress[e] + self.success_bonus * real(self.succeeded[e])
+
+    def twice(self, e: int, other: vec2) -> vec2:
+        """The cosine and sine of twice the bar's angle from a direction."""
+        c, s = wp.dot(other, self.axis(e)), cross(other, self.axis(e))
+        return vec2(c * c - s * s, 2.0 * c * s)
+
+    def observe(self, e: int, i: int) -> Any:
+        p, gap = self.pos[e, i], self.gap[e]
+        return [
+            p,
+            self.vel[e, i],
+            self.pos[e, 1 - i] - p,
+            self.vel[e, 1 - i],
+            vec2(gap[0], 0.0) - p,
+            gap[1],
+            self.goal[e] - self.body_pos[e, 0],
+            self.twice(e, vec2(0.0, 1.0)),
+            self.twice(e, self.goal_axis[e]),
+            self.through(e),
+        ]
