@@ -51,13 +51,14 @@ class Roster(Mapping[str, Members]):
     Attributes:
         acting: the groups that have agents which are not scripted.
         whole: whether one group is all of a step, with no padding.
+        axes: the shape of one env's actions.
     """
 
     def __init__(self, groups: Mapping[str, Members], axes: Sequence[int]) -> None:
-        self._groups, self._axes = dict(groups), tuple(axes)
+        self._groups, self.axes = dict(groups), tuple(axes)
         self.acting = {name: members for name, members in groups.items() if members.agents}
         first = next(iter(groups.values()))
-        self.whole = (len(first.agents), first.act_dim)[: len(axes)] == self._axes
+        self.whole = (len(first.agents), first.act_dim)[: len(axes)] == self.axes
 
     @classmethod
     def of(cls, world: WorldConfig, settings: Settings, obs_dims: Sequence[int]) -> Roster:
@@ -92,10 +93,10 @@ class Roster(Mapping[str, Members]):
         """The actions of a step, from those of each acting group."""
         if actions.keys() != self.acting.keys():
             raise ValueError(f"expected actions for {list(self.acting)}, got {list(actions)}")
-        rank, first = len(self._axes), torch.as_tensor(next(iter(actions.values())))
+        rank, first = len(self.axes), torch.as_tensor(next(iter(actions.values())))
         if self.whole:
             return first
-        joined = first.new_zeros(*first.shape[:-rank], *self._axes)
+        joined = first.new_zeros(*first.shape[:-rank], *self.axes)
         for name, members in self.acting.items():
             part = joined[..., *(members.rows, slice(members.act_dim))[:rank]]
             given = torch.as_tensor(actions[name])
@@ -120,7 +121,7 @@ class Roster(Mapping[str, Members]):
             ]
             for name, m in self._groups.items()
         }
-        return {"groups": groups, "axes": list(self._axes)}
+        return {"groups": groups, "axes": list(self.axes)}
 
     @classmethod
     def from_plain(cls, stored: Mapping[str, Any]) -> Roster:

@@ -53,7 +53,8 @@ class SwarpTask(TaskClass):  # type: ignore[misc]
         """A group shares one number of choices, which a mixed team may not."""
         cls = scenario_class(self.name)
         scenario = cls(**{name: value for name, value in self.config.items() if name in cls.hints})
-        return len({len(agent.actions) for agent in scenario.world().agents}) == 1
+        choices = (world := scenario.world()).choices(2)
+        return all(len(set(choices[first:stop])) <= 1 for first, stop, _ in world.spans)
 
     def max_steps(self, env: EnvBase) -> int:
         steps: int = -(-env.env.max_steps // env.env.settings.frame_skip)
@@ -66,13 +67,14 @@ class SwarpTask(TaskClass):  # type: ignore[misc]
         return dict(env.group_map)
 
     def observation_spec(self, env: EnvBase) -> Composite:
-        return _part(env, "agents", "observation")
+        return _part(env, "observation")
 
     def info_spec(self, env: EnvBase) -> Composite | None:
-        return _part(env, "agents", "info")
+        return _part(env, "info")
 
     def state_spec(self, env: EnvBase) -> Composite | None:
-        return _part(env, "state")
+        spec = env.full_observation_spec_unbatched.clone()
+        return spec.select("state") if "state" in spec else None
 
     def action_spec(self, env: EnvBase) -> Composite:
         return env.full_action_spec_unbatched
@@ -85,13 +87,15 @@ class SwarpTask(TaskClass):  # type: ignore[misc]
         return "swarp"
 
 
-def _part(env: EnvBase, *path: str) -> Composite | None:
-    """One env's observation spec with nothing but `path` in it, if it has that."""
-    spec = node = env.full_observation_spec_unbatched.clone()
-    for name in path:
-        if name not in node:
-            return None
-        for other in set(node.keys()) - {name}:
-            del node[other]
-        node = node[name]
+def _part(env: EnvBase, key: str) -> Composite | None:
+    """One env's observation spec with nothing but each group's `key`, if they have that."""
+    spec = env.full_observation_spec_unbatched.clone()
+    if any(key not in spec[group] for group in env.group_map):
+        return None
+    for name in list(spec.keys()):
+        if name not in env.group_map:
+            del spec[name]
+            continue
+        for other in set(spec[name].keys()) - {key}:
+            del spec[name][other]
     return spec

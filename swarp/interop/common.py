@@ -24,8 +24,14 @@ def environment(source: Source, options: Mapping[str, Any]) -> Environment:
     return source
 
 
-def agent_names(env: Environment) -> list[str]:
-    return [f"agent_{i}" for i in range(env.n_agents)]
+def group_map(env: Environment) -> dict[str, list[str]]:
+    """The names of the agents that take actions, by group."""
+    return {
+        group: [
+            f"{'agent' if group == 'agents' else group}_{k}" for k in range(len(members.agents))
+        ]
+        for group, members in env.groups.acting.items()
+    }
 
 
 def agent_info(env: Environment) -> set[str]:

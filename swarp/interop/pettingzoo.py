@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,7 +23,9 @@ Step = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
 
 
 class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
-    """The agents `agent_0`, `agent_1` and so on, who all end together.
+    """The agents `agent_0`, `agent_1` and so on, or with groups `NAME_0` and so on.
+
+    Scripted agents are left out. One that leaves terminates, and one that joins enters `agents`.
 
     Args:
         source: an `Environment` of one env, or the scenario to make one of with `options`.
@@ -47,10 +50,20 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
             "render_fps": common.steps_per_second(env),
             "is_parallelizable": True,
         }
-        self.possible_agents = names = common.agent_names(env)
+        self._seats = {
+            name: (i, env.groups[group])
+            for group, names in common.group_map(env).items()
+            for name, i in zip(names, env.groups[group].agents, strict=True)
+        }
+        self.possible_agents = list(self._seats)
         self.agents: list[str] = []
-        self.observation_spaces = {name: spaces.unbounded(env, env.obs_dim) for name in names}
-        self.action_spaces = {name: spaces.action_space(env, i) for i, name in enumerate(names)}
+        self.observation_spaces = {
+            name: spaces.unbounded(env, members.obs_dim)
+            for name, (_, members) in self._seats.items()
+        }
+        self.action_spaces = {
+            name: spaces.action_space(env, i) for name, (i, _) in self._seats.items()
+        }
         self.state_space = spaces.unbounded(env, env.global_state().shape[1])
         self._agent_info = common.agent_info(env)
         self._idle = np.zeros_like(spaces.action_space(env).sample())
@@ -67,11 +80,19 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         return common.translated(self._begun, self.env.reset, seed)
 
     def _begun(self, obs: Tensor) -> tuple[ByAgent, ByAgent]:
-        self.agents = list(self.possible_agents)
-        return self._by_agent(obs.numpy(force=True)[0]), {name: {} for name in self.agents}
+        self.agents = self._alive()
+        return self._observations(obs, self.agents), {name: {} for name in self.agents}
 
-    def _by_agent(self, values: Any) -> ByAgent:
-        return dict(zip(self.possible_agents, values, strict=True))
+    def _alive(self) -> list[str]:
+        if not self.env.world.alive_mask:
+            return list(self._seats)
+        alive = self.env.state.alive.tolist()[0]
+        return [name for name, (i, _) in self._seats.items() if alive[i]]
+
+    def _observations(self, obs: Tensor, names: list[str]) -> ByAgent:
+        parts = (part.numpy(force=True)[0] for part in self.env.groups.split(obs).values())
+        everyone = dict(zip(self._seats, itertools.chain(*parts), strict=True))
+        return {name: everyone[name] for name in names}
 
     def step(self, actions: Mapping[str, Any]) -> Step:
         if not self.agents:
@@ -80,7 +101,8 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
             raise ValueError(f"expected an action for each of {self.agents}, got {list(actions)}")
         team = self._idle.copy()
         rows = team.reshape(len(team), -1)
-        for row, (name, space) in zip(rows, self.action_spaces.items(), strict=True):
+        for name in self.agents:
+            row, space = rows[self._seats[name][0]], self.action_spaces[name]
             action = np.asarray(actions[name])
             if action.shape != space.shape or not np.can_cast(action.dtype, row.dtype, "same_kind"):
                 raise ValueError(f"the action of {name} must fit {space}, got {action!r}")
@@ -89,20 +111,22 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
 
     def _stepped(self, result: StepResult) -> Step:
         obs, reward, terminated, truncated, info = result
-        names, ended, timed_out = self.possible_agents, bool(terminated), bool(truncated)
-        if ended or timed_out:
-            self.agents = []
+        ended, timed_out, alive = bool(terminated), bool(truncated), self._alive()
+        staying = set(alive)
+        named = staying.union(self.agents)
+        rows = {name: i for name, (i, _) in self._seats.items() if name in named}
+        self.agents = [] if ended or timed_out else alive
         arrays = {key: value.numpy(force=True)[0] for key, value in info.items()}
-        infos = (
-            {key: value[i] if key in self._agent_info else value for key, value in arrays.items()}
-            for i in range(len(names))
-        )
+        rewards, own = reward.tolist()[0], self._agent_info
         return (
-            self._by_agent(obs.numpy(force=True)[0]),
-            self._by_agent(reward.tolist()[0]),
-            dict.fromkeys(names, ended),
-            dict.fromkeys(names, timed_out),
-            self._by_agent(infos),
+            self._observations(obs, list(rows)),
+            {name: rewards[i] for name, i in rows.items()},
+            {name: ended or name not in staying for name in rows},
+            dict.fromkeys(rows, timed_out),
+            {
+                name: {key: value[i] if key in own else value for key, value in arrays.items()}
+                for name, i in rows.items()
+            },
         )
 
     def state(self) -> np.ndarray:

@@ -19,7 +19,9 @@ def unbounded(env: Environment, *shape: int) -> spaces.Box:
 
 def action_space(env: Environment, agent: int | None = None) -> spaces.Space[Any]:
     """The team's actions, or one agent's without the slots that it does not use."""
-    part = () if agent is None else (agent, slice(len(env.world.agents[agent].actions)))
+    world, continuous = env.world, env.action_counts is None
+    used = world.slots if continuous else [*map(len, world.choices(2))]
+    part = () if agent is None else (agent, slice(used[agent]))
     if env.action_counts is None:
         low, high = (bound.numpy(force=True)[part] for bound in env.action_bounds)
         return spaces.Box(low, high, dtype=low.dtype.type)

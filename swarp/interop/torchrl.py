@@ -10,6 +10,7 @@ from torch import Tensor
 from swarp.environment import Seed, StepResult
 from swarp.extras import needs
 from swarp.interop import common
+from swarp.roster import Members
 
 with needs("torchrl"):
     from tensordict import TensorDict, TensorDictBase
@@ -34,10 +35,11 @@ class _NoAutoReset(type(EnvBase)):  # type: ignore[misc]
 
 
 class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
-    """A TorchRL env of batch size `[n_envs]`, whose one group of agents is "agents".
+    """A TorchRL env of batch size `[n_envs]`, with a key for each of `env.groups` that acts.
 
-    The group holds "observation", "action", "reward" and each agent's "info". The root holds
-    "done", "terminated", "truncated" and each env's "info". Info is zero after a reset.
+    A group holds "observation", "action", "reward", each agent's "info" and, with an alive mask,
+    "alive". The root holds "done", "terminated", "truncated" and each env's "info". Info is zero
+    after a reset. Scripted agents are left out.
 
     Args:
         source: an `Environment`, or the scenario to make one of with `options`.
@@ -55,13 +57,20 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
             raise ValueError("SwarpEnv needs copy=True: TorchRL keeps the tensors of every step")
         super().__init__(device=env.device, batch_size=[env.n_envs])
         self.env, self._global_state = env, global_state
-        self.group_map = {"agents": common.agent_names(env)}
-        self._root, self._group = torch.Size([env.n_envs]), torch.Size([env.n_envs, env.n_agents])
+        self.group_map = common.group_map(env)
+        for name in self.group_map.keys() & {*_FLAGS, "info", "state", "next", "collector"}:
+            raise ValueError(f"TorchRL uses the key {name!r}: give that group another name")
+        self._root = torch.Size([env.n_envs])
+        self._groups = {
+            name: (members, torch.Size([env.n_envs, len(members.agents)]))
+            for name, members in env.groups.acting.items()
+        }
+        self._masked = env.world.alive_mask
         self._agent_info = common.agent_info(env)
         self._make_specs()
 
     def _make_specs(self) -> None:
-        env, root, group = self.env, self._root, self._group
+        env, root = self.env, self._root
 
         def composite(shape: torch.Size, **specs: Any) -> Composite:
             return Composite(specs, shape=shape, device=env.device)
@@ -71,30 +80,41 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
                 return Categorical(2, shape, env.device, dtype)
             return Unbounded(shape, env.device, dtype)
 
-        seen = composite(
-            root, agents=composite(group, observation=leaf((*group, env.obs_dim), env.dtype))
+        def infos(shape: torch.Size, of_agents: bool) -> dict[str, Composite]:
+            leaves = {
+                name: leaf((*shape, *(spec.shape[len(shape) :] or [1])), spec.dtype)
+                for name, spec in env.schema.info.items()
+                if (name in self._agent_info) == of_agents
+                and not (self._masked and name == "alive")
+            }
+            return {"info": composite(shape, **leaves)} if leaves else {}
+
+        seen, actions, rewards = (
+            composite(root, **infos(root, False)),
+            composite(root),
+            composite(root),
         )
-        for name, spec in env.schema.info.items():
-            node = seen["agents"] if name in self._agent_info else seen
-            if "info" not in node:
-                node["info"] = composite(node.shape)
-            node["info"][name] = leaf((*node.shape, *(spec.shape[node.ndim :] or [1])), spec.dtype)
+        for name, (members, shape) in self._groups.items():
+            observation = leaf((*shape, members.obs_dim), env.dtype)
+            seen[name] = composite(shape, observation=observation, **infos(shape, True))
+            if self._masked:
+                seen[name]["alive"] = leaf((*shape, 1), torch.bool)
+            actions[name] = composite(shape, action=self._actions(members))
+            rewards[name] = composite(shape, reward=leaf((*shape, 1), env.dtype))
         if self._global_state:
             seen["state"] = leaf(env.global_state().shape, env.dtype)
         self.full_observation_spec = seen
-        self.full_action_spec = composite(root, agents=composite(group, action=self._actions()))
-        self.full_reward_spec = composite(
-            root, agents=composite(group, reward=leaf((*group, 1), env.dtype))
-        )
+        self.full_action_spec, self.full_reward_spec = actions, rewards
         self.full_done_spec = composite(
             root, **{name: leaf((*root, 1), torch.bool) for name in _FLAGS}
         )
 
-    def _actions(self) -> Any:
-        env, counts = self.env, self.env.action_counts
+    def _actions(self, members: Members) -> Any:
+        env, counts, part = self.env, self.env.action_counts, (members.rows, slice(members.act_dim))
         if counts is None:
-            low, high = (bound.repeat(env.n_envs, 1, 1) for bound in env.action_bounds)
+            low, high = (bound[part].repeat(env.n_envs, 1, 1) for bound in env.action_bounds)
             return Bounded(low, high, low.shape, env.device, env.dtype)
+        counts = counts[part[: counts.ndim]]
         shape = (env.n_envs, *counts.shape)
         if env.settings.action_mode == "discrete" and counts.min() == counts.max():
             return Categorical(int(counts.max()), shape, env.device)
@@ -104,19 +124,34 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
         """A tensordict of entries whose shapes and device are known to be right."""
         return TensorDict._new_unsafe(entries, shape, self.env.device, nested=False)
 
+    def _rows(self, tensors: dict[str, Tensor], members: Members) -> dict[str, Tensor]:
+        if self.env.groups.whole:
+            return tensors
+        return {name: tensor[:, members.rows] for name, tensor in tensors.items()}
+
     def _pack(
-        self, agents: dict[str, Any], flags: tuple[Tensor, ...], info: dict[str, Tensor]
+        self,
+        obs: Tensor,
+        agents: dict[str, Tensor],
+        flags: tuple[Tensor, ...],
+        info: dict[str, Tensor],
     ) -> TensorDict:
         root: dict[str, Any] = dict(zip(_FLAGS, flags, strict=True))
         of_agents, of_env = {}, {}
+        if self._masked:
+            del info["alive"]
+            agents["alive"] = self.env.state.alive.unsqueeze(2).clone()
         for name, value in info.items():
             if name in self._agent_info:
                 of_agents[name] = value.unsqueeze(2) if value.ndim == 2 else value
             else:
                 of_env[name] = value.unsqueeze(1) if value.ndim == 1 else value
-        if of_agents:
-            agents["info"] = self._node(self._group, of_agents)
-        root["agents"] = self._node(self._group, agents)
+        for name, (members, shape) in self._groups.items():
+            own: dict[str, Any] = self._rows(agents, members)
+            own["observation"] = members.observation(obs)
+            if of_agents:
+                own["info"] = self._node(shape, self._rows(of_agents, members))
+            root[name] = self._node(shape, own)
         root["info"] = self._node(self._root, of_env)
         if self._global_state:
             root["state"] = self.env.global_state()
@@ -125,17 +160,17 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
     def _stepped(self, result: StepResult) -> TensorDict:
         obs, reward, terminated, truncated, info = result
         terminated, truncated = terminated.unsqueeze(1), truncated.unsqueeze(1)
-        agents = {"observation": obs, "reward": reward.unsqueeze(2)}
-        return self._pack(agents, (terminated | truncated, terminated, truncated), info)
+        flags = (terminated | truncated, terminated, truncated)
+        return self._pack(obs, {"reward": reward.unsqueeze(2)}, flags, info)
 
     def _begun(self, obs: Tensor) -> TensorDict:
         specs = self.env.schema.info
         info = {name: obs.new_zeros(spec.shape, dtype=spec.dtype) for name, spec in specs.items()}
         flags = tuple(obs.new_zeros(*self._root, 1, dtype=torch.bool) for _ in _FLAGS)
-        return self._pack({"observation": obs}, flags, info)
+        return self._pack(obs, {}, flags, info)
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
-        actions = tensordict["agents"]["action"]
+        actions = self.env.groups.join({name: tensordict[name]["action"] for name in self._groups})
         return common.translated(self._stepped, self.env.step, actions)
 
     def _step_proc_data(self, stepped: TensorDictBase) -> TensorDictBase:
@@ -156,7 +191,8 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
             return super().step_and_maybe_reset(tensordict)  # type: ignore[no-any-return]
         stepped = self._step(tensordict)
         following = _joined(tensordict, stepped)
-        del following["agents"]._tensordict["reward"]
+        for name in self._groups:
+            del following[name]._tensordict["reward"]
         tensordict._set_str("next", stepped, validated=True, inplace=False)
         done = stepped["done"].squeeze(1)
         count = int(done.sum())
@@ -166,10 +202,14 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
             return tensordict, self.maybe_reset(following)
 
         def restarted(obs: Tensor) -> TensorDict:
-            agents = following["agents"]._tensordict
-            del agents["observation"]
+            for name in self._groups:
+                del following[name]._tensordict["observation"]
             _clear(following, done)
-            agents["observation"] = obs
+            for name, (members, _) in self._groups.items():
+                own = following[name]._tensordict
+                own["observation"] = members.observation(obs)
+                if self._masked:
+                    own["alive"] = self.env.state.alive[:, members.rows, None].clone()
             if self._global_state:
                 following["state"] = self.env.global_state()
             return following

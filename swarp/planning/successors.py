@@ -66,11 +66,10 @@ def held_actions(env: Environment, steps: int = 4, bins: int = 3) -> Tensor:
     check_range("bins", coerce("bins", bins, int), least=2)
     if env.settings.action_mode != "continuous":
         raise ValueError("these primitives are continuous: give your own for discrete actions")
-    if (count := sum(bins ** len(agent.actions) for agent in env.world.agents)) > MAX_PRIMITIVES:
+    if (count := sum(bins**used for used in env.world.slots)) > MAX_PRIMITIVES:
         raise ValueError(f"that is {count} primitives, and the most is {MAX_PRIMITIVES}")
     (low, high), actions = env.action_bounds, []
-    for i, agent in enumerate(env.world.agents):
-        used = len(agent.actions)
+    for i, used in enumerate(env.world.slots):
         for levels in itertools.product(range(bins), repeat=used):
             action = torch.zeros_like(low)
             action[i, :used] = low[i, :used].lerp(

@@ -35,13 +35,13 @@ def check_overlays(names: Iterable[str] | str) -> set[str]:
 
 def draw_trails(canvas: Canvas, positions: Iterable[Array]) -> None:
     for i, path in enumerate(np.stack(list(positions), 1)):
-        canvas.line(path, mix(i, "floor", 0.45))
+        canvas.line(path, mix(canvas.row.colours[i], "floor", 0.45))
 
 
 def draw_velocities(canvas: Canvas) -> None:
     state = canvas.row.state
     for i, (pos, vel) in enumerate(zip(state.pos, state.vel, strict=True)):
-        _arrow_from_rim(canvas, i, pos, vel * LOOKAHEAD, mix(i, "ink", 0.15))
+        _arrow_from_rim(canvas, i, pos, vel * LOOKAHEAD, mix(canvas.row.colours[i], "ink", 0.15))
 
 
 def _arrow_from_rim(canvas: Canvas, i: int, pos: Array, offset: Array, colour: Any) -> None:
@@ -58,7 +58,7 @@ def efforts(row: Row, settings: Settings, actions: Array, i: int) -> Array:
         shares: Array = np.clip(actions[i, : len(slots)] / limits, low, 1)
         return shares
     single = settings.action_mode == "discrete"
-    levels = np.unravel_index(actions[i], [bins] * len(slots)) if single else actions[i]
+    levels = np.unravel_index(actions[i], row.world.choices(bins)[i]) if single else actions[i]
     return np.asarray(low + (1 - low) * np.array(levels[: len(slots)]) / (bins - 1))
 
 
@@ -66,6 +66,8 @@ def draw_actions(canvas: Canvas, settings: Settings, actions: Array) -> None:
     """An arrow for an action that is a vector in the world; otherwise a bar for each slot."""
     row, unit = canvas.row, round(3 * canvas.stroke)
     for i, model in enumerate(row.world.agents):
+        if not (row.world.slots[i] and model.actions and row.alive[i]):
+            continue
         shares, pos, radius = (
             efforts(row, settings, actions, i),
             row.state.pos[i],
@@ -100,6 +102,8 @@ def draw_lidar(canvas: Canvas) -> None:
         if isinstance(sensor, Lidar):
             ends, hits = lidar_ends(row, sensor)
             for (i, k), hit in np.ndenumerate(hits):
+                if not row.alive[i]:
+                    continue
                 canvas.line(
                     [row.state.pos[i], ends[i, k]], mix(i, "floor", 0.1 if hit else 0.6), 0.6
                 )
@@ -112,7 +116,7 @@ def draw_neighbours(canvas: Canvas) -> None:
     row, pos = canvas.row, canvas.row.state.pos
     if row.world.n_neighbours:
         table = sensors.neighbours(row.batch, row.world)[0].numpy()
-        links = [(i, j) for (i, _), j in np.ndenumerate(table) if j >= 0]
+        links = [(i, j) for (i, _), j in np.ndenumerate(table) if j >= 0 and row.alive[i]]
         for i, j in links:
             canvas.line([pos[i], pos[j]], mix("muted", "floor", 0.65), 0.6)
         for i, j in links:

@@ -119,6 +119,7 @@ class Renderer:
         if "trails" in shown:
             overlays.draw_trails(canvas, self._history.trail(row))
         scene.draw_solids(canvas)
+        scene.draw_joints(canvas)
         surface.set_clip(rect)
         if "neighbours" in shown:
             overlays.draw_neighbours(canvas)

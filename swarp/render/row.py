@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from swarp.environment import Environment
@@ -37,3 +38,14 @@ class Row:
             ledger.buffers, lambda name: ledger.current(name)[index, None].to("cpu", copy=True)
         )
         self.state = Fields(ledger.buffers, lambda name: getattr(batch, name).numpy()[0])
+
+    @cached_property
+    def alive(self) -> Sequence[bool]:
+        return self.state.alive.tolist() if self.world.alive_mask else [True] * self.world.n_agents  # type: ignore[no-any-return]
+
+    @cached_property
+    def colours(self) -> Sequence[int]:
+        """Each agent's colour: its group's if there are several, else its own."""
+        if len(self.world.groups) < 2:
+            return range(self.world.n_agents)
+        return [g for g, group in enumerate(self.world.groups) for _ in range(group.size)]

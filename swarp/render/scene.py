@@ -10,7 +10,7 @@ import pygame
 
 from swarp.physics.models import Holonomic
 from swarp.physics.quadrotor import Quadrotor
-from swarp.reference import geometry
+from swarp.reference import geometry, joints
 from swarp.render import raster
 from swarp.render.canvas import Canvas
 from swarp.render.palette import NAMED, Colour, mix, readable_on
@@ -84,6 +84,23 @@ def draw_solids(canvas: Canvas) -> None:
             canvas.grip("body_pos", (b,), 1.5 * world.bodies[b].gyration)
 
 
+def draw_joints(canvas: Canvas) -> None:
+    """A pin at each anchor, and a line from one to the other."""
+    row, world = canvas.row, canvas.row.world
+    for j, joint in enumerate(world.joints):
+        ends = row.state.joint_anchors[j].reshape(2, 2).copy()
+        for end, anchor in zip(ends, (joint.a, joint.b), strict=True):
+            n = anchor.agent if anchor.body is None else world.n_agents + anchor.body
+            if n is not None:
+                x, y, angle = joints.poses(row.batch, world)[0, n].tolist()
+                c, s = math.cos(angle), math.sin(angle)
+                end[:] = end @ [[c, s], [-s, c]] + (x, y)
+        if all(row.alive[end.agent] for end in (joint.a, joint.b) if end.agent is not None):
+            canvas.line(ends, "ink", 1.5)
+            for end in ends:
+                canvas.circle(end, 3 * canvas.stroke / canvas.view.scale, "ink", 1.0)
+
+
 def _draw_quadrotor(canvas: Canvas, i: int) -> None:
     """Four rotors in its true attitude, the front two dark, and a mast along its thrust."""
     state = canvas.row.state
@@ -111,14 +128,16 @@ def _draw_quadrotor(canvas: Canvas, i: int) -> None:
 def draw_agents(canvas: Canvas) -> None:
     state = canvas.row.state
     for i, model in enumerate(canvas.row.world.agents):
-        pos, radius = state.pos[i], float(state.radius[i])
+        if not canvas.row.alive[i]:
+            continue
+        pos, radius, colour = state.pos[i], float(state.radius[i]), canvas.row.colours[i]
         canvas.grip("pos", (i,), radius)
         if isinstance(model, Quadrotor):
             _draw_quadrotor(canvas, i)
             continue
         x, y = pos[canvas.view.axes].tolist()
-        canvas.solid([(x, y, 0.0, 0.0, 0.0, radius)], i, edge=mix(i, "ink", 0.45))
+        canvas.solid([(x, y, 0.0, 0.0, 0.0, radius)], colour, edge=mix(colour, "ink", 0.45))
         if not isinstance(model, Holonomic) and "heading" in model.state:
             ahead = radius * np.array([np.cos(state.heading[i]), np.sin(state.heading[i])])
-            canvas.arrow(pos[:2] + 0.9 * ahead, 0.7 * ahead, mix(i, "ink", 0.45))
-        canvas.text(pos, str(i), readable_on(i), radius)
+            canvas.arrow(pos[:2] + 0.9 * ahead, 0.7 * ahead, mix(colour, "ink", 0.45))
+        canvas.text(pos, str(i), readable_on(colour), radius)

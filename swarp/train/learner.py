@@ -50,15 +50,21 @@ class _Gaussian(nn.Module):
 
 
 class Learner:
-    """Updates an actor and its critic from a rollout, without waiting for a GPU."""
+    """Updates one group's actor and critic from a rollout, without waiting for a GPU."""
 
-    def __init__(self, rollout: Rollout, critic: Critic, recipe: Recipe, ranks: Ranks) -> None:
-        self.rollout, self.actor, self.critic = rollout, rollout.actor, critic
+    def __init__(
+        self, rollout: Rollout, group: str, recipe: Recipe, ranks: Ranks, seed: int
+    ) -> None:
+        self.rollout, self.part = rollout, (part := rollout.parts[group])
+        self._others = [other for other in rollout.parts.values() if other is not part]
+        others = sum(other.members.obs_dim for other in self._others)
+        critic = Critic(part.members.obs_dim, others, recipe.width, seed).to(ranks.device)
+        self.actor, self.critic = part.actor, critic
         self.recipe, self.ranks, device = recipe, ranks, ranks.device
         self.value_norm = PopArtValueNorm(beta=VALUE_MEMORY, device=device)
         self.loss = MAPPOLoss(
             _Gaussian(self.actor),
-            TensorDictModule(critic, ["obs"], ["state_value"]),
+            TensorDictModule(critic, ["obs", "others"], ["state_value"]),
             clip_epsilon=recipe.clip,
             entropy_bonus=False,  # TorchRL's waits for the device
             loss_critic_type="l2",
@@ -83,12 +89,13 @@ class Learner:
         self.optimizer.found_inf = self._stopped  # type: ignore[attr-defined]
         self._totals = torch.zeros_like(self._statistics)
 
-        steps, n_envs, n_agents = rollout.rewards.shape
+        steps, n_envs, n_agents = part.rewards.shape
         column = torch.zeros(steps * n_envs, n_agents, 1, device=device)
         self.returns = column.clone()
         self._data = {
-            "obs": torch.zeros_like(rollout.obs).flatten(0, 1),
-            "action": rollout.samples.flatten(0, 1),
+            "obs": torch.zeros_like(part.obs).flatten(0, 1),
+            "others": torch.zeros(len(column), others, device=device),
+            "action": part.samples.flatten(0, 1),
             "action_log_prob": column[..., 0].clone(),
             "advantage": column.clone(),
             "value_target": column.clone(),
@@ -100,33 +107,46 @@ class Learner:
             Captured(work, device) for work in (self._estimate, self._differentiate, self._apply)
         )
 
-    def _values(self, normalized: Tensor) -> Tensor:
-        size = len(normalized) if normalized.is_cuda else -(-CPU_BATCH // normalized.shape[1])
-        values = torch.cat([self.critic(part) for part in normalized.split(size)])
-        return self.value_norm.denormalize(values).view(len(self.rollout.obs), -1)  # type: ignore[no-any-return]
+    def _seen(self, name: str) -> tuple[Tensor, Tensor]:
+        """The group's normalised "obs" or "final_obs", and the mean of each other group's."""
+        own, *others = (
+            part.actor.normalizer(getattr(part, name)).flatten(0, 1)
+            for part in (self.part, *self._others)
+        )
+        return own, torch.cat([own[:, 0, :0], *(each.mean(1) for each in others)], -1)
+
+    def _values(self, own: Tensor, others: Tensor) -> Tensor:
+        size = len(own) if own.is_cuda else -(-CPU_BATCH // own.shape[1])
+        values = torch.cat(list(map(self.critic, own.split(size), others.split(size))))
+        return self.value_norm.denormalize(values).view(len(self.part.obs), -1)  # type: ignore[no-any-return]
 
     @torch.no_grad()
     def _estimate(self) -> None:
-        """Fill in the advantages and returns. A timeout ends a trace, but keeps its last value."""
-        rollout, data, normalize = self.rollout, self._data, self.actor.normalizer
-        data["obs"].copy_(normalize(rollout.obs).flatten(0, 1))
-        done, terminated = (
-            flags[..., None].expand_as(rollout.rewards).flatten(1)
-            for flags in (rollout.terminated | rollout.truncated, rollout.terminated)
-        )
+        """Fill in the advantages and returns.
+
+        A timeout ends a trace, but keeps its last value. An agent that leaves has terminated.
+        """
+        rollout, part, data = self.rollout, self.part, self._data
+        seen = self._seen("obs")
+        data["obs"].copy_(seen[0])
+        data["others"].copy_(seen[1])
+        terminated = rollout.terminated[..., None] | ~(part.acting & part.staying)
         advantage, returns = generalized_advantage_estimate(
             self.recipe.gamma,
             self.recipe.lmbda,
-            self._values(data["obs"]),
-            self._values(normalize(rollout.final_obs).flatten(0, 1)),
-            rollout.rewards.flatten(1),
-            done,
-            terminated,
+            self._values(*seen),
+            self._values(*self._seen("final_obs")),
+            part.rewards.flatten(1),
+            (terminated | rollout.truncated[..., None]).flatten(1),
+            terminated.flatten(1),
         )
-        advantage = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
+        acting = part.acting.flatten(1)
+        count = acting.sum().clamp_min(1)
+        advantage = (advantage - (advantage * acting).sum() / count) * acting
+        advantage = advantage / ((advantage.square().sum() / count).sqrt() + 1e-8)
         data["advantage"].copy_(advantage.view_as(self.returns))
         self.value_norm.update(self.returns.copy_(returns.view_as(self.returns)))
-        density = -0.5 * (rollout.noise.square() + math.log(math.tau)) - self.actor.log_scale
+        density = -0.5 * (part.noise.square() + math.log(math.tau)) - self.actor.log_scale
         data["action_log_prob"].copy_(density.sum(-1).flatten(0, 1))
 
     def _differentiate(self) -> None:

@@ -1,11 +1,14 @@
-"""The actor that all agents share, and the critic that sees the whole team."""
+"""The actor that a group's agents share, and its critic, which sees every group."""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from swarp.roster import Roster
 
 MAX_MEAN = 2.5
 """The bound on the mean before the tanh. Further out, noise would no longer change the action."""
@@ -99,21 +102,55 @@ class Actor(nn.Module):
         self.log_scale.clamp_(*map(math.log, SCALES))
 
 
-class Critic(nn.Module):
-    """Each agent's value, from its own features and their mean over its team."""
+class Policies:
+    """An actor for each acting group, as one greedy policy of the rectangular step.
 
-    def __init__(self, obs_dim: int, width: int, seed: int) -> None:
+    Without a `roster`, the only actor takes every agent, in a team of any size.
+    """
+
+    def __init__(self, actors: dict[str, Actor], roster: Roster | None) -> None:
+        self.actors, self.roster = actors, roster
+
+    def __call__(self, obs: Tensor) -> Tensor:
+        if self.roster is None:
+            actions: Tensor = next(iter(self.actors.values()))(obs)
+            return actions
+        parts = self.roster.split(obs)
+        return self.roster.join({name: actor(parts[name]) for name, actor in self.actors.items()})
+
+    def stored(self) -> dict[str, Any]:
+        """Tensors on the CPU and plain data, for `of`."""
+        weights = {
+            group: {name: tensor.cpu() for name, tensor in actor.state_dict().items()}
+            for group, actor in self.actors.items()
+        }
+        return {"actors": weights, "roster": self.roster and self.roster.plain()}
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Policies:
+        actors = {name: Actor.of(weights) for name, weights in stored["actors"].items()}
+        return cls(actors, stored["roster"] and Roster.from_plain(stored["roster"]))
+
+
+class Critic(nn.Module):
+    """Each agent's value, from its features, their mean over its group, and `others` numbers."""
+
+    def __init__(self, obs_dim: int, others: int, width: int, seed: int) -> None:
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
         self.first = _linear(obs_dim, width, 1.0, generator)
         self.own = _linear(width, width, 1.0, generator)
         self.team = _linear(width, width, 1.0, generator)
         self.last = _linear(width, 1, 0.1, generator)
+        self.others = _linear(others, width, 1.0, generator) if others else None
 
-    def forward(self, normalized: Tensor) -> Tensor:
-        """From `[teams, n_agents, obs_dim]` to `[teams, n_agents, 1]`."""
+    def forward(self, normalized: Tensor, others: Tensor) -> Tensor:
+        """From `[teams, n_agents, obs_dim]` and `[teams, others]` to `[teams, n_agents, 1]`."""
         teams, n_agents, _ = normalized.shape
-        own = self.first(normalized.flatten(0, 1)).relu_()
+        own = self.first(normalized.flatten(0, 1))
+        if self.others:
+            own = own + self.others(others).repeat_interleave(n_agents, 0)
+        own = own.relu_()
         team = self.team(own.view(teams, n_agents, -1).sum(1) / n_agents)
         hidden = self.own(own).view(teams, n_agents, -1) + team[:, None]
         value: Tensor = self.last(hidden.relu_())

@@ -80,5 +80,9 @@ RECIPES: dict[str, dict[str, Any]] = {
     "discovery": {"minutes": 5.0, "target": 0.95},
     "sampling": {"minutes": 5.0, "target": 0.95},
     "maze": {"target": 0.9, "width": 96, "gamma": 0.99, "entropy": 0.01, "eval_every": 20},
+    "balance": {"target": 0.95},
+    "joint_passage": {"target": 0.95},
+    "tag": {"target": 0.9},
+    "speaker_listener": {"target": 0.95, "steps": 16, "minibatches": 8, "gamma": 0.95},
 }
 """How each built-in scenario's recipe differs from the defaults. Add your own scenario's here."""

@@ -7,62 +7,93 @@ from torch import Tensor
 
 from swarp.environment import Environment
 from swarp.layers.hooks import overridden
+from swarp.roster import Members
 from swarp.train.capture import Captured
-from swarp.train.networks import Actor
+from swarp.train.networks import Actor, Policies
+
+
+class Part:
+    """One group's `[steps, n_envs, agents, ...]` tensors.
+
+    Attributes:
+        samples: of the Gaussian, before the tanh.
+        noise: what was added to each mean, in deviations.
+        final_obs: what each step led to, before any reset.
+        acting, staying: whether an agent was alive before each step, and after it.
+    """
+
+    def __init__(self, env: Environment, members: Members, actor: Actor, steps: int) -> None:
+        self.members, self.actor = members, actor
+
+        def zeros(*axes: int) -> Tensor:
+            shape = (steps, env.n_envs, len(members.agents), *axes)
+            return torch.zeros(shape, dtype=torch.float32, device=env.device)
+
+        self.obs, self.final_obs = zeros(members.obs_dim), zeros(members.obs_dim)
+        self.samples, self.noise = zeros(members.act_dim), zeros(members.act_dim)
+        self.rewards = zeros()
+        self.acting, self.staying = zeros() == 0, zeros() == 0
+
+    def act(self, t: int, obs: Tensor) -> Tensor:
+        self.obs[t] = self.members.observation(obs)
+        self.samples[t] += self.actor.mean(self.actor.normalizer(self.obs[t]))
+        return self.actor.squash(self.samples[t])
 
 
 class Rollout:
     """`[steps, n_envs, ...]` tensors of an env that resets itself.
 
     Attributes:
-        samples: of the Gaussian, before the tanh.
-        noise: what was added to each mean, in deviations.
-        final_obs: what each step led to, before any reset.
+        parts: what is particular to each group that acts.
         info: the mean over the steps of each of the scenario's metrics.
     """
 
-    def __init__(self, env: Environment, actor: Actor, steps: int) -> None:
-        self.env, self.actor = env, actor
-
-        def zeros(*axes: int, dtype: torch.dtype = torch.float32) -> Tensor:
-            return torch.zeros(steps, env.n_envs, *axes, dtype=dtype, device=env.device)
-
-        self.obs, self.final_obs = (zeros(env.n_agents, env.obs_dim) for _ in range(2))
-        self.samples, self.noise = (zeros(env.n_agents, env.act_dim) for _ in range(2))
-        self.rewards = zeros(env.n_agents)
-        self.terminated, self.truncated, self.success = (zeros(dtype=torch.bool) for _ in range(3))
+    def __init__(self, env: Environment, policies: Policies, steps: int) -> None:
+        self.env = env
+        self.parts = {
+            name: Part(env, env.groups[name], actor, steps)
+            for name, actor in policies.actors.items()
+        }
+        flags = torch.zeros(3, steps, env.n_envs, dtype=torch.bool, device=env.device)
+        self.terminated, self.truncated, self.success = flags
         self.info = {
             name: torch.zeros(spec.shape, device=env.device)
             for name, spec in env.schema.info.items()
             if name not in ("success", "final_obs")
         }
         self.solved = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
+        self._first = torch.zeros(env.schema.obs.shape, device=env.device)
         # What is written in torch may wait for the device, which a graph cannot.
         kernels_only = env.settings.backend == "warp" and not overridden(env.scenario)
         self._play = Captured(self._steps, env.device, kernels_only)
 
     def collect(self, generator: torch.Generator) -> None:
-        self.noise.normal_(generator=generator)
-        self.obs[0] = self.env.observe()  # this also raises any fault of the last replay
+        for part in self.parts.values():
+            part.noise.normal_(generator=generator)
+        self._first.copy_(self.env.observe())  # this also raises any fault of the last replay
         self._play()
 
     @torch.no_grad()
     def _steps(self) -> None:
-        actor, steps = self.actor, len(self.obs)
-        torch.mul(self.noise, actor.log_scale.exp(), out=self.samples)
+        env, steps, obs = self.env, len(self.success), self._first
+        for part in self.parts.values():
+            torch.mul(part.noise, part.actor.log_scale.exp(), out=part.samples)
         for total in self.info.values():
             total.zero_()
         for t in range(steps):
-            self.samples[t] += actor.mean(actor.normalizer(self.obs[t]))
-            obs, *results, info = self.env.step(actor.squash(self.samples[t]))
-            self.rewards[t], self.terminated[t], self.truncated[t] = results
-            self.final_obs[t], self.success[t] = info["final_obs"], info["success"]
-            if t + 1 < steps:
-                self.obs[t + 1] = obs
+            alive = env.state.alive.clone() if env.world.alive_mask else None
+            actions = env.groups.join({name: p.act(t, obs) for name, p in self.parts.items()})
+            obs, rewards, self.terminated[t], self.truncated[t], info = env.step(actions)
+            for part in self.parts.values():
+                rows = part.members.rows
+                part.rewards[t] = rewards[:, rows]
+                part.final_obs[t] = part.members.observation(info["final_obs"])
+                if alive is not None:
+                    part.acting[t], part.staying[t] = alive[:, rows], info["alive"][:, rows]
             for name, total in self.info.items():
                 total.add_(info[name], alpha=1 / steps)
             # As in an evaluation, an episode that goes on after a success has still succeeded.
-            self.success[t] |= self.solved
+            torch.logical_or(info["success"], self.solved, out=self.success[t])
             torch.gt(self.success[t], self.terminated[t] | self.truncated[t], out=self.solved)
 
     def summary(self) -> dict[str, Tensor]:
@@ -71,6 +102,14 @@ class Rollout:
         return {
             "ended": ended.float().mean(),
             "solved": (ended & self.success).float().mean(),
-            "reward": self.rewards.mean(),
+            **self.labelled({name: {"reward": p.rewards.mean()} for name, p in self.parts.items()}),
             **{f"info/{name}": total.mean() for name, total in self.info.items()},
+        }
+
+    def labelled(self, metrics: dict[str, dict[str, Tensor]]) -> dict[str, Tensor]:
+        """Each group's metrics, with its name in front if there are several."""
+        return {
+            f"{name}/{key}" if len(self.parts) > 1 else key: value
+            for name, own in metrics.items()
+            for key, value in own.items()
         }

@@ -125,8 +125,7 @@ class _Run:
             self.outcome = dataclasses.replace(
                 best, solve_rate=score[0], mean_return=score[1], solved=solved
             )
-            weights = {name: t.cpu() for name, t in self.trainer.actor.state_dict().items()}
-            contents = {"actor": weights, "env_steps": self.trainer.env_steps}
+            contents = self.trainer.policies.stored() | {"env_steps": self.trainer.env_steps}
             self.lead(lambda: storage.save(best.folder / POLICY, contents))
         return {"eval/solve_rate": score[0], "eval/return": score[1]}
 

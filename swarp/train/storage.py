@@ -19,9 +19,9 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.train.networks import Actor
+from swarp.train.networks import Policies
 
-FORMAT = 1
+FORMAT = 2
 CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.pt"
 _LOCK = ".lock"
 
@@ -65,9 +65,21 @@ def load(path: Path) -> dict[str, Any]:
             if archive.testzip():
                 raise ValueError("it is damaged")
         stored: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
-        if stored["format"] != FORMAT:
-            raise ValueError(f"it has format {stored['format']!r}, and this swarp reads {FORMAT}")
+        if stored["format"] == 1:
+            _from_format_1(stored)
+        elif stored["format"] != FORMAT:
+            raise ValueError(
+                f"it has format {stored['format']!r}, and this swarp reads 1 to {FORMAT}"
+            )
     return stored
+
+
+def _from_format_1(stored: dict[str, Any]) -> None:
+    """Format 1 has one actor, or one learner, in place of one for each group."""
+    if "trainer" in stored:
+        stored["trainer"]["learners"] = [stored["trainer"].pop("learner")]
+    else:
+        stored |= {"actors": {"agents": stored.pop("actor")}, "roster": None}
 
 
 def check_unused(folder: Path) -> None:
@@ -107,8 +119,11 @@ def load_policy(run_dir: PathLike) -> Policy:
     path = Path(run_dir, POLICY)
     stored = load(path)
     with reading(path):
-        actor = Actor.of(stored["actor"]).requires_grad_(False)
-    width, rows = actor.first.in_features, len(actor.low)
+        policies = Policies.of(stored)
+        actors = [actor.requires_grad_(False) for actor in policies.actors.values()]
+        rows, width = len(actors[0].low), actors[0].first.in_features
+    if roster := policies.roster:
+        rows, width = roster.axes[0], max(members.obs_dim for members in roster.values())
     tail = (rows, width) if rows > 1 else (width,)
 
     def policy(obs: Tensor) -> Tensor:
@@ -118,10 +133,11 @@ def load_policy(run_dir: PathLike) -> Policy:
                 f"the policy of {run_dir} takes floats whose shape ends in {list(tail)}, got "
                 f"{obs.dtype} {list(obs.shape)}"
             )
-        if (actor.low.device, actor.low.dtype) != (obs.device, obs.dtype):
-            with torch.inference_mode(False):
-                actor.to(obs.device, obs.dtype)
-        actions: Tensor = actor(obs.reshape(-1, rows, width))
-        return actions.view(*obs.shape[:-1], actor.last.out_features)
+        for actor in actors:
+            if (actor.low.device, actor.low.dtype) != (obs.device, obs.dtype):
+                with torch.inference_mode(False):
+                    actor.to(obs.device, obs.dtype)
+        actions = policies(obs.reshape(-1, rows, width))
+        return actions.view(*obs.shape[:-1], actions.shape[-1])
 
     return policy

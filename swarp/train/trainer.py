@@ -13,7 +13,7 @@ from swarp.evaluation import Episodes, play
 from swarp.train.config import Config
 from swarp.train.curriculum import Curriculum
 from swarp.train.learner import Learner
-from swarp.train.networks import Actor, Critic
+from swarp.train.networks import Actor, Policies
 from swarp.train.ranks import Ranks
 from swarp.train.rollout import Rollout
 
@@ -51,15 +51,19 @@ class Trainer:
         env.settings.check_size(1, 4 * floats)
         self.judge = config.make(n_envs=len(judged), env_offset=VALIDATION + judged.start, **common)
 
-        self.full = getattr(env.scenario, "difficulty", None)
-        paced = isinstance(self.full, float) and recipe.pace > 0
+        paced = isinstance(getattr(env.scenario, "difficulty", None), float) and recipe.pace > 0
         self.curriculum = Curriculum(0.0) if paced else None
-        self.actor = Actor(
-            env.obs_dim, *env.action_bounds, recipe.width, recipe.start_scale, _seed(config.seed, 0)
-        ).to(ranks.device)
-        critic = Critic(env.obs_dim, recipe.width, _seed(config.seed, 1)).to(ranks.device)
-        self.rollout = Rollout(env, self.actor, recipe.steps)
-        self.learner = Learner(self.rollout, critic, recipe, ranks)
+        actors = {}
+        for g, (name, members) in enumerate(env.groups.acting.items()):
+            low, high = (bound[members.rows, : members.act_dim] for bound in env.action_bounds)
+            sizes = (members.obs_dim, low, high, recipe.width, recipe.start_scale)
+            actors[name] = Actor(*sizes, _seed(config.seed, 0, g)).to(ranks.device)
+        self.policies = Policies(actors, None if env.groups.whole else env.groups)
+        self.rollout = Rollout(env, self.policies, recipe.steps)
+        self.learners = {
+            name: Learner(self.rollout, name, recipe, ranks, _seed(config.seed, 1, g))
+            for g, name in enumerate(actors)
+        }
         self._generator = torch.Generator(ranks.device)
 
     @property
@@ -71,13 +75,14 @@ class Trainer:
         self.rollout.collect(self._generator)
 
     def _absorb(self) -> None:
-        moments = self.actor.normalizer.moments(self.rollout.obs)
-        self.ranks.average(moments)
-        self.actor.normalizer.update(moments)
+        for part in self.rollout.parts.values():
+            moments = part.actor.normalizer.moments(part.obs)
+            self.ranks.average(moments)
+            part.actor.normalizer.update(moments)
 
     def _set_difficulty(self) -> None:
-        if self.curriculum and self.full is not None:
-            wanted = self.curriculum.level * self.full
+        if self.curriculum:
+            wanted = self.curriculum.level * self.judge.scenario.difficulty  # type: ignore[attr-defined]
             if wanted != self.env.scenario.difficulty:  # type: ignore[attr-defined]
                 self.env.configure(difficulty=wanted)
 
@@ -94,7 +99,11 @@ class Trainer:
     def iterate(self) -> dict[str, float]:
         """Collect, learn and pace the curriculum. Returns the metrics, in one device read."""
         self._collect(self.iteration + 1)
-        metrics = self.rollout.summary() | self.learner.update(self.env_steps, self._generator)
+        learned = {
+            name: learner.update(self.env_steps, self._generator)
+            for name, learner in self.learners.items()
+        }
+        metrics = self.rollout.summary() | self.rollout.labelled(learned)
         self._absorb()
         values = torch.stack(list(metrics.values()))
         self.ranks.average(values)
@@ -111,7 +120,7 @@ class Trainer:
 
     def evaluate(self) -> Episodes:
         """The greedy policy's validation episodes, always the same ones, at full difficulty."""
-        return Episodes.join(self.ranks.gather(play(self.judge, self.actor, self.config.seed)))
+        return Episodes.join(self.ranks.gather(play(self.judge, self.policies, self.config.seed)))
 
     def state_dict(self) -> dict[str, Any]:
         """All that decides the future, in a form that suits any number of ranks."""
@@ -125,7 +134,7 @@ class Trainer:
             "solved": state.pop(""),
             "env": snapshot | {"state": state},
             "curriculum": self.curriculum and dataclasses.asdict(self.curriculum),
-            "learner": self.learner.state_dict(),
+            "learners": [learner.state_dict() for learner in self.learners.values()],
         }
 
     def load_state_dict(self, stored: dict[str, Any]) -> None:
@@ -137,4 +146,5 @@ class Trainer:
         self.rollout.solved.copy_(stored["solved"][rows])
         self.iteration = stored["iteration"]
         self.curriculum = stored["curriculum"] and Curriculum(**stored["curriculum"])
-        self.learner.load_state_dict(stored["learner"])
+        for learner, state in zip(self.learners.values(), stored["learners"], strict=True):
+            learner.load_state_dict(state)

@@ -43,7 +43,8 @@ def test_a_timeout_keeps_the_last_observations_value_and_an_ending_does_not(tiny
     reach = {"truncated": 1e-6, "terminated": 0.05}[ending]
     trainer = started(tiny("navigation", env={"max_steps": 4, "goal_radius": reach}))
     trainer.iterate()
-    rollout, learner, norm = trainer.rollout, trainer.learner, trainer.learner.value_norm
+    rollout, learner = trainer.rollout, trainer.learners["agents"]
+    part, norm = learner.part, learner.value_norm
     trainer.env.reset()
     if ending == "terminated":
         trainer.env.state.goal = trainer.env.state.pos
@@ -51,13 +52,13 @@ def test_a_timeout_keeps_the_last_observations_value_and_an_ending_does_not(tiny
     rollout.collect(torch.Generator().manual_seed(0))
     t = {"truncated": 3, "terminated": 0}[ending]
     assert getattr(rollout, ending)[t].all()
-    assert not torch.equal(rollout.final_obs[t], rollout.obs[t + 1])
+    assert not torch.equal(part.final_obs[t], part.obs[t + 1])
     with torch.no_grad():
-        value = norm.denormalize(learner.critic(trainer.actor.normalizer(rollout.final_obs[t])))
+        value = norm.denormalize(learner.critic(part.actor.normalizer(part.final_obs[t]), None))
     assert value.abs().min() > 1e-4
     learner.estimate()
     kept = trainer.recipe.gamma * value[..., 0] * (ending == "truncated")
-    torch.testing.assert_close(learner.returns.view(8, 8, 4)[t], rollout.rewards[t] + kept)
+    torch.testing.assert_close(learner.returns.view(8, 8, 4)[t], part.rewards[t] + kept)
 
 
 @pytest.mark.parametrize("n_envs", [1, 4])
@@ -66,12 +67,13 @@ def test_each_stored_step_holds_what_its_own_agent_saw_did_and_got(tiny, n_envs)
     trainer = started(config)
     twin = config.make(n_envs=n_envs, auto_reset=True, device="cpu")
     obs = twin.restore(trainer.env.snapshot())
-    rollout, learner = trainer.rollout, trainer.learner
+    rollout, learner = trainer.rollout, trainer.learners["agents"]
+    part = learner.part
     rollout.collect(torch.Generator().manual_seed(0))
     for t in range(4):
-        assert_same(rollout.obs[t], obs)
-        obs, reward, *_ = twin.step(trainer.actor.squash(rollout.samples[t]))
-        assert_same(rollout.rewards[t], reward)
+        assert_same(part.obs[t], obs)
+        obs, reward, *_ = twin.step(trainer.policies.actors["agents"].squash(part.samples[t]))
+        assert_same(part.rewards[t], reward)
     # Before any update, every ratio is 1 only if samples, observations and densities line up.
     learner.recipe = learner.recipe.replace(epochs=1)
     metrics = learner.update(0, torch.Generator().manual_seed(0))
@@ -89,10 +91,10 @@ def test_updates_stop_once_the_policy_has_moved_too_far(tiny):
 def test_a_gradient_that_is_not_finite_changes_nothing_and_is_counted(tiny):
     trainer = started(tiny())
     trainer.iterate()
-    before = copied(trainer.actor.named_parameters())
-    trainer.rollout.samples[:] = torch.nan
-    assert trainer.learner.update(0, torch.Generator())["skipped"] == 1
-    assert_same(copied(trainer.actor.named_parameters()), before)
+    before = copied(trainer.policies.actors["agents"].named_parameters())
+    trainer.rollout.parts["agents"].samples[:] = torch.nan
+    assert trainer.learners["agents"].update(0, torch.Generator())["skipped"] == 1
+    assert_same(copied(trainer.policies.actors["agents"].named_parameters()), before)
 
 
 class Forbidding(TorchDispatchMode):
@@ -115,7 +117,7 @@ def test_all_that_cuda_captures_stays_on_the_device(tiny, env, monkeypatch):
     monkeypatch.setattr(warp_backend, "owned", Fresh)  # as on CUDA
     trainer = started(tiny("navigation", env=env))
     trainer.iterate()
-    learner = trainer.learner
+    learner = trainer.learners["agents"]
     for work in (trainer.rollout._play, learner.estimate, learner.differentiate, learner.apply):
         with Forbidding() as mode:
             work()
@@ -127,7 +129,7 @@ def test_the_rate_falls_to_its_floor(tiny):
     trainer = started(tiny(recipe={"anneal_steps": 128, "learning_rate": 0.01, "final_rate": 0.2}))
     rates = [trainer.iterate()["learning_rate"] for _ in range(4)]
     assert rates == pytest.approx([0.01, 0.006, 0.002, 0.002])
-    assert float(trainer.learner.optimizer.param_groups[0]["lr"]) == pytest.approx(0.002)
+    assert float(trainer.learners["agents"].optimizer.param_groups[0]["lr"]) == pytest.approx(0.002)
 
 
 def test_the_mean_and_the_scale_are_bounded_and_actions_span_their_limits():

@@ -37,7 +37,7 @@ def test_ranks_share_the_envs_and_keep_equal_networks(tiny, tmp_path):
     assert_same(first["learner"], second["learner"])
     assert first["row"]["reward"] == pytest.approx(float(first["reward"] + second["reward"]) / 2)
     assert_same(
-        storage.load(tmp_path / "resumed/checkpoint.pt")["trainer"]["learner"], first["learner"]
+        storage.load(tmp_path / "resumed/checkpoint.pt")["trainer"]["learners"][0], first["learner"]
     )
     assert {path.name for path in tmp_path.glob("refused*")} == {"refused0", "refused1"}
     assert len((tmp_path / "run/metrics.csv").read_text().splitlines()) == 5

@@ -106,13 +106,13 @@ def test_the_best_policy_is_kept_and_not_the_last(tiny, tmp_path, monkeypatch):
     counts, seen = iter([2, 5, 3]), []
 
     def judged(trainer):
-        seen.append(trainer.actor.first.weight.detach().clone())
+        seen.append(trainer.policies.actors["agents"].first.weight.detach().clone())
         solved = torch.arange(8) < next(counts)
         return swarp.evaluation.Episodes(solved, solved.float(), solved.long())
 
     monkeypatch.setattr(Trainer, "evaluate", judged)
     assert train(tiny(), tmp_path).solve_rate == 5 / 8
-    assert_same(storage.load(tmp_path / "policy.pt")["actor"]["first.weight"], seen[1])
+    assert_same(storage.load(tmp_path / "policy.pt")["actors"]["agents"]["first.weight"], seen[1])
 
 
 @pytest.mark.parametrize("stop", [1, 2, 3, 6])
@@ -214,7 +214,11 @@ class Trap:
 
 def flip_a_weight(path):
     stored, data = storage.load(path), path.read_bytes()
-    actor = stored.get("actor") or stored["trainer"]["learner"]["actor"]
+    actor = (
+        stored["actors"]["agents"]
+        if "actors" in stored
+        else stored["trainer"]["learners"][0]["actor"]
+    )
     place = data.index(actor["first.weight"].numpy().tobytes())
     path.write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
 
@@ -223,7 +227,7 @@ DAMAGE = {
     "not a zip": lambda path: path.write_bytes(path.read_bytes()[:-100]),
     "is not a zip": lambda path: path.write_bytes(pickle.dumps(Trap(path.parent / "ran"))),
     "no pickled code": lambda path: torch.save({"format": Trap(path.parent / "ran")}, path),
-    "format 2": lambda path: torch.save(storage.load(path) | {"format": 2}, path),
+    "format 3": lambda path: torch.save(storage.load(path) | {"format": 3}, path),
     "it lacks": lambda path: torch.save({"format": 1}, path),
     "damaged": flip_a_weight,
 }

@@ -27,10 +27,10 @@ def test_graphs_train_exactly_as_plain_calls_do(tiny, monkeypatch, env):
     captured, rows = trained(tiny(env=env, **PACED), 6)
     monkeypatch.setattr(capture, "WARM_UP", 10**9)
     plain, expected = trained(tiny(env=env, **PACED), 6)
-    assert captured.learner.apply.graph is not None
-    assert plain.learner.apply.graph is None
+    assert captured.learners["agents"].apply.graph is not None
+    assert plain.learners["agents"].apply.graph is None
     assert_same(rows, expected)
-    assert_same(captured.state_dict()["learner"], plain.state_dict()["learner"])
+    assert_same(captured.state_dict()["learners"], plain.state_dict()["learners"])
 
 
 def test_an_iteration_waits_for_the_device_once(tiny):
@@ -49,7 +49,7 @@ def test_a_run_resumes_to_the_same_bits_and_on_the_cpu(tiny, tmp_path):
     for iterations in (4, 8):
         train(tiny(iterations=iterations, **PACED), tmp_path / "parts", resume=True)
     pair = (storage.load(tmp_path / name / "checkpoint.pt") for name in ("whole", "parts"))
-    assert_same(*(stored["trainer"]["learner"] for stored in pair))
+    assert_same(*(stored["trainer"]["learners"] for stored in pair))
     moved = tiny(iterations=9, **PACED | {"device": "cpu"})
     assert train(moved, tmp_path / "parts", resume=True).env_steps == 9 * 64
 

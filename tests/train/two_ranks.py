@@ -16,10 +16,10 @@ config = Config.load(folder / "given.json")
 def spy(trainer):
     row = iterate(trainer)
     held = {
-        "learner": trainer.learner.state_dict(),
+        "learner": trainer.learners["agents"].state_dict(),
         "envs": trainer.env.state.env_index,
-        "noise": trainer.rollout.noise,
-        "reward": trainer.rollout.rewards.mean(),
+        "noise": trainer.rollout.parts["agents"].noise,
+        "reward": trainer.rollout.parts["agents"].rewards.mean(),
         "row": row,
     }
     torch.save(held, folder / f"rank{trainer.ranks.rank}.pt")
