@@ -56,6 +56,10 @@ class Planner:
     def scalar(self, stage: Stage, only: str = "") -> Stage:
         return replace(stage, simd=False, only=only)
 
+    def by_kind(self, function: Callable[..., None]) -> Stage:
+        """A stage that branches on an agent's model. Vectorised, that makes slow masked stores."""
+        return replace(self.stage(function, self.n), simd=len(self.layout.world.kinds) == 1)
+
     def fill_grid(self, *, reaches: bool = True) -> list[Stage]:
         if not self.schedule.grid:
             return []
@@ -137,7 +141,7 @@ class Planner:
 
     def stateless(self, stage: Stage) -> Stage:
         """Check that a hook which runs outside a step reads nothing that only a step provides."""
-        provided = {"obs", "neighbour", *GRID_FIELDS, *self.summaries}
+        provided = {"obs", "neighbour", "neighbour_distance", *GRID_FIELDS, *self.summaries}
         for access in stage.accesses:
             name = access.field.name
             if access.field.role in (Role.STATE, Role.PARAM) or access.field.ragged:
@@ -187,12 +191,14 @@ class Planner:
 
     def substep(self) -> list[Stage]:
         world, n = self.layout.world, self.n
-        free, solving, after = [self.stage(dynamics.drive, n)], [], []
+        free, solving, after = [self.by_kind(dynamics.drive)], [], []
         if world.bodies:
             free[:0] = [
                 self.stage(solids.pose_part, world.n_parts),
                 self.stage(bodies.coast_body, world.n_bodies),
             ]
+            if self.schedule.touches:
+                free.append(self.discrete(solids.note_touch, world.n_parts * n))
             if not all(world.linkage.holds_body):
                 solving = [self.scalar(self.stage(bodies.solve_body, world.n_bodies))]
             after = [self.stage(bodies.settle_body, world.n_bodies)]
@@ -253,8 +259,8 @@ class Planner:
         opening = [
             *self.elementwise(phases.clear, fields=self.unwritten(info, hooks)),
             *steering,
-            self.stage(dynamics.obey, self.n),
-            *([self.stage(messages.speak, self.n)] if self.layout.world.channel else []),
+            self.by_kind(dynamics.obey),
+            *([self.by_kind(messages.speak)] if self.layout.world.channel else []),
         ]
         substep, closing = (
             self.substep(),

@@ -42,9 +42,7 @@ class Probe:
         host = roots(layout, kind, auto_reset=False) | more
         self.schedule = host["schedule"]
         named = {field.name: field for field in fields}
-        context = Context(
-            host, named | self.schedule.fields(layout.world.n_agents), layout.world.dims
-        )
+        context = Context(host, named | self.schedule.fields(named), layout.world.dims)
         with building():
             made = build(context, plans(Planner(layout, Translator(context))), batch.dtype.itemsize)
             self._runner = runner_for(made, batch, work)

@@ -37,7 +37,7 @@ class Program:
 
     def __init__(self, layout: Layout, host: Mapping[str, Any], real_size: int) -> None:
         self.real_size = real_size
-        fields = layout.fields | host["schedule"].fields(layout.world.n_agents)
+        fields = layout.fields | host["schedule"].fields(layout.fields)
         self.context = Context(host, fields, layout.world.dims)
         translator = Translator(self.context)
 

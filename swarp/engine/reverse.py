@@ -27,6 +27,11 @@ def _logs(planner: Planner, names: set[str], substeps: int) -> list[tuple[Field,
     return result
 
 
+def _adjoint(stage: Stage) -> Stage:
+    """It may read other fields than its forward phase, which can take a remembered value."""
+    return replace(stage, mode=Mode.ADJOINT)
+
+
 def backward(planner: Planner, name: str) -> Plan:
     """The gradient of "step", from the state before it, or of "reset", from the state after."""
     plan = (
@@ -38,8 +43,12 @@ def backward(planner: Planner, name: str) -> Plan:
     for place, item in enumerate(plan):
         stages = list(stages_of([item]))
         substeps = item.substeps if isinstance(item, Repeat) else range(1)
-        read |= {name for stage in stages if not stage.discrete for name in stage.loads}
-        later = {name for stage in stages_of(plan[place:]) for name in stage.loads}
+        read |= {name for stage in stages if not stage.discrete for name in _adjoint(stage).loads}
+        later = {
+            name
+            for stage in stages_of(plan[place:])
+            for name in stage.loads | (set() if stage.discrete else _adjoint(stage).loads)
+        }
         later.add("restart")  # it says where gradients are cut
         forwards: list[Stage] = []
         backwards: list[Stage] = []
@@ -51,7 +60,7 @@ def backward(planner: Planner, name: str) -> Plan:
                 for phase in (phases.save, phases.undo)
             )
             forwards += [*save, stage] if rerun else []
-            backwards[:0] = undo if stage.discrete else [*undo, replace(stage, mode=Mode.ADJOINT)]
+            backwards[:0] = undo if stage.discrete else [*undo, _adjoint(stage)]
         redo.append(Repeat(substeps, forwards))
         reverse.insert(0, Repeat(substeps[::-1], backwards))
     drawn = [

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from swarp.config import WorldConfig
@@ -11,17 +12,14 @@ from swarp.fields import Field, Role
 
 Kind = Literal["fused", "block", "phased"]
 
-SMALL_TEAM = 8
-"""Up to this many agents are one block, and the fused schedule vectorises across envs."""
+LANES = 8
+"""Agents that the fused schedule tests against another at once. More would spill registers."""
 
-MAX_LANES = 16
-"""Agents of a larger team that it tests against another at once: one AVX-512 register."""
+MAX_TOUCHES = 32
+"""Up to this many pairs of an agent and a body's shape are all measured, once a substep."""
 
 GRID_FROM = 64
 """The team size from which a grid is faster, as `benchmarks/crossover.py` measures on a CPU."""
-
-GRID_LANES = 8
-"""With a grid, fewer lanes make a smaller box to search."""
 
 CELL = (0.7, 1.6)
 """A cell's width and height, in mean spacings of the agents."""
@@ -44,24 +42,23 @@ class Schedule:
     kind: Kind
     lanes: int
     grid: tuple[int, ...]  # columns and rows, or empty for all pairs
+    across_envs: bool  # the team is one block, whose loops unroll to vectorise across envs
+    touches: bool  # see MAX_TOUCHES
     auto_reset: float  # a float, so that one compiled kernel serves both settings
 
     @classmethod
     def of(cls, world: WorldConfig, kind: Kind, *, auto_reset: bool = False) -> Schedule:
         n, fused = world.n_agents, kind == "fused"
+        grid: tuple[int, ...] = ()
         if world.search == "grid" or (world.search == "auto" and n >= GRID_FROM):
             # Only the arena's rough proportions count, so that its size can change live.
             stretch = 2.0 ** round(math.log2(world.arena[0] / world.arena[1]) / 2)
             columns = math.ceil(math.sqrt(n) * stretch / CELL[0])
             rows = math.ceil(math.sqrt(n) / stretch / CELL[1])
-            return cls(
-                kind,
-                GRID_LANES if fused else 1,
-                (min(columns, n), min(rows, n)),
-                float(auto_reset),
-            )
-        lanes = (n if n <= SMALL_TEAM else MAX_LANES) if fused else 1
-        return cls(kind, lanes, (), float(auto_reset))
+            grid = min(columns, n), min(rows, n)
+        lanes, across_envs = min(n, LANES) if fused else 1, fused and not grid and n <= LANES
+        touches = fused and 0 < n * world.n_parts <= MAX_TOUCHES
+        return cls(kind, lanes, grid, across_envs, touches, float(auto_reset))
 
     @property
     def fused(self) -> bool:
@@ -72,19 +69,25 @@ class Schedule:
         """Whether block `i` is just agent `i`, so that the next phase need not wait for others."""
         return self.lanes == 1 and not self.grid
 
-    @property
-    def across_envs(self) -> bool:
-        """Whether the team is one short block, whose loops unroll to vectorise across envs."""
-        return self.fused and not self.grid and self.lanes <= SMALL_TEAM
-
-    def fields(self, n_agents: int) -> dict[str, Field]:
-        """The grid's scratch."""
-        if not self.grid:
-            return {}
-        cells, rows = math.prod(self.grid), self.grid[1]
-        sizes = (cells, cells, rows, n_agents, n_agents, n_agents)
-        fields = [
-            Field(name, Role.SCRATCH, "int32", shape=(size,))
-            for name, size in zip(GRID_FIELDS, sizes, strict=False)
-        ]
-        return {field.name: field for field in (*fields, Field("longest_reach", Role.SCRATCH))}
+    def fields(self, layout: Mapping[str, Field]) -> dict[str, Field]:
+        """The scratch of the grid, and of what the fused schedule remembers, for some fields."""
+        [n], fields = layout["pos"].shape, []
+        if self.grid:
+            cells, rows = math.prod(self.grid), self.grid[1]
+            fields += [
+                Field(name, Role.SCRATCH, "int32", shape=(size,))
+                for name, size in zip(GRID_FIELDS, (cells, cells, rows, n, n, n), strict=False)
+            ]
+            fields.append(Field("longest_reach", Role.SCRATCH))
+        if self.fused and "partners" in layout:
+            width = layout["pos"].width + 1
+            fields.append(
+                replace(layout["partners"], name="partner_sides", scalar="real", width=width)
+            )
+        if self.touches and "part_at" in layout:
+            fields.append(
+                Field("part_touches", Role.SCRATCH, width=5, shape=(layout["part_at"].count, n))
+            )
+        if self.fused and "neighbour" in layout:
+            fields.append(replace(layout["neighbour"], name="neighbour_distance", scalar="real"))
+        return {field.name: field for field in fields}

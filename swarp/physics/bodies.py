@@ -10,19 +10,20 @@ import warp as wp
 from swarp.fields import Sim, real, vec2, vec3
 from swarp.intrinsics import unrolled
 from swarp.physics.bumps import bumps
-from swarp.physics.geometry import wall_gap
-from swarp.physics.manifold import bound_of, from_core, manifold
+from swarp.physics.manifold import manifold
 from swarp.physics.maths import TINY, greater, lesser, limit, norm, planar
 from swarp.physics.solids import (
     lever,
     part_shape,
     sweep,
+    touch,
 )
 from swarp.physics.springs import (
     TRAPPED,
     agent_may_meet,
     balance,
     effort,
+    first_fixed,
     fixed_may_meet,
     fixed_shape,
     springs,
@@ -59,35 +60,32 @@ def share_until(toward: real, room: real) -> real:
 
 
 def clear_of_agent(self: Sim, e: int, b: int, k: int, i: int, move: vec3) -> real:
-    shape, p, r = part_shape(self, e, k), planar(self.pos[e, i]), self.radius[e, i]
-    normal, to_core = from_core(shape, p)
-    distance = to_core - shape[6]
-    toward = wp.dot(lever(self, e, b, p - normal * distance, normal), move)
-    leaving = wp.dot(normal, planar(self.move[e, i])) * real(distance > (1.0 - TRAPPED) * r)
-    return share_until(toward, distance - r + greater(GIVE * r, leaving))
+    j, _t, gap = touch(self, e, k, i)
+    r = self.radius[e, i]
+    leaving = wp.dot(planar(j), planar(self.move[e, i])) * real(gap > -TRAPPED * r)
+    return share_until(wp.dot(j, move), gap + greater(GIVE * r, leaving))
 
 
 def clear_of_fixed(self: Sim, e: int, b: int, k: int, m: int, move: vec3) -> real:
-    touch = manifold(part_shape(self, e, k), fixed_shape(self, e, m))
-    normal = vec2(touch[0], touch[1])
-    one = wp.dot(lever(self, e, b, vec2(touch[2], touch[3]), normal), move)
-    two = wp.dot(lever(self, e, b, vec2(touch[5], touch[6]), normal), move)
-    return lesser(share_until(one, touch[4] + SKIN), share_until(two, touch[7] + SKIN))
+    found = manifold(part_shape(self, e, k), fixed_shape(self, e, m))
+    normal = vec2(found[0], found[1])
+    one = wp.dot(lever(self, e, b, vec2(found[2], found[3]), normal), move)
+    two = wp.dot(lever(self, e, b, vec2(found[5], found[6]), normal), move)
+    return lesser(share_until(one, found[4] + SKIN), share_until(two, found[7] + SKIN))
 
 
 def clear_share(self: Sim, e: int, b: int, k: int, move: vec3) -> real:
     """The share of `move` that keeps shape `k` out of things, if the Newton steps fall short."""
-    bound = bound_of(part_shape(self, e, k)) + sweep(self, e, k, move)
-    first = wp.where(wall_gap(self, self.part_at[e, k]) < bound, 0, 4)
+    swept = sweep(self, e, k, move)
     agents = min(
         clear_of_agent(self, e, b, k, i, move)
         for i in range(self.world.n_agents)
-        if agent_may_meet(self, e, k, i, bound)
+        if agent_may_meet(self, e, k, i, swept)
     )
     fixed = min(
         clear_of_fixed(self, e, b, k, m, move)
-        for m in range(first, 4 + self.world.n_obstacles)
-        if fixed_may_meet(self, e, k, m, bound)
+        for m in range(first_fixed(self, e, k, swept), 4 + self.world.n_obstacles)
+        if fixed_may_meet(self, e, k, m, swept)
     )
     return lesser(lesser(1.0, agents), fixed)
 

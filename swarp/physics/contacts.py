@@ -13,7 +13,15 @@ from swarp.fields import Sim, real, vec
 from swarp.intrinsics import unrolled
 from swarp.physics.dynamics import flies
 from swarp.physics.maths import TINY, clamp, greater, lesser, lift, limit, norm, planar
-from swarp.physics.pairs import against_part, first_part, is_part, partner, separation, travel
+from swarp.physics.pairs import (
+    against_part,
+    at_start,
+    first_part,
+    is_part,
+    partner,
+    separation,
+    travel,
+)
 
 TOLERANCE = 1e-5
 """Of a substep's travel: less than this beyond a cell's side is rounding error."""
@@ -45,7 +53,7 @@ def knock(self: Sim, e: int, i: int, c: int) -> vec:
         )
     if not (agent or friction > 0.0):
         return vec(0.0)
-    normal, gap = separation(self, e, i, j, self.pos)
+    normal, gap = at_start(self, e, i, c, j)
     excess = wp.dot(relative, normal) - gap
     if excess <= 0.0:
         return vec(0.0)
@@ -73,7 +81,10 @@ def side(self: Sim, e: int, i: int, c: int, at: Any, wish: Any) -> tuple[vec, re
     j = partner(self, e, i, c)
     if j < 0:
         return vec(0.0), 1.0
-    normal, gap = separation(self, e, i, j, at)
+    if at is self.pos:
+        normal, gap = at_start(self, e, i, c, j)
+    else:
+        normal, gap = separation(self, e, i, j, at)
     room = greater(gap, -travel(self, e, i))
     if j < self.world.n_agents:
         midway = 0.5 * (gap + wp.dot(normal, wish[e, i] + wish[e, j]))

@@ -40,7 +40,7 @@ def limit(v: Any, most: real) -> Any:
 
 def ramp(gap: real, band: real) -> real:
     """0 for a gap wider than `band`, rising to 1 at contact."""
-    return greater(1.0 - gap / band, 0.0)
+    return greater(1.0 - gap * (1.0 / band), 0.0)
 
 
 def direction(angle: real) -> vec2:

@@ -9,13 +9,12 @@ from typing import Any
 import warp as wp
 
 from swarp.fields import Sim, real, vec
-from swarp.intrinsics import unrolled
+from swarp.intrinsics import differentiating, unrolled
 from swarp.physics.geometry import obstacle_distance, obstacle_gap
 from swarp.physics.grid import agent_in, cells_around, end_slot, first_slot, longest_reach, n_rows
-from swarp.physics.manifold import from_core
 from swarp.physics.maths import TINY, lift, planar
 from swarp.physics.membership import joined, layer_of
-from swarp.physics.solids import filters_meet, part_shape, point_move
+from swarp.physics.solids import filters_meet, touch
 from swarp.physics.tiles import around, column_at, row_at
 
 CAPACITY = 20
@@ -61,12 +60,11 @@ def wall(self: Sim, w: int, p: vec) -> tuple[vec, real]:
 
 def against_part(self: Sim, e: int, i: int, j: int) -> tuple[vec, real, vec]:
     """The direction to a body's shape and the gap as the substep begins, and that point's move."""
-    k, p = j - first_part(self), planar(self.pos[e, i])
-    b = self.world.part_body[k]
-    outward, to_core = from_core(part_shape(self, e, k), p)
-    distance = to_core - self.part_rounding[e, k]
-    move = point_move(self, e, b, p - outward * distance, self.body_moved[e, b])
-    return lift(self, -outward), distance - self.radius[e, i], lift(self, move)
+    k = j - first_part(self)
+    out, across, gap = touch(self, e, k, i)
+    moved = self.body_moved[e, self.world.part_body[k]]
+    move = planar(out) * wp.dot(out, moved) + planar(across) * wp.dot(across, moved)
+    return lift(self, -planar(out)), gap, lift(self, move)
 
 
 def separation(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
@@ -170,6 +168,10 @@ def list_partners(self: Sim, e: int, i: int) -> None:
     self.n_partners[e, i] = wp.where(
         count > CAPACITY, first_wall(self) + 2 * self.world.dims, count
     )
+    if self.schedule.fused and count <= CAPACITY:
+        for c in range(count):
+            normal, gap = separation(self, e, i, self.partners[e, i, c], self.pos)
+            self.partner_sides[e, i, c] = [normal, gap]
 
 
 def unlisted_partner(self: Sim, e: int, i: int, j: int) -> int:
@@ -178,8 +180,21 @@ def unlisted_partner(self: Sim, e: int, i: int, j: int) -> int:
     return wp.where(near_solid(self, e, i, j), j, -1)
 
 
+def is_listed(self: Sim, e: int, i: int) -> bool:
+    return self.partners.shape[1] < CAPACITY or self.n_partners[e, i] <= CAPACITY
+
+
+def at_start(self: Sim, e: int, i: int, c: int, j: int) -> tuple[vec, real]:
+    """The `separation` from partner `j`, which is entry `c`, before any agent moves."""
+    if self.schedule.fused and not differentiating() and is_listed(self, e, i):
+        noted = self.partner_sides[e, i, c]
+        return [noted[k] for k in unrolled(self.world.dims)], noted[self.world.dims]
+    normal, gap = separation(self, e, i, j, self.pos)
+    return normal, gap
+
+
 def partner(self: Sim, e: int, i: int, c: int) -> int:
     """Entry `c` of an agent's `n_partners`, or -1 for one to skip."""
-    if self.partners.shape[1] == CAPACITY and self.n_partners[e, i] > CAPACITY:
+    if not is_listed(self, e, i):
         return unlisted_partner(self, e, i, c)
     return self.partners[e, i, c]

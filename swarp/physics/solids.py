@@ -9,8 +9,10 @@ from typing import Any
 import warp as wp
 
 from swarp.fields import Sim, real, vec2, vec3
+from swarp.intrinsics import differentiating
 from swarp.physics.geometry import part_pose
-from swarp.physics.maths import cross, left, planar
+from swarp.physics.manifold import from_core
+from swarp.physics.maths import cross, planar
 
 
 def pose_part(self: Sim, e: int, k: int) -> None:
@@ -54,8 +56,26 @@ def lever(self: Sim, e: int, b: int, point: vec2, along: vec2) -> vec3:
     )
 
 
-def point_move(self: Sim, e: int, b: int, point: vec2, move: vec3) -> vec2:
-    return planar(move) + left(point - self.body_pos[e, b]) * (move[2] / self.body_gyration[e, b])
+def find_touch(self: Sim, e: int, k: int, i: int) -> Any:
+    p, b = planar(self.pos[e, i]), self.world.part_body[k]
+    normal, to_core = from_core(part_shape(self, e, k), p)
+    distance = to_core - self.part_rounding[e, k]
+    arm = (p - normal * distance - self.body_pos[e, b]) * (1.0 / self.body_gyration[e, b])
+    return [normal, distance - self.radius[e, i], cross(arm, normal), wp.dot(arm, normal)]
+
+
+def note_touch(self: Sim, e: int, pair: int) -> None:
+    n = self.world.n_agents
+    self.part_touches.flat[e, pair] = find_touch(self, e, pair // n, pair % n)
+
+
+def touch(self: Sim, e: int, k: int, i: int) -> tuple[vec3, vec3, real]:
+    """Where shape `k` is nearest to agent `i`: its `lever` outward and to the left, and the gap."""
+    if self.schedule.touches and not differentiating():
+        found = self.part_touches[e, k, i]
+    else:
+        found = find_touch(self, e, k, i)
+    return vec3(found[0], found[1], found[3]), vec3(-found[1], found[0], found[4]), found[2]
 
 
 def sweep(self: Sim, e: int, k: int, move: vec3) -> real:

@@ -5,17 +5,18 @@ from typing import Any
 import warp as wp
 
 from swarp.fields import Sim, real, vec2, vec3
-from swarp.physics.geometry import wall_gap
-from swarp.physics.manifold import bound_of, from_core, manifold
+from swarp.intrinsics import differentiating
+from swarp.physics.manifold import bound_of, from_core, half_width, manifold
 from swarp.physics.maths import greater, left, lesser, planar
 from swarp.physics.membership import joined, layer_of
-from swarp.physics.pairs import reach
+from swarp.physics.pairs import reach, travel
 from swarp.physics.solids import (
     filters_meet,
     lever,
     obstacle_shape,
     part_shape,
     sweep,
+    touch,
     wall_shape,
     within,
 )
@@ -55,28 +56,16 @@ def pressing(
     return spring(j, room, weight) + spring(t, along, grip)
 
 
-def contact(
-    self: Sim,
-    e: int,
-    b: int,
-    move: vec3,
-    point: vec2,
-    normal: vec2,
-    gap: real,
-    theirs: vec2,
-    weight: real,
-    friction: real,
-) -> Any:
-    """The springs of a contact with a mass of `weight` bodies that makes the move `theirs`."""
-    j, t = lever(self, e, b, point, normal), lever(self, e, b, point, left(normal))
-    room, along = gap + wp.dot(normal, theirs), wp.dot(left(normal), theirs)
-    return pressing(move, j, t, room, along, weight, friction)
-
-
-def agent_may_meet(self: Sim, e: int, k: int, i: int, bound: real) -> bool:
+def agent_may_meet(self: Sim, e: int, k: int, i: int, swept: real) -> bool:
     body = self.world.n_agents + self.world.part_body[k]
+    if self.schedule.touches and not differentiating():
+        _j, _t, gap = touch(self, e, k, i)
+        near = gap < swept + travel(self, e, i)
+    else:
+        bound = bound_of(part_shape(self, e, k)) + swept + reach(self, e, i)
+        near = within(planar(self.pos[e, i]) - self.part_at[e, k], bound)
     return (
-        within(planar(self.pos[e, i]) - self.part_at[e, k], bound + reach(self, e, i))
+        near
         and filters_meet(
             self.part_layer[e, k],
             self.part_collides_with[e, k],
@@ -88,26 +77,25 @@ def agent_may_meet(self: Sim, e: int, k: int, i: int, bound: real) -> bool:
 
 
 def from_agent(self: Sim, e: int, b: int, k: int, i: int, move: vec3, rubbing: real) -> Any:
-    shape, p = part_shape(self, e, k), planar(self.pos[e, i])
-    normal, to_core = from_core(shape, p)
-    distance = to_core - shape[6]
+    j, t, gap = touch(self, e, k, i)
+    theirs = planar(self.move[e, i])
+    room, along = gap + wp.dot(planar(j), theirs), wp.dot(planar(t), theirs)
     friction = rubbing * 0.5 * (self.body_friction[e, b] + self.friction[e, i])
-    gap, weight = distance - self.radius[e, i], self.mass[e, i] / self.body_mass[e, b]
-    point, theirs = p - normal * distance, planar(self.move[e, i])
-    pushed = contact(self, e, b, move, point, normal, gap, theirs, weight, friction)
+    weight = self.mass[e, i] / self.body_mass[e, b]
+    pushed = pressing(move, j, t, room, along, weight, friction)
     # An agent that the body has run into cannot give way, so the body goes no further into it.
-    j, trapped = lever(self, e, b, point, normal), -gap / self.radius[e, i] - TRAPPED
-    if trapped > 0.0 and wp.dot(j, move) > 0.0:
-        return pushed + spring(j, 0.0, STIFFNESS * (1.0 + weight) * lesser(trapped, FIRM))
+    if gap < -TRAPPED * self.radius[e, i] and wp.dot(j, move) > 0.0:
+        trapped = lesser(-gap / self.radius[e, i] - TRAPPED, FIRM)
+        return pushed + spring(j, 0.0, STIFFNESS * (1.0 + weight) * trapped)
     return pushed
 
 
 def from_agents(self: Sim, e: int, b: int, k: int, move: vec3, rubbing: real) -> Any:
-    bound = bound_of(part_shape(self, e, k)) + sweep(self, e, k, move)
+    swept = sweep(self, e, k, move)
     return sum(
         from_agent(self, e, b, k, i, move, rubbing)
         for i in range(self.world.n_agents)
-        if agent_may_meet(self, e, k, i, bound)
+        if agent_may_meet(self, e, k, i, swept)
     )
 
 
@@ -118,41 +106,63 @@ def fixed_shape(self: Sim, e: int, m: int) -> Any:
     return wall_shape(self, m)
 
 
-def fixed_may_meet(self: Sim, e: int, k: int, m: int, bound: real) -> bool:
-    _normal, distance = from_core(fixed_shape(self, e, m), self.part_at[e, k])
+def fixed_may_meet(self: Sim, e: int, k: int, m: int, swept: real) -> bool:
+    """Whether shape `k` could reach the fixed shape `m`, if no point of it moves beyond `swept`."""
+    shape = part_shape(self, e, k)
     if self.world.n_obstacles > 0 and m >= 4:
-        return distance < bound + self.obstacle_rounding[e, m - 4] and filters_meet(
+        outward, distance = from_core(obstacle_shape(self, e, m - 4), self.part_at[e, k])
+        room = distance - self.obstacle_rounding[e, m - 4] - half_width(shape, outward)
+        return room < shape[6] + swept and filters_meet(
             self.part_layer[e, k],
             self.part_collides_with[e, k],
             self.obstacle_layer[e, m - 4],
             self.obstacle_collides_with[e, m - 4],
         )
-    return distance < bound
+    outward = real(2 * (m % 2) - 1) * wp.where(m < 2, shape[0], shape[1])
+    inside = wall_room(self, shape)
+    return wp.where(m < 2, inside[0], inside[1]) + abs(outward) - outward < swept
+
+
+def wall_room(self: Sim, shape: Any) -> vec2:
+    """The gaps from a shape to the nearer wall along x, and along y."""
+    c, s = abs(shape[2]), abs(shape[3])
+    x = self.world.arena[0] - abs(shape[0]) - c * shape[4] - s * shape[5]
+    y = self.world.arena[1] - abs(shape[1]) - s * shape[4] - c * shape[5]
+    return vec2(x - shape[6], y - shape[6])
+
+
+def first_fixed(self: Sim, e: int, k: int, swept: real) -> int:
+    """0, or 4 if no wall is within `swept` of shape `k`."""
+    inside = wall_room(self, part_shape(self, e, k))
+    return wp.where(lesser(inside[0], inside[1]) < swept, 0, 4)
+
+
+def from_point(
+    self: Sim, e: int, b: int, move: vec3, found: Any, k: Any, weight: real, friction: real
+) -> Any:
+    """The springs of the point of a `manifold` that starts at its entry `k`."""
+    normal, point = vec2(found[0], found[1]), vec2(found[k], found[k + 1])
+    j, t = lever(self, e, b, point, normal), lever(self, e, b, point, left(normal))
+    return pressing(move, j, t, found[k + 2], 0.0, weight, friction)
 
 
 def from_fixed(
     self: Sim, e: int, b: int, k: int, m: int, move: vec3, weight: real, rubbing: real
 ) -> Any:
-    touch = manifold(part_shape(self, e, k), fixed_shape(self, e, m))
-    normal, friction = vec2(touch[0], touch[1]), rubbing * self.body_friction[e, b]
-    one = contact(
-        self, e, b, move, vec2(touch[2], touch[3]), normal, touch[4], vec2(0.0), weight, friction
-    )
-    two = contact(
-        self, e, b, move, vec2(touch[5], touch[6]), normal, touch[7], vec2(0.0), weight, friction
-    )
-    return one + two
+    found = manifold(part_shape(self, e, k), fixed_shape(self, e, m))
+    friction = rubbing * self.body_friction[e, b]
+    one = from_point(self, e, b, move, found, 2, weight, friction)
+    return one + from_point(self, e, b, move, found, 5, weight, friction)
 
 
 def from_all_fixed(
     self: Sim, e: int, b: int, k: int, move: vec3, weight: real, rubbing: real
 ) -> Any:
-    bound = bound_of(part_shape(self, e, k)) + sweep(self, e, k, move)
-    first = wp.where(wall_gap(self, self.part_at[e, k]) < bound, 0, 4)
+    swept = sweep(self, e, k, move)
     return sum(
         from_fixed(self, e, b, k, m, move, weight, rubbing)
-        for m in range(first, 4 + self.world.n_obstacles)
-        if fixed_may_meet(self, e, k, m, bound)
+        for m in range(first_fixed(self, e, k, swept), 4 + self.world.n_obstacles)
+        if fixed_may_meet(self, e, k, m, swept)
     )
 
 

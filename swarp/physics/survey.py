@@ -9,19 +9,20 @@ from swarp.intrinsics import unrolled
 from swarp.physics.grid import agent_in, end_slot, first_slot, longest_reach, n_rows
 from swarp.physics.lanes import across_lanes, block_cells, lane_agent, lane_is_used
 from swarp.physics.manifold import axis_of, centre_of
-from swarp.physics.maths import anew, greater, lesser, planar, to_frame
+from swarp.physics.maths import anew, greater, planar, to_frame
 from swarp.physics.pairs import reach
 from swarp.physics.solids import obstacle_shape, part_shape, sweep
 from swarp.physics.tiles import meets_tile
 
 
-def overlap(offset: vec, touching: real, mine: vec, theirs: vec) -> real:
-    """Not positive if the gap between two agents has room for both their approaches.
+def meet(offset: vec, touching: real, mine: vec, theirs: vec) -> bool:
+    """False only if the gap between two agents has room for both their approaches.
 
-    What is subtracted never exceeds distance * gap.
+    Each move comes doubled, and theirs reversed. Half the difference of the squares never exceeds
+    distance * gap.
     """
-    approach = greater(wp.dot(offset, mine), 0.0) + greater(-wp.dot(offset, theirs), 0.0)
-    return approach - 0.5 * (wp.dot(offset, offset) - touching * touching)
+    approach = greater(wp.dot(offset, mine), 0.0) + greater(wp.dot(offset, theirs), 0.0)
+    return approach > wp.dot(offset, offset) - touching * touching
 
 
 def may_hit(shape: Any, p: vec2, move: vec2, radius: real) -> bool:
@@ -55,14 +56,14 @@ def survey(self: Sim, e: int, block: int) -> None:
     places = across_lanes(self, e, block, self.pos)
     moves = across_lanes(self, e, block, self.move)
     radii, reaches = wp.vector(0.0, length=lanes), wp.vector(0.0, length=lanes)
-    deflected, found = wp.vector(0.0, length=lanes), wp.vector(0, length=lanes)
+    bounds, found = wp.vector(0.0, length=lanes), wp.vector(0, length=lanes)
     for lane in range(lanes):
         i = lane_agent(self, e, block, lane)
         radii[lane] = self.radius[e, i]
         reaches[lane] = reach(self, e, i)
         # A wall alone needs only a clamp, but sliding along it may lead into something else.
         crosses = int(crosses_wall(self, e, i))
-        deflected[lane] = wp.where(crosses, wp.inf, 0.0)
+        bounds[lane] = wp.where(crosses, reaches[lane], radii[lane])
         # Each agent will also find itself.
         cluttered = self.world.n_solids + self.world.n_tiles > 0
         found[lane] = (crosses & int(cluttered or self.friction[e, i] > 0.0)) - 1
@@ -73,21 +74,15 @@ def survey(self: Sim, e: int, block: int) -> None:
     for row in range(n_rows(self, cells)):
         for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
             j = agent_in(self, e, slot)
-            p, theirs, r, far = (
-                self.pos[e, j],
-                self.move[e, j],
-                self.radius[e, j],
-                reach(self, e, j),
-            )
+            p, theirs, r = self.pos[e, j], self.move[e, j] * -2.0, self.radius[e, j]
             for lane in range(lanes):
                 offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
-                mine = [anew(moves[k, lane]) for k in unrolled(self.world.dims)]
-                both = reaches[lane] + far
-                within = both * both - wp.dot(offset, offset)
-                meeting = overlap(offset, radii[lane] + r, mine, theirs) + deflected[lane]
+                mine = [2.0 * moves[k, lane] for k in unrolled(self.world.dims)]
                 # Where the loops unroll, saying that an agent finds itself saves that pair's work.
                 itself = self.schedule.across_envs and slot == lane
-                found[lane] = found[lane] + int(itself or lesser(within, meeting) > 0.0)
+                found[lane] = found[lane] + int(
+                    itself or meet(offset, bounds[lane] + r, mine, theirs)
+                )
     for m in range(self.world.n_solids):
         shape, swept = solid(self, e, m)
         for lane in range(lanes):

@@ -5,10 +5,10 @@ from typing import Any
 import warp as wp
 
 from swarp.fields import Sim, real
-from swarp.intrinsics import argmin, unrolled
+from swarp.intrinsics import argmin, differentiating, unrolled
 from swarp.physics.grid import agent_in, cells_around, end_slot, first_slot, n_rows
 from swarp.physics.lanes import across_lanes, block_cells, lane_agent, lane_is_used
-from swarp.physics.maths import norm
+from swarp.physics.maths import TINY, norm
 from swarp.physics.membership import is_alive
 
 
@@ -33,8 +33,11 @@ def neighbour_gap(self: Sim, e: int, i: int, k: int) -> real:
     """The gap between agent `i` and its neighbour `k`; infinite if there is none."""
     j = self.neighbour[e, i, k]
     other = max(j, 0)
-    gap = norm(self.pos[e, other] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, other]
-    return wp.where(j < 0, wp.inf, gap)
+    if self.schedule.fused and not differentiating():
+        distance = self.neighbour_distance[e, i, k]
+    else:
+        distance = norm(self.pos[e, other] - self.pos[e, i])
+    return wp.where(j < 0, wp.inf, distance - self.radius[e, i] - self.radius[e, other])
 
 
 def range_sq(self: Sim) -> real:
@@ -63,7 +66,9 @@ def nearest_in(self: Sim, e: int, block: int, places: Any, cells: wp.vec4i) -> A
     """For each rank and lane, the squared distance and the index of a neighbour in `cells`."""
     lanes, count = self.schedule.lanes, self.world.n_neighbours
     best = wp.matrix(range_sq(self), shape=(count, lanes))
-    who = wp.matrix(-1, shape=(count, lanes))
+    who, own = wp.matrix(-1, shape=(count, lanes)), wp.vector(0.0, length=lanes)
+    for lane in range(lanes):
+        own[lane] = real(block * lanes + lane)  # as an int, LLVM would compare it in 64 bits
     for row in range(n_rows(self, cells)):
         for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
             j = agent_in(self, e, slot)
@@ -71,7 +76,7 @@ def nearest_in(self: Sim, e: int, block: int, places: Any, cells: wp.vec4i) -> A
             for lane in range(lanes):
                 offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
                 distance_sq = wp.where(
-                    slot == block * lanes + lane or not is_alive(self, e, j),
+                    real(slot) == own[lane] or not is_alive(self, e, j),
                     wp.inf,
                     wp.dot(offset, offset),
                 )
@@ -90,7 +95,7 @@ def nearest_in(self: Sim, e: int, block: int, places: Any, cells: wp.vec4i) -> A
 
 
 def nearest_anywhere(self: Sim, e: int, block: int) -> Any:
-    """The indices alone. With a grid, the search widens until it covers the furthest found."""
+    """With a grid, the search widens until it covers the furthest found."""
     lanes, count = self.schedule.lanes, self.world.n_neighbours
     places, guess = across_lanes(self, e, block, self.pos), first_guess(self)
     cells = block_cells(self, places, wp.vector(guess, length=lanes))
@@ -101,7 +106,7 @@ def nearest_anywhere(self: Sim, e: int, block: int) -> Any:
             furthest = wp.sqrt(best[count - 1, lane]) * 1.001
             needed[lane] = wp.where(lane_is_used(self, block, lane), furthest, 0.0)
         if covers(cells, block_cells(self, places, needed)):
-            return who
+            return best, who
         guess = 2.0 * guess + 1e-6
         wider = block_cells(self, places, wp.min(needed, wp.vector(guess, length=lanes)))
         cells = wp.vec4i(
@@ -111,18 +116,21 @@ def nearest_anywhere(self: Sim, e: int, block: int) -> Any:
             max(cells[3], wider[3]),
         )
         best, who = nearest_in(self, e, block, places, cells)
-    return who
+    return best, who
 
 
 def find_neighbours(self: Sim, e: int, block: int) -> None:
     """Fill `neighbour` for a block of agents, nearest first and -1 for none."""
-    who = nearest_anywhere(self, e, block)
+    best, who = nearest_anywhere(self, e, block)
     for lane in range(self.schedule.lanes):
         for k in unrolled(self.world.n_neighbours):
             if self.schedule.own_lane:
                 self.neighbour[e, block, k] = who[k, lane]
             elif lane_is_used(self, block, lane):
                 self.neighbour[e, lane_agent(self, e, block, lane), k] = who[k, lane]
+            if self.schedule.fused and lane_is_used(self, block, lane):
+                i = lane_agent(self, e, block, lane)
+                self.neighbour_distance[e, i, k] = wp.sqrt(best[k, lane] + TINY)
 
 
 def link(self: Sim, e: int, i: int, nearest_first: Any) -> None:
