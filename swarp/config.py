@@ -20,6 +20,7 @@ MAX_AGENTS = 100_000
 MAX_SHAPES = 10_000
 MAX_SUBSTEPS = 256
 MAX_GRID_SIDE = 2048
+MAX_RUNS = 4
 
 
 class Integrator(enum.Enum):
@@ -249,6 +250,17 @@ class WorldConfig(Options):
     def kinds(self) -> tuple[Dynamics, ...]:
         """One agent of each kind."""
         return tuple({agent.kind: agent for agent in self.agents}.values())
+
+    @cached_property
+    def kind_runs(self) -> tuple[tuple[int, int], ...]:
+        """The kind and the stop of each run of like agents, unless there are over `MAX_RUNS`."""
+        kinds = [model.kind for model in self.kinds]
+        runs = [
+            (kinds.index(k), len(list(run)))
+            for k, run in itertools.groupby(a.kind for a in self.agents)
+        ]
+        stops = itertools.accumulate(count for _, count in runs)
+        return tuple(zip((k for k, _ in runs), stops, strict=True)) * (len(runs) <= MAX_RUNS)
 
     @property
     def dims(self) -> int:

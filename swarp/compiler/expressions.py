@@ -14,6 +14,7 @@ from typing import Any
 import warp as wp
 
 from swarp import fields, intrinsics
+from swarp.compiler import trigonometry
 from swarp.compiler.context import Context, Number, View
 from swarp.compiler.memory import SCALAR_TYPES
 from swarp.compiler.routine import Mode, Routine
@@ -126,7 +127,8 @@ class Expressions:
         if any(value is builtin for builtin in _PASSED_ON):
             return ast.Name(value.__name__)
         if getattr(wp, name := getattr(value, "__name__", ""), None) is value:
-            return ast.Attribute(ast.Name("wp"), name)
+            ours = name in trigonometry.NAMES
+            return ast.Name(f"_{name}") if ours else ast.Attribute(ast.Name("wp"), name)
         if type(value).__module__.startswith("warp") or hasattr(value, "_wp_scalar_type_"):
             alias = f"_external_{self.routine.name}_{len(self.routine.externals)}"
             self.routine.externals[alias] = value

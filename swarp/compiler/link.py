@@ -17,7 +17,8 @@ from typing import Any
 
 import warp as wp
 
-from swarp.compiler.memory import Memory
+from swarp.compiler import trigonometry
+from swarp.compiler.memory import PREAMBLE, Memory
 from swarp.compiler.routine import Mode, Origin, Routine
 from swarp.errors import ScenarioError
 
@@ -28,6 +29,7 @@ Preambles = tuple[str, str]
 SMALL, GROWTH = 200, 1000
 # On a GPU, one call that is left makes every thread copy the table to local memory.
 GPU_GROWTH = 40_000
+VECTOR_GROWTH = 4000
 
 _OPTIONS = {
     "max_unroll": 0,
@@ -140,7 +142,8 @@ class Module:
         with building():
             self.warp = wp.get_module(name)
             extra = wp.ModuleBuildOptions(
-                extra_cuda_preamble=preambles[0], extra_cpu_preamble=preambles[1]
+                extra_cuda_preamble=PREAMBLE + preambles[0],
+                extra_cpu_preamble=PREAMBLE + preambles[1],
             )
             flags = {"cpu_compiler_flags": _FLAGS + _UNROLL * unroll, "extra_build_options": extra}
             wp.set_module_options(_OPTIONS | flags, self.warp)
@@ -202,17 +205,18 @@ def link(
     dims: int,
     loaded: set[str],
     preambles: Preambles = ("", ""),
-    *,
-    unroll: bool = False,
+    vectorised: Sequence[Routine] = (),
 ) -> Module:
     """A module of `routines`, all that they call, and the source `kernels`.
 
-    `loaded` names the fields that anything loads.
+    `loaded` names the fields that anything loads. Loops over the `vectorised` routines can be so
+    only if all that they call is inlined.
     """
     seen: set[Routine] = set()
     ordered = [each for routine in routines for each in routine.closure(seen)]
     suffix = "f" if memory.real_size == 4 else "d"
     parts = [_PRELUDE.format(bits=8 * memory.real_size, s=suffix, dims=dims), memory.prelude()]
+    parts.append(trigonometry.SOURCE[memory.real_size])
     parts += [_SCALAR_PART.format(scalar=scalar) for scalar in ("real", "int", "bool")]
     accessors = {name: spec for routine in ordered for name, spec in routine.accessors.items()}
     for name, (field, kind) in accessors.items():
@@ -220,6 +224,8 @@ def link(
 
     origins = {}
     inlined = _inlined(ordered, GROWTH if memory.tile or memory.gradients else GPU_GROWTH)
+    wide = [each for routine in vectorised for each in routine.closure(set())]
+    inlined |= _inlined(list(dict.fromkeys(wide)), VECTOR_GROWTH)
     for routine in ordered:
         text = ast.unparse(ast.fix_missing_locations(routine.tree))
         lines = text.splitlines()
@@ -234,6 +240,6 @@ def link(
             parts.append(f"{routine.name}.is_differentiable = False")
 
     externals = {name: value for routine in ordered for name, value in routine.externals.items()}
-    module = Module("\n\n".join([*parts, kernels]), externals, preambles, unroll=unroll)
+    module = Module("\n\n".join([*parts, kernels]), externals, preambles, unroll=bool(vectorised))
     module.origins = origins
     return module

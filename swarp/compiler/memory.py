@@ -7,7 +7,7 @@ access costs one multiply-add, and a launch needs no array descriptors.
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from swarp.fields import Field, Role
@@ -24,6 +24,8 @@ class Slot(enum.IntEnum):
     NUMBERS = 5
     ALARM = 6  # an int32 that the host can read without waiting for the device
 
+
+PREAMBLE = "template <int Field, typename T> struct Cell { T v; };\n"
 
 SCALAR_TYPES = {"real": "real", "int32": "int", "int64": "wp.int64", "bool": "bool"}
 
@@ -57,108 +59,129 @@ class Memory:
         real_size: bytes in a float.
         n_numbers: how many live numbers there are.
         tile: if a thread takes this many envs at a time, it reuses scratch for just those.
+        staged: the fields that it then keeps there transposed, with the env as their last axis.
         block: if blocks of threads take envs, what each keeps in its shared memory.
         gradients: the module runs backwards. Outputs are then scratch, with outside gradients.
     """
 
     def __init__(
         self,
-        fields: Iterable[Field],
+        fields: Collection[Field],
         real_size: int,
         n_numbers: int,
         *,
-        tile: int | None,
+        tile: int = 0,
+        staged: Iterable[str] = (),
         block: Block | None = None,
         gradients: bool,
     ) -> None:
         self.real_size, self.real = real_size, f"wp::float{8 * real_size}"
         self.n_numbers = n_numbers
-        self.tile, self.block = tile, block
+        self.tile, self.staged, self.block = tile, set(staged), block
         self.shared = block.offsets if block else {}
         self.gradients = gradients
+        self.names = [field.name for field in fields]
         self.external: list[str] = []
         self.differentiable: list[str] = []
         self.offsets: dict[str, int] = {}
         self.scratch_bytes = 0  # for one env
         for field in sorted(fields, key=lambda field: list(Role).index(field.role)):
-            if field.role is Role.SCRATCH or (gradients and field.role is Role.OUTPUT):
-                if field.name not in self.shared:
-                    self.offsets[field.name] = self.scratch_bytes
-                    self.scratch_bytes += -(-field.nbytes(real_size) // 16) * 16
-            else:
-                self.external.append(field.name)
+            inner = field.role is Role.SCRATCH or (gradients and field.role is Role.OUTPUT)
+            self.external += [] if inner else [field.name]
+            if field.name == "final_obs" and field.name in self.staged and not gradients:
+                self.offsets[field.name] = self.offsets["obs"]  # it departs before any reset
+            elif (inner or field.name in self.staged) and field.name not in self.shared:
+                self.offsets[field.name] = self.scratch_bytes
+                self.scratch_bytes += -(-field.nbytes(real_size) // 16) * 16
             if gradients and field.scalar == "real" and field.role is not Role.SCRATCH:
                 self.differentiable.append(field.name)
         self.n_slots = len(Slot) + len(self.external) + len(self.differentiable)
 
-    def slot(self, name: str) -> str:
-        """C++ for the address of an external field."""
-        return word(len(Slot) + self.external.index(name))
+    def slot(self, name: str, *, grad: bool = False) -> str:
+        """C++ for the address of an external field, or of its gradient."""
+        names = self.differentiable if grad else self.external
+        return word(len(Slot) + grad * len(self.external) + names.index(name))
 
-    def element(self, field: Field, *, grad: bool = False) -> tuple[str, str]:
-        """C++ for an array's address, and for its element at the accessor's indices."""
+    def scratch(self, name: str, *, grad: bool = False) -> str:
+        """C++ for the address of a field in scratch, or of its gradient there."""
+        start = word(Slot.SCRATCH_GRAD if grad else Slot.SCRATCH)
+        return f"(char*){start} + {self.offsets[name]} * {self.tile or word(Slot.N_ENVS)}"
+
+    def element(self, field: Field, *, grad: bool = False) -> tuple[str, int]:
+        """C++ for the address of the accessor's element, and the distance between its parts."""
+        width, cell = field.width or 1, self.cell(field, grad=grad)
+        pointer = f"({cell}*)"
+        if field.name in self.staged:
+            index = "0l"
+            for axis, size in enumerate(field.shape):
+                index = f"({index}) * {size} + i{axis}"
+            column = f"({index}) * {width * self.tile} + ((long)e - (long){word(Slot.FIRST)})"
+            return f"{pointer}({self.scratch(field.name, grad=grad)}) + ({column})", self.tile
         index = "(unsigned)e - BLOCK_FIRST" if field.name in self.shared else "(unsigned)e"
         for axis, size in enumerate(field.shape):
             index = f"({index}) * {size}u + (unsigned)i{axis}"
-        names = self.differentiable if grad else self.external
-        shift = ""
         if field.name in self.shared:
-            base = f"BLOCK_MEMORY + {self.shared[field.name]}"
-        elif field.name in names:
-            base = word(len(Slot) + names.index(field.name) + grad * len(self.external))
+            base = f"{pointer}(BLOCK_MEMORY + {self.shared[field.name]})"
+        elif field.name in (self.differentiable if grad else self.external):
+            base = f"{pointer}({self.slot(field.name, grad=grad)})"
         else:
-            scratch = word(Slot.SCRATCH_GRAD if grad else Slot.SCRATCH)
-            base = f"{scratch} + {self.offsets[field.name]} * {self.tile or word(Slot.N_ENVS)}"
-            shift = f" - {word(Slot.FIRST)} * {field.count}" if self.tile else ""
-        return base, f"(({self.ctype(field)}*)({base}){shift})[(wp::int32)({index})]"
+            base = f"{pointer}({self.scratch(field.name, grad=grad)})"
+            base += f" - {word(Slot.FIRST)} * {field.count * width}" if self.tile else ""
+        return f"(({cell}(*)[{width}])({base}))[(wp::int32)({index})]", 1
+
+    def cell(self, field: Field, *, grad: bool) -> str:
+        """A C++ type for one field's components alone, which shows that no other overlaps it."""
+        name = "obs" if field.name == "final_obs" else field.name
+        return f"Cell<{2 * self.names.index(name) + grad}, {self.ctype(field)}>"
 
     def ctype(self, field: Field) -> str:
-        """The C++ type of one element."""
-        scalar = {"real": self.real, "bool": "bool"}.get(field.scalar, f"wp::{field.scalar}")
-        return f"wp::vec_t<{field.width}, {scalar}>" if field.width else scalar
+        """The C++ type of one component."""
+        return {"real": self.real, "bool": "bool"}.get(field.scalar, f"wp::{field.scalar}")
 
     def accessor(self, name: str, field: Field, kind: str, *, sink: bool) -> str:
         """Warp source of a `load`, a `store`, an atomic, or an `unstore`: a store's adjoint alone.
 
         A `sink` is never loaded, so its gradient is only read and may be the caller's tensor.
         """
-        _, element = self.element(field)
+        address, stride = self.element(field)
+        # Whole-vector moves would stop LLVM vectorising the loop around them.
+        parts = [(f"p[{k * stride}].v", f".c[{k}]") for k in range(field.width)] or [("p->v", "")]
         checks = "" if field.ragged else f"assert(e >= 0 && e < {word(Slot.N_ENVS)}); "
         checks += "".join(
             f"assert(i{axis} >= 0 && i{axis} < {size}); " for axis, size in enumerate(field.shape)
         )
+        ctype = (
+            f"wp::vec_t<{field.width}, {self.ctype(field)}>" if field.width else self.ctype(field)
+        )
+        # Two floats that are only moved get packed into one value, which LLVM cannot vectorise.
+        anew = " + 0" * (field.scalar == "real" and field.width > 0)
         forward = {
-            "load": f"return {element};",
-            "store": f"{element} = value;",
+            "load": f"{ctype} r; {''.join(f'r{c} = {p}{anew}; ' for p, c in parts)}return r;",
+            "store": " ".join(f"{p} = value{c};" for p, c in parts),
             "unstore": "",
-            "count_up": f"return wp::atomic_add(&{element}, value);",
-            "raise_to": f"auto& v = {element}; return value > v ? wp::atomic_max(&v, value) : v;",
-        }
-        if field.width:  # whole-vector moves would stop LLVM vectorising the loop around them
-            parts = [f"c[{k}]" for k in range(field.width)]
-            copies = "".join(f" r.{c} = v.{c};" for c in parts)
-            forward["load"] = f"auto& v = {element}; {self.ctype(field)} r;{copies} return r;"
-            forward["store"] = f"auto& v = {element};" + "".join(
-                f" v.{c} = value.{c};" for c in parts
-            )
-        if sink and field.role is Role.SCRATCH:  # the compiler then drops what computes the value
-            forward["store"] = ""
+            "count_up": "return wp::atomic_add(&p->v, value);",
+            "raise_to": "return value > p->v ? wp::atomic_max(&p->v, value) : p->v;",
+        }[kind]
+        if sink and kind == "store" and field.role is Role.SCRATCH:
+            forward = ""  # the compiler then drops what computes the value
         adjoint = ""
         if self.gradients and field.scalar == "real" and kind in ("load", "unstore"):
-            base, grad = self.element(field, grad=True)
-            present = f"if ({base}) " if field.name in self.differentiable else ""
             if kind == "load":
-                adjoint = f"{present}wp::atomic_add(&{grad}, adj_ret);"
+                add = "{} += {};" if self.tile else "wp::atomic_add(&{}, {});"
+                adds = [add.format(p, f"adj_ret{c}") for p, c in parts]
             else:
-                clear = "" if sink else f" {grad} = {{}};"
-                adjoint = f"{present}{{ adj_value += {grad};{clear} }}"
+                adds = [f"adj_value{c} += {p};" + f" {p} = 0;" * (not sink) for p, c in parts]
+            adjoint = f"auto* p = {self.element(field, grad=True)[0]}; {' '.join(adds)}"
+            # A staged gradient that nobody wants never departs, so adding to it needs no branch.
+            unguarded = field.name in self.staged and kind == "load"
+            if field.name in self.differentiable and not unguarded:
+                adjoint = f"if ({self.slot(field.name, grad=True)}) {{ {adjoint} }}"
+        forward = f"{checks}auto* p = {address}; {forward}" if forward else checks
         params = "t: Table, e: int" + "".join(f", i{axis}: int" for axis in range(len(field.shape)))
         typed = element_type(field)
         signature = f"({params})" if kind == "load" else f"({params}, value: {typed})"
         signature += "" if kind.endswith("store") else f" -> {typed}"
-        return (
-            f"@wp.func_native({checks + forward[kind]!r}, {adjoint!r})\ndef {name}{signature}: ..."
-        )
+        return f"@wp.func_native({forward!r}, {adjoint!r})\ndef {name}{signature}: ..."
 
     def prelude(self) -> str:
         """Warp source of the table's type and of the accessors of its first entries."""

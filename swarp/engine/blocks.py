@@ -117,13 +117,7 @@ class _Kernel:
     def __init__(self, source: Source) -> None:
         assert source.memory.block is not None
         self.source, self.memory, self.block = source, source.memory, source.memory.block
-
-    def native(self, stem: str, snippet: str, *args: str, returns: str = "None") -> str:
-        """A call of some C++, which finds the table at `t` and the ints `args` by their names."""
-        params = "".join(f", {arg}: int" for arg in args)
-        head = f"def NAME(t: Table{params})" + f" -> {returns}" * (returns != "None")
-        name = self.source.define(stem, f"@wp.func_native({snippet!r})\n{head}: ...")
-        return f"{name}({', '.join(['_t', *args])})"
+        self.native = source.native
 
     def transfer(self, name: str) -> tuple[str, str, str, str]:
         """A field's template arguments, and a block's share of it: outside, inside, length."""

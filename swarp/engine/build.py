@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from swarp.compiler.context import Context
 from swarp.compiler.link import Module, link
 from swarp.compiler.memory import Block, Memory
 from swarp.compiler.routine import Mode
-from swarp.engine import blocks, schedules
+from swarp.engine import blocks, fused, schedules, staging
 from swarp.engine.stages import Plan, stages_of
 from swarp.fields import Role
 
 TILE = 256
 """Agents that the fused schedule takes through each phase together: their data stays in cache."""
+
+STAGED_TILE = 128
+"""The same for a staged tile, which holds a copy of the state."""
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,22 @@ class Build:
 
 
 def memory_of(
-    context: Context, real_size: int, block: Block | None = None, *, gradients: bool = False
+    context: Context,
+    real_size: int,
+    block: Block | None = None,
+    staged: Collection[str] = (),
+    *,
+    gradients: bool = False,
 ) -> Memory:
     """The memory of every field that `context` has by now."""
-    tile = (
-        max(1, TILE // context.roots["world"].n_agents) if context.roots["schedule"].fused else None
-    )
+    n = context.roots["world"].n_agents
+    tile = -(-STAGED_TILE // (n * staging.WIDTH)) * staging.WIDTH if staged else max(1, TILE // n)
     return Memory(
         context.fields.values(),
         real_size,
         len(context.numbers),
-        tile=tile,
+        tile=tile * context.roots["schedule"].fused,
+        staged=staged,
         block=block,
         gradients=gradients,
     )
@@ -53,7 +61,9 @@ def build(
     if kind == "block":  # adjoints find their fields beside their gradients, in global memory
         n, start = context.roots["world"].n_agents, len(context.numbers) * real_size
         block = blocks.block_of(context.fields, [] if gradients else stages, n, real_size, start)
-    memory = memory_of(context, real_size, block, gradients=gradients)
+    across = context.roots["schedule"].across_envs
+    staged = staging.staged(context.fields, stages) if across else ()
+    memory = memory_of(context, real_size, block, staged, gradients=gradients)
     loaded = {name for stage in stages for name in stage.loads}
     loaded |= {stage.only for stage in stages}
     loaded |= {f.name for f in context.fields.values() if f.role not in (Role.OUTPUT, Role.SCRATCH)}
@@ -62,9 +72,9 @@ def build(
     declared = context.roots["scenario"].declared
     loaded |= {a.field.name for a in stores if a.field.name in declared}
     source = schedules.Source(memory, context.fields, loaded)
-    schedule = {"fused": schedules.fused, "block": blocks.blocked, "phased": schedules.phased}[kind]
+    schedule = {"fused": fused.fused, "block": blocks.blocked, "phased": schedules.phased}[kind]
     launches = {name: schedule(plan, source) for name, plan in plans.items()}
-    unroll = context.roots["schedule"].across_envs and not gradients
-    preambles = blocks.preambles(memory) if block else ("", "")
-    module = link(routines, str(source), memory, context.dims, loaded, preambles, unroll=unroll)
+    preambles = blocks.preambles(memory) if block else ("", staging.PREAMBLE * bool(staged))
+    vectorised = [stage.routine for stage in stages if staged and staging.is_across(stage)]
+    module = link(routines, str(source), memory, context.dims, loaded, preambles, vectorised)
     return Build(module, memory, launches, loaded)

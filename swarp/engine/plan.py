@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -56,9 +57,15 @@ class Planner:
     def scalar(self, stage: Stage, only: str = "") -> Stage:
         return replace(stage, simd=False, only=only)
 
-    def by_kind(self, function: Callable[..., None]) -> Stage:
-        """A stage that branches on an agent's model. Vectorised, that makes slow masked stores."""
-        return replace(self.stage(function, self.n), simd=len(self.layout.world.kinds) == 1)
+    def by_role(self, stage: Stage) -> Stage:
+        """A stage that branches on an agent's model or group."""
+        world = self.layout.world
+        cuts = {*(stop for _, stop in world.kind_runs), *itertools.chain(*world.spans)}
+        return replace(stage, cuts=tuple(sorted(cuts - {0, self.n})))
+
+    def observing(self, stage: Stage) -> Stage:
+        """Wide rows make a vectorised loop scatter its stores, unless the tile is staged."""
+        return self.by_role(stage) if self.schedule.across_envs else self.scalar(stage)
 
     def fill_grid(self, *, reaches: bool = True) -> list[Stage]:
         if not self.schedule.grid:
@@ -141,7 +148,7 @@ class Planner:
 
     def stateless(self, stage: Stage) -> Stage:
         """Check that a hook which runs outside a step reads nothing that only a step provides."""
-        provided = {"obs", "neighbour", "neighbour_distance", *GRID_FIELDS, *self.summaries}
+        provided = {"obs", "neighbour", "neighbour_sq", *GRID_FIELDS, *self.summaries}
         for access in stage.accesses:
             name = access.field.name
             if access.field.role in (Role.STATE, Role.PARAM) or access.field.ragged:
@@ -191,7 +198,7 @@ class Planner:
 
     def substep(self) -> list[Stage]:
         world, n = self.layout.world, self.n
-        free, solving, after = [self.by_kind(dynamics.drive)], [], []
+        free, solving, after = [self.by_role(self.stage(dynamics.drive, self.n))], [], []
         if world.bodies:
             free[:0] = [
                 self.stage(solids.pose_part, world.n_parts),
@@ -241,10 +248,14 @@ class Planner:
         flags = {"succeeded", "ended", "timed_out", "restart"}
         paid = {"rewards", "flaw", "alive_after"}
         hooks = [
-            self.hook(phases.update, self.n, task),
+            self.by_role(self.hook(phases.update, self.n, task)),
             self.hook(phases.update_env, 1, task),
             replace(self.hook(phases.conclude, 1, flags), discrete=True),
-            self.hook(phases.reward, self.n, info_names | paid, hooks=self.layout.hooks("reward")),
+            self.by_role(
+                self.hook(
+                    phases.reward, self.n, info_names | paid, hooks=self.layout.hooks("reward")
+                )
+            ),
         ]
         for stage in hooks[:2]:
             for access in stage.accesses:
@@ -255,12 +266,18 @@ class Planner:
             steering = [self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"})]
         if "scripted_action" in self.layout.fields:
             scripts = self.layout.hooks("script")
-            steering += [self.hook(phases.script, self.n, {"scripted_action"}, hooks=scripts)]
+            steering += [
+                self.by_role(self.hook(phases.script, self.n, {"scripted_action"}, hooks=scripts))
+            ]
         opening = [
             *self.elementwise(phases.clear, fields=self.unwritten(info, hooks)),
             *steering,
-            self.by_kind(dynamics.obey),
-            *([self.by_kind(messages.speak)] if self.layout.world.channel else []),
+            self.by_role(self.stage(dynamics.obey, self.n)),
+            *(
+                [self.by_role(self.stage(messages.speak, self.n))]
+                if self.layout.world.channel
+                else []
+            ),
         ]
         substep, closing = (
             self.substep(),
@@ -311,9 +328,13 @@ class Planner:
         """A step, up to the seam between its ending and the reset."""
         substeps = self.context.lookup(("world", "substeps"))
         frames = self.context.lookup(("interface", "frame_skip"))
-        decode = [self.discrete(choices.decode, self.n)] if "choice" in self.context.fields else []
+        decode = (
+            [self.by_role(self.discrete(choices.decode, self.n))]
+            if "choice" in self.context.fields
+            else []
+        )
         opening, substep, closing = self.frame()
-        observe = self.scalar(
+        observe = self.observing(
             self.hook(phases.observe_step, self.n, {"obs", "final_obs"}, views=self.views)
         )
         audit = self.scalar(self.discrete(phases.audit, self.n), only="flaw")

@@ -39,7 +39,7 @@ class Probe:
         **more: Any,
     ) -> None:
         start(expect_gpu=torch.cuda.is_available())
-        host = roots(layout, kind, auto_reset=False) | more
+        host = roots(layout, kind, auto_reset=False, staging=False) | more
         self.schedule = host["schedule"]
         named = {field.name: field for field in fields}
         context = Context(host, named | self.schedule.fields(named), layout.world.dims)

@@ -21,9 +21,9 @@ from swarp.engine.stages import stages_of
 from swarp.fields import Field, Role
 
 
-def roots(layout: Layout, kind: Kind, *, auto_reset: bool) -> dict[str, Any]:
+def roots(layout: Layout, kind: Kind, *, auto_reset: bool, staging: bool = True) -> dict[str, Any]:
     """The host objects that device code can see."""
-    schedule = Schedule.of(layout.world, kind, auto_reset=auto_reset)
+    schedule = Schedule.of(layout.world, kind, auto_reset=auto_reset, staging=staging)
     return {
         "scenario": layout.scenario,
         "world": layout.world,

@@ -71,9 +71,7 @@ class FusedRunner(Runner):
         if build.memory.n_slots > team.MAX_SLOTS:
             raise ValueError(f"a scenario may have {team.MAX_SLOTS // 2} fields at most")
         self._most_workers = max(1, min(n_envs, n_envs * work // MIN_WORK))
-        self._stride = (
-            -(-build.memory.scratch_bytes * (build.memory.tile or 1) // _PAGE) * _PAGE + _PAGE
-        )
+        self._stride = -(-build.memory.scratch_bytes * build.memory.tile // _PAGE) * _PAGE + _PAGE
         self._blocks = 0
         self._launches = {
             plan: build.module.launch(kernel, 1, "cpu", self.table)

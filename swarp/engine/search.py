@@ -12,8 +12,11 @@ from swarp.fields import Field, Role
 
 Kind = Literal["fused", "block", "phased"]
 
+SMALL_TEAM = 16
+"""Up to this many agents, the fused schedule vectorises across envs."""
+
 LANES = 8
-"""Agents that the fused schedule tests against another at once. More would spill registers."""
+"""Agents of a larger team that it tests against another at once. More would spill registers."""
 
 MAX_TOUCHES = 32
 """Up to this many pairs of an agent and a body's shape are all measured, once a substep."""
@@ -42,12 +45,14 @@ class Schedule:
     kind: Kind
     lanes: int
     grid: tuple[int, ...]  # columns and rows, or empty for all pairs
-    across_envs: bool  # the team is one block, whose loops unroll to vectorise across envs
+    across_envs: bool  # each vector lane plays one env
     touches: bool  # see MAX_TOUCHES
     auto_reset: float  # a float, so that one compiled kernel serves both settings
 
     @classmethod
-    def of(cls, world: WorldConfig, kind: Kind, *, auto_reset: bool = False) -> Schedule:
+    def of(
+        cls, world: WorldConfig, kind: Kind, *, auto_reset: bool = False, staging: bool = True
+    ) -> Schedule:
         n, fused = world.n_agents, kind == "fused"
         grid: tuple[int, ...] = ()
         if world.search == "grid" or (world.search == "auto" and n >= GRID_FROM):
@@ -56,8 +61,9 @@ class Schedule:
             columns = math.ceil(math.sqrt(n) * stretch / CELL[0])
             rows = math.ceil(math.sqrt(n) / stretch / CELL[1])
             grid = min(columns, n), min(rows, n)
-        lanes, across_envs = min(n, LANES) if fused else 1, fused and not grid and n <= LANES
-        touches = fused and 0 < n * world.n_parts <= MAX_TOUCHES
+        across_envs = fused and staging and not grid and n <= SMALL_TEAM
+        lanes = min(n, LANES) if fused and not across_envs else 1
+        touches = across_envs and 0 < n * world.n_parts <= MAX_TOUCHES
         return cls(kind, lanes, grid, across_envs, touches, float(auto_reset))
 
     @property
@@ -89,5 +95,5 @@ class Schedule:
                 Field("part_touches", Role.SCRATCH, width=5, shape=(layout["part_at"].count, n))
             )
         if self.fused and "neighbour" in layout:
-            fields.append(replace(layout["neighbour"], name="neighbour_distance", scalar="real"))
+            fields.append(replace(layout["neighbour"], name="neighbour_sq", scalar="real"))
         return {field.name: field for field in fields}

@@ -28,6 +28,7 @@ class Stage:
     only: str = ""  # a scratch field: the phase does nothing for entities where it is 0
     discrete: bool = False  # what it writes has no gradient, so it has no adjoint
     simd: bool = True  # worth running for several entities at once in a CPU's vector registers
+    cuts: tuple[int, ...] = ()  # the entities from which on it takes another branch
 
     @cached_property
     def routine(self) -> Routine:

@@ -24,7 +24,12 @@ def is_kind(self: Sim, e: int, i: int, k: Any) -> bool:
     """Whether an agent runs the model `self.world.kinds[k]`."""
     if len(self.world.kinds) == 1:
         return True
-    return self.kind[e, i] == k
+    if not self.world.kind_runs:
+        return self.kind[e, i] == k
+    for run in unrolled(len(self.world.kind_runs) - 1):
+        if i < self.world.kind_runs[run][1]:
+            return self.world.kind_runs[run][0] == k
+    return self.world.kind_runs[-1][0] == k
 
 
 def within_limits(self: Sim, model: Any, e: int, i: int, k: Any, u: real) -> real:

@@ -72,17 +72,17 @@ def survey(self: Sim, e: int, block: int) -> None:
             found[lane] = found[lane] + int(meets_tile(self, e, at, move, radii[lane]))
     cells = block_cells(self, places, reaches + wp.vector(longest_reach(self, e), length=lanes))
     for row in range(n_rows(self, cells)):
-        for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
+        for slot in (
+            unrolled(self.world.n_agents)
+            if self.schedule.across_envs
+            else range(first_slot(self, e, cells, row), end_slot(self, e, cells, row))
+        ):
             j = agent_in(self, e, slot)
             p, theirs, r = self.pos[e, j], self.move[e, j] * -2.0, self.radius[e, j]
             for lane in range(lanes):
                 offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
                 mine = [2.0 * moves[k, lane] for k in unrolled(self.world.dims)]
-                # Where the loops unroll, saying that an agent finds itself saves that pair's work.
-                itself = self.schedule.across_envs and slot == lane
-                found[lane] = found[lane] + int(
-                    itself or meet(offset, bounds[lane] + r, mine, theirs)
-                )
+                found[lane] = found[lane] + int(meet(offset, bounds[lane] + r, mine, theirs))
     for m in range(self.world.n_solids):
         shape, swept = solid(self, e, m)
         for lane in range(lanes):

@@ -11,6 +11,8 @@ from swarp.physics.lanes import across_lanes, block_cells, lane_agent, lane_is_u
 from swarp.physics.maths import TINY, norm
 from swarp.physics.membership import is_alive
 
+FEW = 8
+
 
 def nearest(self: Sim, e: int, i: int) -> int:
     """The agent nearest to `i`, or `i` itself if it is alone."""
@@ -23,10 +25,24 @@ def nearest(self: Sim, e: int, i: int) -> int:
     return wp.where(j < 0, i, j)
 
 
+def of_agent(self: Sim, e: int, j: int, field: Any) -> Any:
+    """`field[e, j]`. Where lanes are envs, choosing among a few agents is faster than a gather."""
+    if not self.schedule.across_envs or self.world.n_agents > FEW or differentiating():
+        return field[e, j]
+    value = field[e, 0]
+    for other in unrolled(1, self.world.n_agents):
+        theirs = field[e, other]
+        if field.width:
+            value = [wp.where(j == other, theirs[k], value[k]) for k in unrolled(field.width)]
+        else:
+            value = wp.where(j == other, theirs, value)
+    return value
+
+
 def to_neighbour(self: Sim, e: int, i: int, k: int, field: Any) -> Any:
     """Neighbour `k`'s element of an agents' `field`, less agent `i`'s; zero if there is none."""
     j = self.neighbour[e, i, k]
-    return field[e, wp.where(j < 0, i, j)] - field[e, i]
+    return of_agent(self, e, wp.where(j < 0, i, j), field) - field[e, i]
 
 
 def neighbour_gap(self: Sim, e: int, i: int, k: int) -> real:
@@ -34,10 +50,12 @@ def neighbour_gap(self: Sim, e: int, i: int, k: int) -> real:
     j = self.neighbour[e, i, k]
     other = max(j, 0)
     if self.schedule.fused and not differentiating():
-        distance = self.neighbour_distance[e, i, k]
+        distance = wp.sqrt(self.neighbour_sq[e, i, k] + TINY)
     else:
         distance = norm(self.pos[e, other] - self.pos[e, i])
-    return wp.where(j < 0, wp.inf, distance - self.radius[e, i] - self.radius[e, other])
+    return wp.where(
+        j < 0, wp.inf, distance - self.radius[e, i] - of_agent(self, e, other, self.radius)
+    )
 
 
 def range_sq(self: Sim) -> real:
@@ -70,7 +88,11 @@ def nearest_in(self: Sim, e: int, block: int, places: Any, cells: wp.vec4i) -> A
     for lane in range(lanes):
         own[lane] = real(block * lanes + lane)  # as an int, LLVM would compare it in 64 bits
     for row in range(n_rows(self, cells)):
-        for slot in range(first_slot(self, e, cells, row), end_slot(self, e, cells, row)):
+        for slot in (
+            unrolled(self.world.n_agents)
+            if self.schedule.across_envs
+            else range(first_slot(self, e, cells, row), end_slot(self, e, cells, row))
+        ):
             j = agent_in(self, e, slot)
             p = self.pos[e, j]
             for lane in range(lanes):
@@ -119,18 +141,22 @@ def nearest_anywhere(self: Sim, e: int, block: int) -> Any:
     return best, who
 
 
+def note_neighbour(self: Sim, e: int, i: int, k: int, j: int, distance_sq: real) -> None:
+    self.neighbour[e, i, k] = j
+    if self.schedule.fused:
+        self.neighbour_sq[e, i, k] = distance_sq
+
+
 def find_neighbours(self: Sim, e: int, block: int) -> None:
     """Fill `neighbour` for a block of agents, nearest first and -1 for none."""
     best, who = nearest_anywhere(self, e, block)
     for lane in range(self.schedule.lanes):
         for k in unrolled(self.world.n_neighbours):
             if self.schedule.own_lane:
-                self.neighbour[e, block, k] = who[k, lane]
+                note_neighbour(self, e, block, k, who[k, lane], best[k, lane])
             elif lane_is_used(self, block, lane):
-                self.neighbour[e, lane_agent(self, e, block, lane), k] = who[k, lane]
-            if self.schedule.fused and lane_is_used(self, block, lane):
                 i = lane_agent(self, e, block, lane)
-                self.neighbour_distance[e, i, k] = wp.sqrt(best[k, lane] + TINY)
+                note_neighbour(self, e, i, k, who[k, lane], best[k, lane])
 
 
 def link(self: Sim, e: int, i: int, nearest_first: Any) -> None:

@@ -1,0 +1,75 @@
+"""Float32 `sin`, `cos` and `atan2` as polynomials, which vectorise where library calls do not.
+
+They are within two units in the last place of 1, for angles of up to 10,000 radians.
+"""
+
+NAMES = ("sin", "cos", "atan2")
+
+# Of x = r + turns * pi, with pi in three parts whose first two products are exact.
+_SINE = """
+const float r = x - turns * 3.140625f - turns * 9.67502593994140625e-4f - turns * 1.5099580253e-7f;
+const float c = r > 1.5708f ? 1.5708f : r < -1.5708f ? -1.5708f : r, s = c * c;
+const float tail = {sine};
+return (c + c * s * tail) * (1.0f - 4.0f * (0.5f * whole - floorf(0.5f * whole)));
+"""
+
+_ATAN2 = """
+const float ax = fabsf(x), ay = fabsf(y), low = ax < ay ? ax : ay, high = ax < ay ? ay : ax;
+const float z = low / (high == 0.0f ? 1.0f : high), s = z * z;
+const float octant = z + z * s * ({arc});
+const float quadrant = ax < ay ? 1.57079632679f - octant : octant;
+const float half = x < 0.0f ? 3.14159265359f - quadrant : quadrant;
+return y < 0.0f ? -half : half;
+"""
+
+
+def _horner(*coefficients: float) -> str:
+    first, *rest = coefficients
+    return f"{first!r}f + s * ({_horner(*rest)})" if rest else f"{first!r}f"
+
+
+_sine = _SINE.format(sine=_horner(-0.166666571, 0.00833301729, -0.000198066148, 2.60005385e-06))
+_sin = f"const float whole = floorf(x * 0.318309886f + 0.5f), turns = whole; {_sine}"
+_cos = f"const float whole = floorf(x * 0.318309886f) + 1.0f, turns = whole - 0.5f; {_sine}"
+_atan2 = _ATAN2.format(
+    arc=_horner(
+        -0.33331659,
+        0.199627037,
+        -0.139765806,
+        0.0979423026,
+        -0.0577735275,
+        0.0230400909,
+        -0.00435539295,
+    )
+)
+_atan2_slope = """
+const float squared = x * x + y * y;
+if (squared > 0.0f) { adj_y += adj_ret * x / squared; adj_x -= adj_ret * y / squared; }
+"""
+
+
+def _at_once(snippet: str) -> str:
+    return f"[&]() {{ {snippet} }}()"
+
+
+SOURCE = {
+    4: f"""
+@wp.func_native({_sin!r}, {f"adj_x += adj_ret * {_at_once(_cos)};"!r})
+def _sin(x: real) -> real: ...
+
+@wp.func_native({_cos!r}, {f"adj_x -= adj_ret * {_at_once(_sin)};"!r})
+def _cos(x: real) -> real: ...
+
+@wp.func_native({_atan2!r}, {_atan2_slope!r})
+def _atan2(y: real, x: real) -> real: ...
+""",
+    8: "".join(
+        f"\n@wp.func(inline=True)\ndef _{name}({args}):\n    return wp.{name}({used})\n"
+        for name, args, used in (
+            ("sin", "x: real", "x"),
+            ("cos", "x: real", "x"),
+            ("atan2", "y: real, x: real", "y, x"),
+        )
+    ),
+}
+"""Warp source that defines `_sin`, `_cos` and `_atan2`, by the bytes in a float."""
