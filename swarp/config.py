@@ -213,6 +213,10 @@ class WorldConfig(Options):
         """Where each body's shapes start among those of all bodies, and where they all end."""
         return (0, *itertools.accumulate(len(body.shapes) for body in self.bodies))
 
+    @property
+    def most_parts(self) -> int:
+        return max(len(body.shapes) for body in self.bodies)
+
     @cached_property
     def part_body(self) -> tuple[int, ...]:
         """The body that each of those shapes belongs to."""

@@ -180,6 +180,33 @@ class Environment:
         """Advance every env. Returns obs, reward, terminated, truncated and info."""
         return self._checked(_step_result(self._run("step", self._actions(actions))))
 
+    def rollout(self, actions: Tensor) -> StepResult:
+        """What a `step` for each of `actions` `[T, n_envs, ...]` gives, stacked along that axis.
+
+        Python stays out of the loop. The results are always yours, and a fault is raised at the end.
+        """
+        steps = len(actions) if isinstance(actions, Sized) and getattr(actions, "ndim", 1) else 0
+        if not steps:
+            raise ValueError(f"actions must have shape [T, *{list(self._action_shape)}], T > 0")
+        given = self._converted(self._tensor("actions", actions, (steps, *self._action_shape)))
+        self.settings.check_size(1, steps * self._result_bytes, f"a rollout of {steps} steps")
+        if self._differentiating(given):
+            each = [self._run("step", one) for one in given.unbind()]
+            outputs = {name: torch.stack([step[name] for step in each]) for name in each[0]}
+        else:
+            self._ledger.detach()
+            outputs = self._backend.rollout(given)
+        return self._checked(_step_result(outputs))
+
+    @cached_property
+    def _result_bytes(self) -> int:
+        """Of one env's step."""
+        *specs, info = self.schema
+        sizes = (
+            math.prod(spec.shape[1:]) * spec.dtype.itemsize for spec in (*specs, *info.values())
+        )
+        return sum(sizes)
+
     def radius_graph(self, radius: float) -> Tensor:
         """Every ordered pair of one env's agents whose centres are closer than `radius`.
 
@@ -252,7 +279,11 @@ class Environment:
             and value.shape == self._action_shape
             and value.device == self.device
         )
-        actions = value if usual else self._tensor("actions", value, self._action_shape)
+        if usual and value.dtype is self._action_dtype:
+            return value.contiguous()
+        return self._converted(self._tensor("actions", value, self._action_shape))
+
+    def _converted(self, actions: Tensor) -> Tensor:
         if actions.dtype is not self._action_dtype:
             continuous = self._action_dtype.is_floating_point
             if actions.is_floating_point() != continuous or actions.is_complex():
@@ -263,11 +294,15 @@ class Environment:
             actions = actions.to(self._action_dtype)
         return actions.contiguous()
 
-    def _run(self, plan: str, given: Tensor) -> Tensors:
+    def _differentiating(self, given: Tensor) -> bool:
         if not self._started:
             raise RuntimeError("call env.reset() first")
+        tracked = given.requires_grad or (bool(self._ledger.shown) and self._ledger.tracked())
+        return tracked and torch.is_grad_enabled()
+
+    def _run(self, plan: str, given: Tensor) -> Tensors:
         ledger = self._ledger
-        if (given.requires_grad or (ledger.shown and ledger.tracked())) and torch.is_grad_enabled():
+        if self._differentiating(given):
             changed, outputs = self._backend.pure(plan, ledger.frozen(), given)
             ledger.adopt(changed)
             return outputs

@@ -111,7 +111,7 @@ class Settings(Options):
             return self.use_graph
         return self.torch_device.type == "cuda" and self.kind == "phased"
 
-    def check_size(self, longest_field: int, env_bytes: int) -> None:
+    def check_size(self, longest_field: int, env_bytes: int, what: str = "") -> None:
         """Refuse a batch that cannot be indexed or held, before allocating it."""
         if self.n_envs * longest_field > MAX_INDEX:
             most = MAX_INDEX // longest_field
@@ -126,6 +126,6 @@ class Settings(Options):
             return
         if self.n_envs * env_bytes > total:
             raise MemoryError(
-                f"n_envs={self.n_envs} needs {self.n_envs * env_bytes / 2**30:.0f} GiB, and "
+                f"{what and what + ' at '}n_envs={self.n_envs} needs {self.n_envs * env_bytes / 2**30:.0f} GiB, and "
                 f"{self.torch_device} has {total / 2**30:.0f} GiB"
             )

@@ -44,6 +44,8 @@ class Options:
     """Run a small torch policy between steps, and leave its own time out."""
     grad: int = 0
     """Time rollouts of this many steps with their backward pass."""
+    rollout: int = 0
+    """Time `env.rollout` over this many steps."""
     resets: bool = True
     seconds: float = 0.5
     """The least length of each of five repeats."""
@@ -76,7 +78,7 @@ def workload(env: Environment, options: Options) -> tuple[Callable[[], float | N
     def step() -> None:
         env.step(next(actions))
 
-    def rollout() -> None:
+    def differentiate() -> None:
         leaves = [next(actions).detach().requires_grad_() for _ in range(options.grad)]
         torch.autograd.grad(torch.stack([env.step(leaf)[1] for leaf in leaves]).sum(), leaves)
         env.detach()
@@ -95,7 +97,14 @@ def workload(env: Environment, options: Options) -> tuple[Callable[[], float | N
         return thinking
 
     if options.grad:
-        return rollout, options.grad
+        return differentiate, options.grad
+    if options.rollout:
+        sequence = torch.stack([next(actions) for _ in range(options.rollout)])
+
+        def rollout() -> None:
+            env.rollout(sequence)
+
+        return rollout, options.rollout
     return think_and_step if options.policy else step, 1
 
 
@@ -160,13 +169,11 @@ def print_table(rows: Sequence[Row]) -> None:
 def main(args: Sequence[str] | None = None) -> None:
     options = tyro.cli(Options, description=__doc__, args=args)
     with reporting():
-        if (
-            options.grad < 0
-            or (options.grad and options.policy)
-            or not (options.envs and options.scenario)
-        ):
+        modes = (options.grad, options.rollout, options.policy)
+        if min(modes) < 0 or sum(map(bool, modes)) > 1 or not (options.envs and options.scenario):
             raise ValueError(
-                "give some --scenario and --envs, and --policy or a positive --grad, not both"
+                "give some --scenario and --envs, and at most one of --policy, a positive --grad "
+                "and a positive --rollout"
             )
         names = list(registry.SCENARIOS) if options.scenario == ("all",) else options.scenario
         grid = itertools.product(names, options.envs, options.agents or [None])

@@ -47,6 +47,7 @@ TYPE_NAMES: dict[Any, str] = {
 }
 _PASSED_ON = (range, abs, min, max, len, type)
 _FOLDED = (abs, min, max, len, tuple)
+_SHORT = 6
 _TABLE = ast.Name("_t")
 
 
@@ -73,6 +74,12 @@ def _evaluate(template: ast.expr, **operands: Static) -> Static:
     tree = ast.fix_missing_locations(ast.Expression(template))
     names = {name: operand.value for name, operand in operands.items()}
     return Static(eval(compile(tree, "<constant>", "eval"), names))
+
+
+def _built_in(name: str) -> ast.expr:
+    """One of Warp's functions, or ours in its place."""
+    ours = name in trigonometry.NAMES
+    return ast.Name(f"_{name}") if ours else ast.Attribute(ast.Name("wp"), name)
 
 
 def _load(name: str) -> ast.Name:
@@ -126,9 +133,9 @@ class Expressions:
             return ast.Name(TYPE_NAMES[value])
         if any(value is builtin for builtin in _PASSED_ON):
             return ast.Name(value.__name__)
-        if getattr(wp, name := getattr(value, "__name__", ""), None) is value:
-            ours = name in trigonometry.NAMES
-            return ast.Name(f"_{name}") if ours else ast.Attribute(ast.Name("wp"), name)
+        name = value.key if isinstance(value, wp.Function) else getattr(value, "__name__", "")
+        if getattr(wp, name, None) is value:
+            return _built_in(name)
         if type(value).__module__.startswith("warp") or hasattr(value, "_wp_scalar_type_"):
             alias = f"_external_{self.routine.name}_{len(self.routine.externals)}"
             self.routine.externals[alias] = value
@@ -228,7 +235,7 @@ class Expressions:
         if isinstance(owner, Field) and name == "flat":
             return Static(dataclasses.replace(owner, shape=(owner.count,)))
         if owner is wp and not hasattr(wp, name):  # some built-ins exist only in kernels
-            return ast.Attribute(ast.Name("wp"), name)
+            return _built_in(name)
         return Static(getattr(owner, name))
 
     def visit_Constant(self, node: ast.Constant) -> Value:
@@ -268,6 +275,16 @@ class Expressions:
         ):
             return table_call("_number", ast.BinOp(ast.Constant(first.index), ast.Add(), index))
         if all(type(entry) is int for entry in table):
+            step = table[-1] - table[-2] if len(table) > 1 else 0
+            if table == tuple(first + step * k for k in range(len(table))):
+                scaled = ast.BinOp(index, ast.Mult(), ast.Constant(step))
+                return ast.BinOp(scaled, ast.Add(), ast.Constant(first))
+            if len(table) <= _SHORT:  # selects vectorise, and need no local memory on a GPU
+                result: ast.expr = ast.Constant(first)
+                for k, entry in enumerate(table[1:], 1):
+                    test = ast.Compare(index, [ast.Eq()], [ast.Constant(k)])
+                    result = ast.Call(_built_in("where"), [test, ast.Constant(entry), result], [])
+                return result
             length = [ast.keyword("length", ast.Constant(len(table)))]
             vector = ast.Attribute(ast.Name("wp"), "vector")
             return ast.Subscript(ast.Call(vector, list(map(ast.Constant, table)), length), index)

@@ -48,6 +48,16 @@ class Backend:
                 self.buffers[name].copy_(value)
         return outputs
 
+    def rollout(self, actions: Tensor) -> Tensors:
+        """Step the buffers once for each of `actions`, and return the outputs stacked."""
+        stacks: Tensors = {}
+        for t, given in enumerate(actions):
+            for name, value in self.run("step", given).items():
+                if not t:
+                    stacks[name] = value.new_empty(len(actions), *value.shape)
+                stacks[name][t] = value
+        return stacks
+
     def drawn(self) -> set[str]:
         """The fields that a reset sets."""
         raise NotImplementedError

@@ -24,8 +24,10 @@ class Batch:
     def dtype_of(self, field: Field) -> torch.dtype:
         return _INTEGERS.get(field.scalar, self.dtype)
 
-    def empty(self, field: Field) -> Tensor:
-        return torch.empty(self.n_envs, *field.axes, dtype=self.dtype_of(field), device=self.device)
+    def empty(self, field: Field, *steps: int) -> Tensor:
+        return torch.empty(
+            *steps, self.n_envs, *field.axes, dtype=self.dtype_of(field), device=self.device
+        )
 
     def zeros(self, field: Field) -> Tensor:
         """A tensor that may be changed in place in any grad mode."""
@@ -43,14 +45,14 @@ class Batch:
 
 
 class Fresh:
-    """Outputs that are new on each call."""
+    """Outputs that are new on each call. With `steps`, they have that leading axis."""
 
-    def __init__(self, batch: Batch, fields: Sequence[Field]) -> None:
-        self.batch, self.fields = batch, fields
+    def __init__(self, batch: Batch, fields: Sequence[Field], *steps: int) -> None:
+        self.batch, self.fields, self.steps = batch, fields, steps
 
     def take(self) -> tuple[list[Tensor], list[int]]:
         """A tensor for each field, and their addresses."""
-        tensors = [self.batch.empty(field) for field in self.fields]
+        tensors = [self.batch.empty(field, *self.steps) for field in self.fields]
         return tensors, [tensor.data_ptr() for tensor in tensors]
 
 
@@ -75,8 +77,8 @@ class Recycled(Fresh):
 
     KEPT = 3
 
-    def __init__(self, batch: Batch, fields: Sequence[Field]) -> None:
-        super().__init__(batch, fields)
+    def __init__(self, batch: Batch, fields: Sequence[Field], *steps: int) -> None:
+        super().__init__(batch, fields, *steps)
         self._sets: list[tuple[list[Any], list[int]]] = []
         [self._unused] = map(sys.getrefcount, [object()])
         self._all_unused = self._unused * len(fields)
@@ -89,7 +91,7 @@ class Recycled(Fresh):
         old = self._sets.pop(0)[0] if len(self._sets) == self.KEPT else []
         free = [k for k, count in enumerate(map(sys.getrefcount, old)) if count == self._unused]
         arrays = [
-            old[k] if k in free else self.batch.empty(field).numpy()
+            old[k] if k in free else self.batch.empty(field, *self.steps).numpy()
             for k, field in enumerate(self.fields)
         ]
         tensors = list(map(torch.from_numpy, arrays))
@@ -97,6 +99,6 @@ class Recycled(Fresh):
         return tensors, self._sets[-1][1]
 
 
-def owned(batch: Batch, fields: Sequence[Field]) -> Fresh:
+def owned(batch: Batch, fields: Sequence[Field], *steps: int) -> Fresh:
     """The quickest source of outputs that belong to the caller."""
-    return Recycled(batch, fields) if batch.device.type == "cpu" else Fresh(batch, fields)
+    return (Recycled if batch.device.type == "cpu" else Fresh)(batch, fields, *steps)

@@ -37,25 +37,28 @@ for (int start = 0, count = {count}; start < count; start += 32) {{
 }}"""
 
 
-def _across_envs(stage: Stage, run: str) -> str:
+def _across_envs(stage: Stage, run: str, source: Source) -> str:
     """Each run of like agents has a loop of its own, from which their branches then fall away."""
-    whole = f"first + ((last - first) & -{staging.WIDTH})"
-    cuts = (0, *stage.cuts, stage.over)
-    vectors = "".join(
+    width, over = staging.WIDTH, stage.over
+    fetch = source.fetches.pop()(over) if source.fetches and over > 1 else ""
+    vector = f"vectorize(assume_safety) vectorize_width({width}) interleave(disable)"
+    runs = "".join(
         f"""
     #pragma nounroll
     for (int i = {start}; i < {stop}; ++i) {{
-        #pragma clang loop vectorize(assume_safety) vectorize_width({staging.WIDTH}) interleave(disable) unroll(disable)
-        for (int e = base; e < base + {staging.WIDTH}; ++e) {run};
+        {fetch}
+        #pragma clang loop {vector} unroll(disable)
+        for (int e = base; e < base + {width}; ++e) {run};
     }}"""
-        for start, stop in itertools.pairwise(cuts)
+        for start, stop in itertools.pairwise((0, *stage.cuts, over))
     )
     return f"""
+const int whole = first + ((last - first) & -{width});
 #pragma nounroll
-for (int base = first; base < {whole}; base += {staging.WIDTH}) {{ {vectors} }}
+for (int base = first; base < whole; base += {width}) {{ {runs} }}
 #pragma clang loop vectorize(disable) unroll(disable)
-for (int k = ({whole}) * {stage.over}; k < last * {stage.over}; ++k) {{
-    const unsigned e = (unsigned)k / {stage.over}u, i = k - e * {stage.over}u; {run};
+for (int k = whole * {over}; k < last * {over}; ++k) {{
+    const unsigned e = (unsigned)k / {over}u, i = k - e * {over}u; {run};
 }}"""
 
 
@@ -65,7 +68,7 @@ def _loop(stages: Sequence[Stage], run: str, source: Source) -> str:
     if stage.where or stage.only:
         return _marked(stage, run, source)
     if source.memory.staged and staging.is_across(stage):
-        return _across_envs(stage, run)
+        return _across_envs(stage, run, source)
     # An adjoint adds to the gradient of all that its phase reads, so lanes must not share any.
     if stage.simd and (stage.mode is Mode.FORWARD or not any(each.shared for each in stages)):
         return f"""
@@ -120,7 +123,7 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
     def sweeps(stages: Sequence[Stage], substep: int | str) -> str:
         lines = []
         for _, alike in itertools.groupby(
-            stages, attrgetter("where", "only", "simd", "over", "turn", "cuts")
+            stages, attrgetter("where", "only", "simd", "over", "turn", "cuts", "apart")
         ):
             run = list(alike)
             period, turn = run[0].turn
@@ -130,9 +133,10 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
                 lines.append(f"if {' and '.join(tests)}:\n    {line}" if tests else line)
         return "\n".join(lines)
 
-    body, rest = up_to_last_loop(plan, sweeps)
     memory, stages = source.memory, list(stages_of(plan))
     traffic = staging.Traffic(memory, source.fields)
+    source.fetches = traffic.prefetches(stages)
+    body, rest = up_to_last_loop(plan, sweeps)
 
     def move(snippet: str) -> str:
         return source.native("move", snippet) if "<" in snippet else ""

@@ -154,6 +154,8 @@ class Layout:
         self._add(Role.STATE, "body_pos body_vel", len(bodies), width=2)
         self._add(Role.STATE, "body_angle body_spin", len(bodies))
         self._add(Role.SCRATCH, "body_command body_move body_moved", len(bodies), width=3)
+        self._add(Role.SCRATCH, "body_near", len(bodies), scalar="int32")
+        self._add(Role.SCRATCH, "part_near", self.world.n_parts, scalar="int32")
         self._add(Role.SCRATCH, "part_at part_turn", self.world.n_parts, width=2)
 
     def _add_wall_grid(self) -> None:

@@ -104,7 +104,7 @@ class Planner:
                     f"agents run this hook at once and it writes {name!r}, so each may use only "
                     f"its own [e, i] of it: read self.before.{name}, or use update_env"
                 )
-        return stage
+        return replace(stage, apart=function.__name__) if self.schedule.across_envs else stage
 
     @cached_property
     def summaries(self) -> set[str]:
@@ -207,7 +207,13 @@ class Planner:
             if self.schedule.touches:
                 free.append(self.discrete(solids.note_touch, world.n_parts * n))
             if not all(world.linkage.holds_body):
-                solving = [self.scalar(self.stage(bodies.solve_body, world.n_bodies))]
+                solving = [
+                    self.discrete(
+                        bodies.survey_part, world.n_parts, simd=self.schedule.across_envs
+                    ),
+                    self.stage(bodies.slide_body, world.n_bodies),
+                    self.scalar(self.stage(bodies.solve_body, world.n_bodies), only="body_near"),
+                ]
             after = [self.stage(bodies.settle_body, world.n_bodies)]
         if world.joints:
             posing = self.scalar(self.stage(links.pose_link, world.linkage.n_links))
@@ -218,6 +224,7 @@ class Planner:
             *solving,
             *self.fill_grid(),
             self.pairwise(survey.survey),
+            *([self.discrete(survey.survey_tiles, n, simd=False)] if world.wall_grid else []),
             self.scalar(self.discrete(pairs.list_partners, n), only="n_partners"),
             self.scalar(self.stage(contacts.collide, n), only="n_partners"),
             self.scalar(self.stage(contacts.follow, n), only="n_partners"),

@@ -18,6 +18,9 @@ from swarp.engine.build import Build
 MIN_WORK = 768
 """Agent-substeps that make it worth waking one more thread."""
 
+CHUNK = 8
+"""Tiles that go through all the steps of a rollout together."""
+
 PHASE_THREADS = 256
 
 _PAGE = 4096
@@ -55,6 +58,14 @@ class Runner:
         """Run a plan on what is bound."""
         raise NotImplementedError
 
+    def repeat(self, plan: str, steps: int, strides: Sequence[int]) -> None:
+        """Run a plan `steps` times, moving the table's last entries on by `strides` bytes."""
+        start = len(self._words) - len(strides)
+        for _ in range(steps):
+            self.run(plan)
+            for slot, stride in enumerate(strides, start):
+                self._words[slot] += stride
+
 
 def runner_for(build: Build, batch: Batch, work: int) -> Runner:
     """The runner of a build's schedule. `work` is an env's size in agent-substeps."""
@@ -70,7 +81,7 @@ class FusedRunner(Runner):
         super().__init__(build, n_envs, torch.device("cpu"))
         if build.memory.n_slots > team.MAX_SLOTS:
             raise ValueError(f"a scenario may have {team.MAX_SLOTS // 2} fields at most")
-        self._most_workers = max(1, min(n_envs, n_envs * work // MIN_WORK))
+        self._work, self._most_workers = work, max(1, min(n_envs, n_envs * work // MIN_WORK))
         self._stride = -(-build.memory.scratch_bytes * build.memory.tile // _PAGE) * _PAGE + _PAGE
         self._blocks = 0
         self._launches = {
@@ -88,16 +99,32 @@ class FusedRunner(Runner):
                 table=ctypes.addressof(self._words),
                 n_slots=len(self._words),
                 scratch_stride=self._stride,
+                steps=1,
+                chunk=n_envs,
             )
             for plan, launch in self._launches.items()
         }
+
+    def _make_room(self, workers: int) -> None:
+        self._blocks = max(self._blocks, workers)
+        self.allocate(self._blocks * self._stride)
+
+    def repeat(self, plan: str, steps: int, strides: Sequence[int]) -> None:
+        """Each thread takes its envs through every step, so it is woken only once."""
+        job, threads = team.Job.from_buffer_copy(self._jobs[plan]), torch.get_num_threads()
+        workers = max(1, min(threads, self.n_envs, steps * self.n_envs * self._work // MIN_WORK))
+        if workers > self._blocks:
+            self._make_room(workers)
+        moves = type(self._words)(*[0] * (len(self._words) - len(strides)), *strides)
+        job.workers, job.threads, job.chunk = workers, threads, CHUNK * self.build.memory.tile
+        job.steps, job.strides = steps, ctypes.addressof(moves)
+        team.run(job)
 
     def run(self, plan: str) -> None:
         threads = torch.get_num_threads()
         workers = min(threads, self._most_workers)
         if workers > self._blocks:
-            self.allocate(workers * self._stride)
-            self._blocks = workers
+            self._make_room(workers)
         if workers == 1:
             self._alone[plan]()
         else:

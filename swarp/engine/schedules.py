@@ -24,6 +24,7 @@ class Source:
     def __init__(self, memory: Memory, fields: Mapping[str, Field], loaded: set[str]) -> None:
         self.memory, self.fields, self.loaded = memory, fields, loaded
         self.definitions: dict[str, str] = {}
+        self.fetches: list[Callable[[int], str]] = []  # for loops to come: see `staging.Traffic`
 
     def __str__(self) -> str:
         return "\n\n".join(text.replace("NAME", name) for text, name in self.definitions.items())

@@ -6,7 +6,8 @@ changed departs again. Every load and store of a phase is then one whole registe
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from swarp.compiler.memory import Memory, Slot, word
 from swarp.engine.stages import Stage
@@ -55,13 +56,15 @@ void arrive(T* __restrict tile, const T* __restrict rows, int envs) {
                 Eight<T>(rows + e * Units + k, Units).put(tile + k * Tile + e, Tile);
             }
         } else {
-            _Pragma("clang loop vectorize_width(8) unroll(disable)") for (long n = e; n < e + 8; ++n)
+            _Pragma("clang loop vectorize_width(8) unroll(disable)")
+            for (long n = e; n < e + 8; ++n)
                 _Pragma("unroll") for (int k = 0; k < Units % 8; ++k)
                     tile[k * Tile + n] = rows[n * Units + k];
         }
     }
     _Pragma("clang loop vectorize(disable) unroll(disable)") for (; e < envs; ++e)
-        _Pragma("nounroll") for (int k = 0; k < Units; ++k) tile[k * Tile + e] = rows[e * Units + k];
+        _Pragma("nounroll") for (int k = 0; k < Units; ++k)
+            tile[k * Tile + e] = rows[e * Units + k];
 }
 
 template <typename T, int Units, int Tile> static __attribute__((noinline))
@@ -80,7 +83,8 @@ void depart(const T* __restrict tile, T* __restrict rows, int envs) {
                 Eight<T>(tile + k * Tile + e, Tile).put(rows + e * Units + k, Units);
             }
         } else {
-            _Pragma("clang loop vectorize_width(8) unroll(disable)") for (long n = e; n < e + 8; ++n)
+            _Pragma("clang loop vectorize_width(8) unroll(disable)")
+            for (long n = e; n < e + 8; ++n)
                 _Pragma("unroll") for (int k = 0; k < Units % 8; ++k)
                     rows[n * Units + k] = tile[k * Tile + n];
         }
@@ -159,6 +163,31 @@ class Traffic:
         if (e < {_ENVS}) {{ {body} }}
     }}
 }}"""
+
+    def prefetches(self, stages: Sequence[Stage]) -> list[Callable[[int], str]]:
+        """Fetches of a tile's outputs and of the next tile's inputs, to spread over a few loops.
+
+        Each takes its loop's number of entities, and gives C++ for the turn `i` at the env `base`.
+        """
+        memory, shares = self.memory, [dict[str, int]() for _ in range(4)]
+        touched = {name for stage in stages for name in stage.loads | stage.stores}
+        sizes = {
+            n: self.fields[n].nbytes(memory.real_size)
+            for n in self._among(touched, memory.external)
+        }
+        for name in sorted(sizes, key=lambda name: -sizes[name]):
+            min(shares, key=lambda share: sum(share.values()))[name] = sizes[name]
+
+        def fetch(share: dict[str, int], over: int) -> str:
+            lines = []
+            for name, nbytes in share.items():
+                env = "base" if self.fields[name].role is Role.OUTPUT else f"base + {memory.tile}"
+                each = -(-WIDTH * nbytes // over)
+                at = f"(char*){memory.slot(name)} + (long)({env}) * {nbytes} + i * {each}"
+                lines += [f"__builtin_prefetch({at} + {k}, 0, 2);" for k in range(0, each, 64)]
+            return " ".join(lines)
+
+        return [functools.partial(fetch, share) for share in reversed(shares)]
 
     def depart_gradients(self, stages: Sequence[Stage], loaded: set[str]) -> str:
         """The gradient of a field that nothing loads is the caller's own, and is only read."""

@@ -17,17 +17,23 @@ import torch
 
 from swarp.compiler.link import Module
 from swarp.compiler.memory import Slot
+from swarp.engine.staging import WIDTH
 
 MAX_SLOTS = 1024
 
 
 class Job(ctypes.Structure):
-    """A launch to be shared out: worker k takes the k-th range of envs and block of scratch."""
+    """A launch to be shared out: worker k takes the k-th range of envs and block of scratch.
+
+    It runs `steps` times, for a `chunk` of envs after another so that their state stays in cache.
+    After each step, every entry of the table moves on by its entry in `strides`.
+    """
 
     _fields_ = [
         (name, ctypes.c_uint64)
         for name in (
             *("entry", "bounds", "table", "n_slots", "scratch_stride", "workers", "threads"),
+            *("steps", "strides", "chunk"),
             *("parallel", "thread_num", "num_threads", "only"),
         )
     ]
@@ -41,13 +47,22 @@ void (*work)(void*) = [](void* data) {{
     wp::uint64 k = job.parallel ? ((unsigned (*)())job.thread_num)() : job.only;
     wp::uint64 stride = job.parallel ? ((unsigned (*)())job.num_threads)() : job.workers;
     for (; k < job.workers; k += stride) {{
-        wp::uint64 t[{MAX_SLOTS}];
-        for (wp::uint64 s = 0; s < job.n_slots; ++s) t[s] = ((wp::uint64*)job.table)[s];
-        t[{Slot.FIRST:d}] = t[{Slot.N_ENVS:d}] * k / job.workers;
-        t[{Slot.LAST:d}] = t[{Slot.N_ENVS:d}] * (k + 1) / job.workers;
-        t[{Slot.SCRATCH:d}] += k * job.scratch_stride;
-        t[{Slot.SCRATCH_GRAD:d}] += k * job.scratch_stride;
-        ((void (*)(void*, void*))job.entry)((void*)job.bounds, t);
+        const wp::uint64 *table = (wp::uint64*)job.table, *strides = (wp::uint64*)job.strides;
+        const wp::uint64 n = table[{Slot.N_ENVS:d}];
+        const wp::uint64 round = n >= {WIDTH * 4} * job.workers ? {WIDTH} : 1;  // whole vectors
+        const wp::uint64 last = k + 1 < job.workers ? n * (k + 1) / job.workers / round * round : n;
+        wp::uint64 first = n * k / job.workers / round * round;
+        for (; first < last; first += job.chunk)
+            for (wp::uint64 step = 0; step < job.steps; ++step) {{
+                wp::uint64 t[{MAX_SLOTS}];
+                for (wp::uint64 s = 0; s < job.n_slots; ++s)
+                    t[s] = table[s] + (step ? step * strides[s] : 0);
+                t[{Slot.FIRST:d}] = first;
+                t[{Slot.LAST:d}] = first + job.chunk < last ? first + job.chunk : last;
+                t[{Slot.SCRATCH:d}] += k * job.scratch_stride;
+                t[{Slot.SCRATCH_GRAD:d}] += k * job.scratch_stride;
+                ((void (*)(void*, void*))job.entry)((void*)job.bounds, t);
+            }}
     }}
 }};
 Job job = *(Job*)&words;
@@ -117,7 +132,7 @@ def survive_forks() -> None:
 def run(job: Job) -> None:
     """Run every range of `job`, and wait for them all."""
     launch, _ = _launcher()
-    if (openmp := _openmp()) and not _Process.forked:
+    if job.workers > 1 and (openmp := _openmp()) and not _Process.forked:
         job.parallel, job.thread_num, job.num_threads = openmp
         launch(ctypes.byref(job))
         return

@@ -96,6 +96,7 @@ class WarpBackend(Backend):
     def close(self) -> None:
         self._fresh = {plan: owned(self.batch, call.fields) for plan, call in self.calls.items()}
         self._fixed: dict[str, Fixed] = {}
+        self._stacks: Fresh | None = None
         self._graphs: dict[str, tuple[wp.Graph, Tensor, list[int]]] = {}
         self._backward_runners: dict[str, Runner] = {}
 
@@ -153,6 +154,20 @@ class WarpBackend(Backend):
             return self._replay(plan, given)
         into = self._fresh[plan] if self.copy else self._fixed_outputs(plan)
         return self.launch(plan, self.buffers, given, into)
+
+    def rollout(self, actions: Tensor) -> Tensors:
+        """Each step writes straight into its slice of the results."""
+        call, steps = self.calls["step"], len(actions)
+        if self.graph and not cuda.capturing(self.batch.device):
+            return super().rollout(actions)  # a graph's addresses are fixed
+        if self._stacks is None or self._stacks.steps != (steps,):
+            self._stacks = owned(self.batch, call.fields, steps)
+        outputs, addresses = self._stacks.take()
+        self._runner.bind(self._addresses("step", self.buffers, actions, addresses))
+        self._bound = None
+        sizes = [tensor.nbytes // steps for tensor in (actions, *outputs)]
+        self._runner.repeat("step", steps, call.arrange((*sizes, *[0] * len(call.fixed))))
+        return dict(zip(call.names, outputs, strict=True))
 
     def _fixed_outputs(self, plan: str) -> Fixed:
         if plan not in self._fixed:

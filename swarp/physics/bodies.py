@@ -5,27 +5,28 @@ the agents that it meets, each with its mass, and against fixed shapes. Agents g
 the bodies as moving walls, so they lose the momentum that the bodies gained.
 """
 
+from typing import Any
+
 import warp as wp
 
 from swarp.fields import Sim, real, vec2, vec3
 from swarp.intrinsics import unrolled
-from swarp.physics.bumps import bumps
-from swarp.physics.manifold import manifold
+from swarp.physics.bumps import bumps, parts_may_meet
 from swarp.physics.maths import TINY, greater, lesser, limit, norm, planar
 from swarp.physics.solids import (
     lever,
-    part_shape,
     sweep,
     touch,
 )
 from swarp.physics.springs import (
     TRAPPED,
+    against_fixed,
     agent_may_meet,
     balance,
     effort,
     first_fixed,
     fixed_may_meet,
-    fixed_shape,
+    no_spring,
     springs,
 )
 
@@ -67,7 +68,7 @@ def clear_of_agent(self: Sim, e: int, b: int, k: int, i: int, move: vec3) -> rea
 
 
 def clear_of_fixed(self: Sim, e: int, b: int, k: int, m: int, move: vec3) -> real:
-    found = manifold(part_shape(self, e, k), fixed_shape(self, e, m))
+    found = against_fixed(self, e, k, m)
     normal = vec2(found[0], found[1])
     one = wp.dot(lever(self, e, b, vec2(found[2], found[3]), normal), move)
     two = wp.dot(lever(self, e, b, vec2(found[5], found[6]), normal), move)
@@ -105,9 +106,50 @@ def bumped(self: Sim, e: int, b: int) -> vec3:
     return self.body_move[e, b] + sum(bumps(self, e, b, k) for k in range(first, last))
 
 
+def braked(self: Sim, e: int, b: int, move: vec3, pressed: Any) -> vec3:
+    """`move` after table friction, and within the body's top speed."""
+    h = self.world.h
+    braking = self.body_table_friction[e, b] * self.world.gravity * h * h
+    kept = greater(1.0 - braking * norm(move) / (effort(move, pressed) + TINY), 0.0)
+    return limit(move * kept, self.body_max_speed[e, b] * h)
+
+
+def is_jointed(self: Sim, b: int) -> bool:
+    return max(self.world.linkage.holds_body) == 1 and self.world.linkage.holds_body[b] == 1
+
+
+def may_meet(self: Sim, e: int, k: int) -> bool:
+    """Whether the free move of shape `k` could bring it to anything."""
+    swept = sweep(self, e, k, self.body_move[e, self.world.part_body[k]])
+    count = int(first_fixed(self, e, k, swept) == 0)
+    for i in range(self.world.n_agents):
+        count += int(agent_may_meet(self, e, k, i, swept))
+    for m in range(self.world.n_obstacles):
+        count += int(fixed_may_meet(self, e, k, 4 + m, swept))
+    if self.world.n_bodies > 1:
+        for other in range(self.world.n_parts):
+            count += int(parts_may_meet(self, e, k, other))
+    return count > 0
+
+
+def survey_part(self: Sim, e: int, k: int) -> None:
+    self.part_near[e, k] = int(may_meet(self, e, k))
+
+
+def slide_body(self: Sim, e: int, b: int) -> None:
+    """Take the free move, which is the outcome unless the body is `body_near` something."""
+    first = self.world.first_part[b]
+    count, near = self.world.first_part[b + 1] - first, 0
+    for k in range(self.world.most_parts):
+        near += self.part_near[e, first + min(k, count - 1)]
+    self.body_near[e, b] = wp.where(is_jointed(self, b), 0, near)
+    if not is_jointed(self, b):
+        self.body_moved[e, b] = braked(self, e, b, self.body_move[e, b], no_spring())
+
+
 def solve_body(self: Sim, e: int, b: int) -> None:
-    """Find a body's move, unless joints have."""
-    if max(self.world.linkage.holds_body) == 1 and self.world.linkage.holds_body[b] == 1:
+    """Find the move of a body that is near something."""
+    if self.body_near[e, b] == 0:
         return
     free = bumped(self, e, b)
     move, pressed = free, springs(self, e, b, free, 0.0)
@@ -117,13 +159,11 @@ def solve_body(self: Sim, e: int, b: int) -> None:
         for count in unrolled(2, ROUNDS + 1):
             pressed = springs(self, e, b, move, real(count == ROUNDS))
             move = balance(free, pressed)
-    h = self.world.h
-    braking = self.body_table_friction[e, b] * self.world.gravity * h * h
-    kept = greater(1.0 - braking * norm(move) / (effort(move, pressed) + TINY), 0.0)
-    move = limit(move * kept, self.body_max_speed[e, b] * h)
-    if touching:
-        move = move * safe_share(self, e, b, move)
-    self.body_moved[e, b] = move
+    if touching or self.world.n_bodies > 1:
+        move = braked(self, e, b, move, pressed)
+        if touching:
+            move = move * safe_share(self, e, b, move)
+        self.body_moved[e, b] = move
 
 
 def settle_body(self: Sim, e: int, b: int) -> None:

@@ -12,7 +12,7 @@ import warp as wp
 from swarp.fields import Sim, real, vec
 from swarp.intrinsics import unrolled
 from swarp.physics.dynamics import flies
-from swarp.physics.maths import TINY, clamp, greater, lesser, lift, limit, norm, planar
+from swarp.physics.maths import TINY, clamp, greater, lesser, lift, norm, planar, shorten
 from swarp.physics.pairs import (
     against_part,
     at_start,
@@ -34,7 +34,7 @@ def impulse(relative: vec, normal: vec, excess: real, friction: real) -> vec:
     """The relative move that a contact takes away: `excess` along it, and Coulomb friction."""
     if friction > 0.0:
         sliding = relative - normal * wp.dot(relative, normal)
-        return normal * excess + limit(sliding, friction * excess)
+        return normal * excess + shorten(sliding, friction * excess)
     return normal * excess
 
 
@@ -134,7 +134,7 @@ def slide(self: Sim, e: int, i: int, at: Any, wish: Any, move: vec) -> vec:
     corner = along
     if wp.dot(edge, edge) > PARALLEL:
         corner = along - edge * ((wp.dot(second, along) - second_room) / wp.dot(edge, edge))
-    corner = limit(corner, travel(self, e, i))
+    corner = shorten(corner, travel(self, e, i))
     b = first_crossed(self, e, i, at, wish, corner)
     if b < 0:
         return corner
@@ -155,7 +155,7 @@ def collide(self: Sim, e: int, i: int) -> None:
     """Take impulses, and move as far as the first cell allows."""
     if self.n_partners[e, i] > 0:
         knocks = sum(knock(self, e, i, c) for c in range(self.n_partners[e, i]))
-        wanted = limit(self.move[e, i] + grounded(self, e, i, knocks), travel(self, e, i))
+        wanted = shorten(self.move[e, i] + grounded(self, e, i, knocks), travel(self, e, i))
         moved = slide(self, e, i, self.pos, self.move, wanted)
         self.moved[e, i] = moved
         self.midway[e, i] = self.pos[e, i] + moved

@@ -105,11 +105,29 @@ def depth_at(edge: Any, across: real) -> real:
     return edge[0]
 
 
+def against_plane(shape: Any, normal: vec2, depth: real) -> Any:
+    """The `manifold` of a shape with all that is further than `depth` along `normal`."""
+    edge = front_edge(shape, normal, 1.0)
+    return [
+        normal,
+        [
+            [
+                from_frame(
+                    vec2(edge[0] + end * edge[2] + shape[6], edge[1] + end * edge[3]), normal
+                ),
+                depth - edge[0] - end * edge[2] - shape[6],
+            ]
+            for end in (-1.0, 1.0)
+        ],
+    ]
+
+
 def manifold(a: Any, b: Any) -> Any:
     """The normal from `a` to `b`, then for each of two points on `a` its position and gap."""
     if a[4] + a[5] == 0.0 or b[4] + b[5] == 0.0:  # a circle touches at one point
         first = a[4] + a[5] == 0.0
-        toward, distance = across_corner(a, b, wp.where(first, 0, 4))
+        outward, distance = from_core(b if first else a, centre_of(a if first else b))
+        toward = outward * wp.where(first, -1.0, 1.0)
         point = centre_of(a) if first else centre_of(b) - toward * distance
         touch = [point + toward * a[6], distance - a[6] - b[6]]
         return [toward, touch, touch]

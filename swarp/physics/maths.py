@@ -38,6 +38,11 @@ def limit(v: Any, most: real) -> Any:
     return v * wp.sqrt(bound / greater(wp.dot(v, v), bound))
 
 
+def shorten(v: Any, most: real) -> Any:
+    """`limit`, for code that runs one entity at a time, where a branch is quicker than a root."""
+    return limit(v, most) if wp.dot(v, v) > most * most + TINY else v
+
+
 def ramp(gap: real, band: real) -> real:
     """0 for a gap wider than `band`, rising to 1 at contact."""
     return greater(1.0 - gap * (1.0 / band), 0.0)

@@ -51,10 +51,10 @@ def wall(self: Sim, w: int, p: vec) -> tuple[vec, real]:
     """The direction and distance from `p` to wall `w`."""
     normal, distance = vec(0.0), 0.0
     for k in unrolled(self.world.dims):
-        if w // 2 == k:
-            side = wp.where(w % 2 == 0, -1.0, 1.0)
+        if w >> 1 == k:
+            side = wp.where(w & 1 == 0, -1.0, 1.0)
             normal = [side if axis == k else 0.0 for axis in unrolled(self.world.dims)]
-            distance = wp.where(w % 2 == 0, p[k] - self.world.lower[k], self.world.upper[k] - p[k])
+            distance = wp.where(w & 1 == 0, p[k] - self.world.lower[k], self.world.upper[k] - p[k])
     return normal, distance
 
 

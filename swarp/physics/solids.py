@@ -35,14 +35,6 @@ def obstacle_shape(self: Sim, e: int, m: int) -> Any:
     return [pose, self.obstacle_core[e, m], self.obstacle_rounding[e, m]]
 
 
-def wall_shape(self: Sim, w: int) -> Any:
-    """Side wall `w` as a thick box."""
-    half = planar(self.world.arena)
-    sign = real(2 * (w % 2) - 1)
-    outward = vec2(sign, 0.0) if w < 2 else vec2(0.0, sign)
-    return [wp.cw_mul(outward, half) * 3.0, 1.0, 0.0, half * 2.0, 0.0]
-
-
 def filters_meet(
     layer: int, collides_with: int, other_layer: int, other_collides_with: int
 ) -> bool:

@@ -6,7 +6,7 @@ import warp as wp
 
 from swarp.fields import Sim, real, vec2, vec3
 from swarp.intrinsics import differentiating
-from swarp.physics.manifold import bound_of, from_core, half_width, manifold
+from swarp.physics.manifold import against_plane, bound_of, from_core, half_width, manifold
 from swarp.physics.maths import greater, left, lesser, planar
 from swarp.physics.membership import joined, layer_of
 from swarp.physics.pairs import reach, travel
@@ -17,7 +17,6 @@ from swarp.physics.solids import (
     part_shape,
     sweep,
     touch,
-    wall_shape,
     within,
 )
 
@@ -99,11 +98,14 @@ def from_agents(self: Sim, e: int, b: int, k: int, move: vec3, rubbing: real) ->
     )
 
 
-def fixed_shape(self: Sim, e: int, m: int) -> Any:
-    """The four side walls, then the obstacles."""
+def against_fixed(self: Sim, e: int, k: int, m: int) -> Any:
+    """The `manifold` of shape `k` with one of the four side walls, or then an obstacle."""
+    shape = part_shape(self, e, k)
     if self.world.n_obstacles > 0 and m >= 4:
-        return obstacle_shape(self, e, m - 4)
-    return wall_shape(self, m)
+        return manifold(shape, obstacle_shape(self, e, m - 4))
+    sign = real(2 * (m & 1) - 1)
+    normal = vec2(wp.where(m < 2, sign, 0.0), wp.where(m < 2, 0.0, sign))
+    return against_plane(shape, normal, wp.where(m < 2, self.world.arena[0], self.world.arena[1]))
 
 
 def fixed_may_meet(self: Sim, e: int, k: int, m: int, swept: real) -> bool:
@@ -118,9 +120,9 @@ def fixed_may_meet(self: Sim, e: int, k: int, m: int, swept: real) -> bool:
             self.obstacle_layer[e, m - 4],
             self.obstacle_collides_with[e, m - 4],
         )
-    outward = real(2 * (m % 2) - 1) * wp.where(m < 2, shape[0], shape[1])
+    toward = real(2 * (m & 1) - 1) * wp.where(m < 2, shape[0], shape[1])
     inside = wall_room(self, shape)
-    return wp.where(m < 2, inside[0], inside[1]) + abs(outward) - outward < swept
+    return wp.where(m < 2, inside[0], inside[1]) + abs(toward) - toward < swept
 
 
 def wall_room(self: Sim, shape: Any) -> vec2:
@@ -149,7 +151,7 @@ def from_point(
 def from_fixed(
     self: Sim, e: int, b: int, k: int, m: int, move: vec3, weight: real, rubbing: real
 ) -> Any:
-    found = manifold(part_shape(self, e, k), fixed_shape(self, e, m))
+    found = against_fixed(self, e, k, m)
     friction = rubbing * self.body_friction[e, b]
     one = from_point(self, e, b, move, found, 2, weight, friction)
     return one + from_point(self, e, b, move, found, 5, weight, friction)

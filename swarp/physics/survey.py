@@ -50,6 +50,11 @@ def solid(self: Sim, e: int, m: int) -> tuple[Any, real]:
     return part_shape(self, e, k), sweep(self, e, k, self.body_moved[e, self.world.part_body[k]])
 
 
+def survey_tiles(self: Sim, e: int, i: int) -> None:
+    at, move = planar(self.pos[e, i]), planar(self.move[e, i])
+    self.n_partners[e, i] += int(meets_tile(self, e, at, move, self.radius[e, i]))
+
+
 def survey(self: Sim, e: int, block: int) -> None:
     """Set `n_partners` to 0 for the agents that move freely, and for those alone."""
     lanes = self.schedule.lanes
@@ -67,9 +72,6 @@ def survey(self: Sim, e: int, block: int) -> None:
         # Each agent will also find itself.
         cluttered = self.world.n_solids + self.world.n_tiles > 0
         found[lane] = (crosses & int(cluttered or self.friction[e, i] > 0.0)) - 1
-        if self.world.wall_grid:
-            at, move = planar(self.pos[e, i]), planar(self.move[e, i])
-            found[lane] = found[lane] + int(meets_tile(self, e, at, move, radii[lane]))
     cells = block_cells(self, places, reaches + wp.vector(longest_reach(self, e), length=lanes))
     for row in range(n_rows(self, cells)):
         for slot in (

@@ -197,9 +197,8 @@ class Shepherding(Scenario):
             limit(fear * self.flee_gain, self.sheep_speed)
             + (self.centre[e] - p) * self.cohesion
             + sum(
-                self.push(p - self.body_pos[e, c], self.separation_radius)
+                self.push(p - self.body_pos[e, c], self.separation_radius) * real(c != b)
                 for c in range(n)
-                if c != b
             )
             + vec2(self.shy(p[0]), self.shy(p[1]))
         )

@@ -122,10 +122,10 @@ class Tag(Scenario):
 
     def rival(self, e: int, i: int) -> int:
         """The nearest agent of the other group that is alive, or `i` itself."""
-        first, stop = 0, self.n_pursuers
-        if in_group(self, i, "pursuers"):
-            first, stop = self.n_pursuers, self.n_agents
-        j = argmin(self.distance(e, i, j) for j in range(first, stop) if self.alive[e, j])
+        if in_group(self, i, "evaders"):
+            return max(argmin(self.distance(e, i, j) for j in range(self.n_pursuers)), 0)
+        n = self.n_pursuers
+        j = argmin(self.distance(e, i, j) for j in range(n, self.n_agents) if self.alive[e, j])
         return i if j < 0 else j
 
     def script_pursuers(self, e: int, i: int) -> vec2:
