@@ -31,9 +31,9 @@ from swarp.registry import make_scenario, register_scenario
 from swarp.scenario import Scenario
 from swarp.sensors.lidar import Hit, Lidar
 from swarp.sensors.raster import Raster
-from swarp.shapes import Body, Box, Capsule, Circle
+from swarp.shapes import Body, Box, Capsule, Circle, occupancy
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AgentInfo",
@@ -72,6 +72,7 @@ __all__ = [
     "expert",
     "make",
     "make_scenario",
+    "occupancy",
     "real",
     "register_scenario",
     "signed",

@@ -13,6 +13,7 @@ from typing import Any
 from rich.console import Console
 
 from swarp.errors import ScenarioError
+from swarp.interrupts import interruptible
 from swarp.registry import SCENARIOS, scenario_class
 from swarp.scenario import Scenario
 from swarp.train import Config
@@ -82,7 +83,8 @@ def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
 def reporting() -> Iterator[None]:
     """End a command with one line, not a traceback, when its input is bad or it is interrupted."""
     try:
-        yield
+        with interruptible():
+            yield
     except (
         TypeError,
         ValueError,
@@ -95,5 +97,3 @@ def reporting() -> Iterator[None]:
         if sys.flags.dev_mode:
             raise
         sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)

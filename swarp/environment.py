@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from swarp import registry, snapshots
+from swarp.arguments import Actions, as_tensor
 from swarp.assembly import assemble, sample_step
 from swarp.config import WorldConfig
 from swarp.engine.backend import Tensors
@@ -50,9 +51,7 @@ class Environment:
         self.state = State(self._ledger)
         self.max_steps = chosen.max_steps or scenario.horizon
         self._seed(chosen.seed)
-        given = self._backend.layout.input
-        self._action_shape = torch.Size((self.n_envs, *given.axes))
-        self._action_dtype = self._backend.batch.dtype_of(given)
+        self._actions = Actions(self._backend)
         self._started = False
         self._neighbour_graph: NeighbourGraph | None = None
         self._cameras: dict[Raster, Camera] = {}
@@ -165,7 +164,7 @@ class Environment:
 
     def reset_at(self, mask: Tensor, seed: Seed | None = None) -> Tensor:
         """Like `reset`, where the `[n_envs]` bool `mask` is true. Returns every env's obs."""
-        mask = self._tensor("mask", mask, (self.n_envs,))
+        mask = as_tensor("mask", mask, (self.n_envs,), self.device)
         if mask.dtype != torch.bool:
             raise TypeError(f"mask must be bool, got {mask.dtype}")
         if seed is not None:
@@ -178,18 +177,16 @@ class Environment:
 
     def step(self, actions: Tensor) -> StepResult:
         """Advance every env. Returns obs, reward, terminated, truncated and info."""
-        return self._checked(_step_result(self._run("step", self._actions(actions))))
+        return self._checked(_step_result(self._run("step", self._actions.of_step(actions))))
 
     def rollout(self, actions: Tensor) -> StepResult:
         """What a `step` for each of `actions` `[T, n_envs, ...]` gives, stacked along that axis.
 
-        Python stays out of the loop. The results are always yours, and a fault is raised at the end.
+        Python stays out of the loop. The results are yours, and a fault is raised at the end.
         """
-        steps = len(actions) if isinstance(actions, Sized) and getattr(actions, "ndim", 1) else 0
-        if not steps:
-            raise ValueError(f"actions must have shape [T, *{list(self._action_shape)}], T > 0")
-        given = self._converted(self._tensor("actions", actions, (steps, *self._action_shape)))
-        self.settings.check_size(1, steps * self._result_bytes, f"a rollout of {steps} steps")
+        steps = self._actions.count(actions)
+        self.settings.check_size(1, steps * self._result_bytes, f"a rollout of {steps} steps at ")
+        given = self._actions.converted(actions, steps)
         if self._differentiating(given):
             each = [self._run("step", one) for one in given.unbind()]
             outputs = {name: torch.stack([step[name] for step in each]) for name in each[0]}
@@ -252,47 +249,10 @@ class Environment:
         for name, buffer in self._backend.buffers.items():
             if name not in state:
                 raise ValueError(f"the state lacks the field {name!r}")
-            field = self._tensor(name, state[name], buffer.shape).to(buffer.dtype)
+            field = as_tensor(name, state[name], buffer.shape, self.device).to(buffer.dtype)
             fields[name] = field.clone() if field.data_ptr() == buffer.data_ptr() else field
-        changed, outputs = self._backend.pure("step", fields, self._actions(actions))
+        changed, outputs = self._backend.pure("step", fields, self._actions.of_step(actions))
         return fields | changed, _step_result(outputs)
-
-    def _tensor(self, name: str, value: Any, shape: tuple[int, ...]) -> Tensor:
-        if not isinstance(value, Tensor):
-            try:
-                value = torch.from_numpy(np.array(value))
-            except (TypeError, ValueError, RuntimeError) as error:
-                raise TypeError(f"{name} must be a tensor or an array: {error}") from None
-            value = value.to(self.device)
-        if value.shape != shape:
-            raise ValueError(f"{name} must have shape {list(shape)}, got {list(value.shape)}")
-        if value.device != self.device:
-            raise ValueError(
-                f"{name} must be on the env's device {self.device}, not {value.device}"
-            )
-        tensor: Tensor = value
-        return tensor
-
-    def _actions(self, value: Tensor) -> Tensor:
-        usual = (
-            type(value) is Tensor
-            and value.shape == self._action_shape
-            and value.device == self.device
-        )
-        if usual and value.dtype is self._action_dtype:
-            return value.contiguous()
-        return self._converted(self._tensor("actions", value, self._action_shape))
-
-    def _converted(self, actions: Tensor) -> Tensor:
-        if actions.dtype is not self._action_dtype:
-            continuous = self._action_dtype.is_floating_point
-            if actions.is_floating_point() != continuous or actions.is_complex():
-                kind = "floating point" if continuous else "integers"
-                raise TypeError(
-                    f"{self.settings.action_mode} actions must be {kind}, got {actions.dtype}"
-                )
-            actions = actions.to(self._action_dtype)
-        return actions.contiguous()
 
     def _differentiating(self, given: Tensor) -> bool:
         if not self._started:

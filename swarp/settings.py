@@ -126,6 +126,6 @@ class Settings(Options):
             return
         if self.n_envs * env_bytes > total:
             raise MemoryError(
-                f"{what and what + ' at '}n_envs={self.n_envs} needs {self.n_envs * env_bytes / 2**30:.0f} GiB, and "
+                f"{what}n_envs={self.n_envs} needs {self.n_envs * env_bytes / 2**30:.0f} GiB, and "
                 f"{self.torch_device} has {total / 2**30:.0f} GiB"
             )

@@ -137,3 +137,12 @@ class Body(Options):
     def inertia(self) -> float:
         """The moment of inertia about its centroid."""
         return self.mass * self.gyration**2
+
+
+def occupancy(half_extent: float, *discs: tuple[int, float]) -> float:
+    """The share of the square of ±`half_extent` that some (count, radius) of discs would cover.
+
+    A scenario's `check` uses it to refuse a crowd for which resets would find no room.
+    """
+    area = math.pi * sum(count * radius**2 for count, radius in discs)
+    return area / (2 * half_extent) ** 2 if half_extent > 0 else math.inf

@@ -25,6 +25,7 @@ ACTIONS, MASK = torch.zeros(5, 4, 2), torch.ones(5, dtype=torch.bool)
         ("step", ACTIONS.long(), TypeError, "floating point"),
         ("step", ACTIONS.cfloat(), TypeError, "floating point"),
         ("step", ACTIONS.to("meta"), ValueError, "device"),
+        ("step", ACTIONS.to_sparse(), TypeError, "dense"),
         ("step", None, TypeError, "actions"),
         ("step", "left", TypeError, "actions"),
         ("step", {"agent_0": ACTIONS[0]}, TypeError, "actions"),
@@ -102,6 +103,11 @@ def test_actions_may_have_any_float_type_and_layout(convert):
     env, twin = started(), started()
     [actions] = actions_for(env, 1)
     assert_same(env.step(convert(actions)), twin.step(actions))
+
+
+def test_expanded_actions_are_read_for_every_env():
+    actions = torch.tensor([0.5, -0.25]).expand(5, 4, 2)
+    assert_same(started().step(actions), started().step(actions.contiguous()))
 
 
 def test_a_list_of_actions_keeps_its_precision():

@@ -3,6 +3,8 @@ import pickle
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from twins import NOISE, RUNNERS, assert_same, play, started
 
 import swarp
@@ -83,6 +85,44 @@ def test_a_bad_snapshot_is_explained_and_changes_nothing(spoil, message):
         env.restore(snapshot)
     assert (env.scenario, env.max_steps) == (twin.scenario, 4)
     assert_same(play(env, 5), play(twin, 5))
+
+
+TENSORS = [
+    torch.tensor(1.0),
+    torch.zeros(0),
+    torch.zeros(5, 4, 2).to_sparse(),
+    torch.zeros(5, 4, 2, device="meta"),
+    torch.full((5, 4, 2), torch.nan),
+    torch.zeros(1, 1, 1).expand(5, 4, 2),
+    torch.full((5,), -7, dtype=torch.int32),
+    torch.ones(5, 4, 2, requires_grad=True),
+]
+JUNK = st.recursive(
+    st.sampled_from([None, True, -1, 2**70, 0.5, 1e308, torch.nan, "", "pos", *TENSORS]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["a", 1]), inner),
+    max_leaves=2,
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=400)
+@given(data=st.data(), junk=JUNK, part=st.sampled_from([{}, {"source": 1}, {"envs": [2]}]))
+def test_any_damage_to_a_snapshot_is_refused_whole_or_restored_whole(data, junk, part):
+    env = started(seed=1)
+    before, snapshot = env.snapshot(), started(max_speed=1.0 if part else 0.5).snapshot()
+    node = data.draw(st.sampled_from([snapshot, snapshot["options"], *[snapshot["state"]] * 2]))
+    node[data.draw(st.sampled_from([*node, "extra", 3]))] = junk
+    try:
+        env.restore(snapshot, **part)
+    except swarp.SimulationError:
+        pass
+    except (TypeError, ValueError) as error:
+        assert "snapshot" in str(error)  # noqa: PT017
+        after = env.snapshot()
+        assert_same(after.pop("state"), before.pop("state"))
+        assert after == before
+        return
+    row = snapshot["state"]["goal"][part.get("source", 2)]
+    torch.testing.assert_close(env.state.goal[2], row, rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("runner", RUNNERS.values(), ids=RUNNERS)

@@ -340,6 +340,8 @@ class _Function(Expressions):
     def visit_Call(self, node: ast.Call) -> Value:
         callee = self.visit(node.func)
         function: Any = callee.value if isinstance(callee, Static) else None
+        if isinstance(function, Field):
+            raise TypeError(f"{function.name!r} is a field: index it, or rename your method")
         if function is super:
             owner = self.constant(ast.Name(self.source.tree.args.args[0].arg))
             return Static(dataclasses.replace(owner, after=self.source.names["__class__"]))

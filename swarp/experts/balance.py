@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped, dot, left
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped, dot, left
 
 STEEPEST = 0.25  # the sine of the most that the beam is tilted
 

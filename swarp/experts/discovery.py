@@ -6,7 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped
 
 
 def expert(env: Any) -> Policy:

@@ -6,7 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped, left, length, unit
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped, left, length, unit
 
 
 def expert(env: Any) -> Policy:

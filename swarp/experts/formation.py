@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped, length, swerve
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped, length, swerve
 
 
 def expert(env: Any) -> Policy:

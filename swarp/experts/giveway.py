@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped, left
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped, left
 
 BAY = 0.2  # how far into the side arm a robot backs
 QUEUE = 0.4  # how far from the junction the waiting robots stand

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped, left
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped, left
 
 
 def expert(env: Any) -> Policy:

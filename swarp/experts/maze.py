@@ -12,7 +12,8 @@ import torch
 from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped, length, swerve, unit
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped, length, swerve, unit
 from swarp.maps.grid import Array
 from swarp.maps.paths import moves_graph
 from swarp.reference.tiles import cells_of, centres

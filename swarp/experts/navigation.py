@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped, dot, left, length, swerve
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped, dot, left, length, swerve
 
 
 def wheel(agent: Any, wanted: Tensor, to_goal: Tensor, ahead: Tensor, dt: float) -> Tensor:

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped, dot, left, length
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped, dot, left, length
 from swarp.scenarios.pusht import GYRATION, RADIUS, TEE
 
 STANDOFF = 0.015  # the gap at which an agent walks

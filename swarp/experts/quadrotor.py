@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped, dot, length, unit
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped, dot, length, unit
 from swarp.physics.quadrotor import PITCH, ROLL, YAW
 from swarp.scenarios.quadrotor import RATE_SCALE
 

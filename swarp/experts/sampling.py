@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.experts.steering import Policy, dot, length, unit
+from swarp.evaluation import Policy
+from swarp.experts.steering import dot, length, unit
 
 POOR = 0.15
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from swarp.experts.steering import Policy, length, unit
+from swarp.evaluation import Policy
+from swarp.experts.steering import length, unit
 
 
 def expert(env: Any) -> Policy:

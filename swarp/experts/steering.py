@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
-
-Policy = Callable[[Tensor], Tensor]
 
 
 def length(v: Tensor) -> Tensor:

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.experts.steering import Policy, length, swerve, unit
+from swarp.evaluation import Policy
+from swarp.experts.steering import length, swerve, unit
 from swarp.reference.tag import flee
 
 SPREAD = 0.25  # how much pursuers shun each other

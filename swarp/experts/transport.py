@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.experts.steering import Policy, capped, left
+from swarp.evaluation import Policy
+from swarp.experts.steering import capped, left
 
 STANDOFF = 0.04  # the gap at which an agent circles
 WIDEST = 1.1  # radians from straight behind, beyond which an agent does not push

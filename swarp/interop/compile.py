@@ -93,7 +93,7 @@ def step_op(
     fields = dict(zip(backend.buffers, map(Tensor.contiguous, state), strict=True))
     run = backend.forward if isinstance(backend, WarpBackend) else backend.pure
     with torch.no_grad():
-        changed, outputs = run("step", fields, env._actions(actions))
+        changed, outputs = run("step", fields, env._actions.of_step(actions))
     fields |= changed
     if env.settings.backend == "torch" or backend.alarmed():
         _report_faults(env, fields, outputs)
@@ -156,7 +156,7 @@ def _backward_op(
     with torch.inference_mode(False), torch.enable_grad(), _configured(env, options.tolist()):
         leaves = [each.detach().requires_grad_(k in wanted) for k, each in enumerate(inputs)]
         fields = dict(zip(backend.buffers, leaves[1:], strict=True))
-        changed, outputs = backend.pure("step", fields, env._actions(leaves[0]))
+        changed, outputs = backend.pure("step", fields, env._actions.of_step(leaves[0]))
         fields |= changed
         results = _results(names, outputs, written, fields)
         pairs = [

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from swarp.maps.grid import Array, Cell, Map, remembered
+from swarp.maps.reading import as_map
 from swarp.options import coerce
 
 Connectivity = Literal[4, 8]
@@ -25,10 +26,6 @@ class Route:
 
     cells: list[Cell]
     cost: float
-
-
-def _as_map(grid: Any) -> Map:
-    return grid if isinstance(grid, Map) else Map(walls=grid)
 
 
 def moves_graph(blocked: Array, connectivity: Connectivity = 8) -> sparse.csr_array:
@@ -52,11 +49,11 @@ def _graph(grid: Map, connectivity: Connectivity) -> sparse.csr_array:
 
 
 def shortest_path(grid: Any, start: Cell, goal: Cell, connectivity: Connectivity = 8) -> Route:
-    """A shortest path between two cells (x, y) of a `Map`, or of anything that makes its walls.
+    """A shortest path between two cells (x, y) of anything that `as_map` takes.
 
     With a `connectivity` of 8, a diagonal costs √2 and needs both cells beside it free.
     """
-    grid = _as_map(grid)
+    grid = as_map(grid)
     grid.check_route(start, goal)
     graph, here, end = _graph(grid, connectivity), grid.index(start), grid.index(goal)
     limit, distances = 2 * math.dist(start, goal), None
@@ -74,7 +71,7 @@ def distance_field(grid: Any, goal: Cell | Sequence[Cell], connectivity: Connect
 
     Given `[..., 2]` goals, this returns `[..., rows, columns]`.
     """
-    grid, goals = _as_map(grid), np.asarray(goal)
+    grid, goals = as_map(grid), np.asarray(goal)
     if goals.shape[-1:] != (2,):
         raise ValueError(f"a goal is (x, y), got the shape {list(goals.shape)}")
     indices = [grid.index(tuple(cell), "goal") for cell in goals.reshape(-1, 2).tolist()]

@@ -15,6 +15,7 @@ from swarp import (
     Scenario,
     WorldConfig,
     bounded,
+    occupancy,
     real,
     vec2,
 )
@@ -112,8 +113,8 @@ class Caging(Scenario):
                 f"n_agents={self.n_agents} do not fit in a ring within cage_width="
                 f"{self.cage_width} of a disc of disc_radius={self.disc}"
             )
-        taken = self.n_agents * (1.25 * RADIUS) ** 2 + (self.cage + HEAD_START) ** 2
-        if self.extent <= RADIUS or math.pi * taken > 0.4 * (2 * (self.extent - RADIUS)) ** 2:
+        discs = (self.n_agents, 1.25 * RADIUS), (1, self.cage + HEAD_START)
+        if occupancy(self.extent - RADIUS, *discs) > 0.4:
             raise ValueError(
                 f"n_agents={self.n_agents} and a cage of disc_radius={self.disc} plus "
                 f"cage_width={self.cage_width} do not fit an arena of half_extent={self.extent}"

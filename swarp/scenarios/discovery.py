@@ -13,6 +13,7 @@ from swarp import (
     Summary,
     WorldConfig,
     bounded,
+    occupancy,
     real,
     sized,
     vec2,
@@ -86,14 +87,11 @@ class Discovery(Scenario):
             raise ValueError(
                 f"agents_per_target={needed} do not fit within cover_radius={self.cover_radius}"
             )
-        targets = math.pi * (self.n_targets - 1) * self.cover_radius**2
-        taken = self.n_agents * (1.25 * RADIUS) ** 2
-        taken += self.n_targets * (self.cover_radius + RADIUS) ** 2
-        if (
-            self.extent <= self.cover_radius + RADIUS
-            or targets > 0.3 * (2 * (self.extent - self.cover_radius)) ** 2
-            or math.pi * taken > 0.4 * (2 * (self.extent - RADIUS)) ** 2
-        ):
+        discs = (self.n_agents, 1.25 * RADIUS), (self.n_targets, self.cover_radius + RADIUS)
+        targets = occupancy(
+            self.extent - self.cover_radius, (self.n_targets - 1, self.cover_radius)
+        )
+        if targets > 0.3 or occupancy(self.extent - RADIUS, *discs) > 0.4:
             raise ValueError(
                 f"n_agents={self.n_agents} and n_targets={self.n_targets} of cover_radius="
                 f"{self.cover_radius} do not fit an arena of half_extent={self.extent}"

@@ -14,6 +14,7 @@ from swarp import (
     Summary,
     WorldConfig,
     bounded,
+    occupancy,
     real,
     vec2,
 )
@@ -111,8 +112,7 @@ class Flocking(Scenario):
                 f"n_agents={self.n_agents} do not fit flock_radius={self.tight_radius} without "
                 f"touching: they need about {packed:.2f}"
             )
-        taken = self.n_agents * (1.25 * RADIUS) ** 2
-        if self.extent <= RADIUS or math.pi * taken > 0.3 * (2 * (self.extent - RADIUS)) ** 2:
+        if occupancy(self.extent - RADIUS, (self.n_agents, 1.25 * RADIUS)) > 0.3:
             raise ValueError(
                 f"n_agents={self.n_agents} do not fit an arena of half_extent={self.extent}"
             )

@@ -13,6 +13,7 @@ from swarp import (
     Scenario,
     WorldConfig,
     bounded,
+    occupancy,
     real,
     vec2,
 )
@@ -86,8 +87,8 @@ class Formation(Scenario):
                 f"a polygon of n_agents={self.n_agents} corners and side={self.side} does not fit "
                 f"an arena of half_extent={self.extent}"
             )
-        taken = self.n_agents * (1.25 * RADIUS) ** 2 + (2 * self.tolerance) ** 2
-        if math.pi * taken > 0.3 * (2 * (self.extent - RADIUS)) ** 2:
+        discs = (self.n_agents, 1.25 * RADIUS), (1, 2 * self.tolerance)
+        if occupancy(self.extent - RADIUS, *discs) > 0.3:
             raise ValueError(
                 f"n_agents={self.n_agents} do not fit an arena of half_extent={self.extent} while "
                 f"twice tolerance={self.tolerance} from their slots"

@@ -15,6 +15,7 @@ from swarp import (
     Scenario,
     WorldConfig,
     bounded,
+    occupancy,
     real,
     vec2,
 )
@@ -96,10 +97,10 @@ class Navigation(Scenario):
         if self.control != "velocity" and self.dynamics != "holonomic":
             raise ValueError(f"control={self.control!r} needs dynamics='holonomic'")
         r, lane = self.agent_radius, 1.5 * self.agent_radius
-        taken = self.n_agents * (1.25 * r) ** 2 + self.goal_radius**2
-        taken += self.n_obstacles * (self.obstacle_radius + lane) ** 2
+        discs = [(self.n_agents, 1.25 * r), (1, self.goal_radius)]
+        discs += [(self.n_obstacles, self.obstacle_radius + lane)]
         room = self.extent - (self.obstacle_radius + 2 * lane if self.n_obstacles else r)
-        if room <= 0 or math.pi * taken > 0.3 * (2 * room) ** 2:
+        if occupancy(room, *discs) > 0.3:
             raise ValueError(
                 f"n_agents={self.n_agents} of agent_radius={r}, with "
                 f"goal_radius={self.goal_radius} and n_obstacles={self.n_obstacles} of "

@@ -13,8 +13,10 @@ from swarp import (
     Holonomic,
     PerEnv,
     Scenario,
+    Summary,
     WorldConfig,
     bounded,
+    occupancy,
     real,
     vec2,
 )
@@ -106,8 +108,7 @@ class PushT(Scenario):
     misalignment: EnvInfo[real]
     progress: EnvInfo[real]
     approach: AgentInfo[real]
-    _axis: EnvInfo[vec2]
-    _last_axis: EnvInfo[vec2]
+    axis: Summary[vec2]
 
     @property
     def extent(self) -> float:
@@ -129,8 +130,8 @@ class PushT(Scenario):
                 f"half_extent={self.extent} leaves no room to start the T off its target: "
                 f"it needs {self.extent - self.room + LEAST_ROOM:.3f}"
             )
-        taken = math.pi * (self.n_agents * (2.5 * RADIUS) ** 2 + (REACH + 1.5 * RADIUS) ** 2)
-        if taken > 0.9 * (2 * (self.extent - RADIUS)) ** 2:
+        discs = (self.n_agents, 2.5 * RADIUS), (1, REACH + 1.5 * RADIUS)
+        if occupancy(self.extent - RADIUS, *discs) > 0.9:
             raise ValueError(
                 f"n_agents={self.n_agents} and the T do not fit half_extent={self.extent}"
             )
@@ -200,35 +201,36 @@ class PushT(Scenario):
         bar, stem = self.to_part(e, 0, local), self.to_part(e, 1, local)
         return wp.lerp(bar, stem, real(wp.length_sq(stem) < wp.length_sq(bar) - TIE))
 
-    def from_tee(self, e: int, i: int, axis: vec2) -> real:
-        return norm(self.to_surface(e, to_frame(self.pos[e, i] - self.body_pos[e, 0], axis)))
+    def summarize(self, e: int) -> None:
+        self.axis[e] = direction(self.body_angle[e, 0])
 
-    def cost(self, e: int, axis: vec2) -> real:
-        turn = self.heading_factor * norm(self.goal_axis[e] - axis)
+    def from_tee(self, e: int, i: int) -> real:
+        local = to_frame(self.pos[e, i] - self.body_pos[e, 0], self.axis[e])
+        return norm(self.to_surface(e, local))
+
+    def cost(self, e: int) -> real:
+        turn = self.heading_factor * norm(self.goal_axis[e] - self.axis[e])
         error = norm(self.goal[e] - self.body_pos[e, 0]) + turn
         return error + self.precision_factor * error / (error + NEAR)
 
     def update_env(self, e: int) -> None:
-        axis, last = direction(self.body_angle[e, 0]), direction(self.before.body_angle[e, 0])
-        self._axis[e] = axis
-        self._last_axis[e] = last
+        axis = self.axis[e]
         self.coverage[e] = self.covered(e, self.body_pos[e, 0], axis)
         self.distance[e] = norm(self.goal[e] - self.body_pos[e, 0])
         self.misalignment[e] = norm(self.goal_axis[e] - axis)
-        self.progress[e] = self.before.cost(e, last) - self.cost(e, axis)
+        self.progress[e] = self.before.cost(e) - self.cost(e)
 
     def success(self, e: int) -> bool:
         return self.coverage[e] >= self.success_coverage
 
     def reward(self, e: int, i: int) -> real:
-        last = self.before.from_tee(e, i, self._last_axis[e])
-        approach = last - self.from_tee(e, i, self._axis[e])
+        approach = self.before.from_tee(e, i) - self.from_tee(e, i)
         self.approach[e, i] = approach
         bonus = self.success_bonus * real(self.succeeded[e])
         return self.progress[e] + self.approach_factor * approach + bonus
 
     def observe(self, e: int, i: int) -> Any:
-        axis, tee = direction(self.body_angle[e, 0]), self.body_pos[e, 0]
+        axis, tee = self.axis[e], self.body_pos[e, 0]
         local = to_frame(self.pos[e, i] - tee, axis)
         shift, turn = to_frame(self.goal[e] - tee, axis), to_frame(self.goal_axis[e], axis)
         chord = norm(turn - vec2(1.0, 0.0)) * wp.sign(turn[1])

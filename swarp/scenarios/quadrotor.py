@@ -12,6 +12,7 @@ from swarp import (
     Scenario,
     WorldConfig,
     bounded,
+    occupancy,
     real,
     vec2,
     vec3,
@@ -123,8 +124,7 @@ class Hover(Scenario):
         return round((2.5 + 2.0 * self.extent) / self.dt) + self.hold_steps
 
     def check(self) -> None:
-        taken = (self.n_agents - 1) * math.pi * GOAL_SPACING**2
-        if self.room < 0.1 or taken > 0.9 * (2 * self.room) ** 2:
+        if self.room < 0.1 or occupancy(self.room, (self.n_agents - 1, GOAL_SPACING)) > 0.9:
             raise ValueError(
                 f"n_agents={self.n_agents}, with goals {GOAL_SPACING} apart and {BORDER} from the "
                 f"walls, do not fit a room of half_extent={self.extent}"

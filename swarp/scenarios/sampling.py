@@ -13,6 +13,7 @@ from swarp import (
     Scenario,
     WorldConfig,
     bounded,
+    occupancy,
     real,
     sized,
     vec2,
@@ -95,8 +96,7 @@ class Sampling(Scenario):
         return round(150 * max(self.side * self.extent / (4 * self.n_agents), 1))
 
     def check(self) -> None:
-        taken = self.n_agents * (1.25 * RADIUS) ** 2
-        if self.extent <= RADIUS or math.pi * taken > 0.3 * (2 * (self.extent - RADIUS)) ** 2:
+        if occupancy(self.extent - RADIUS, (self.n_agents, 1.25 * RADIUS)) > 0.3:
             raise ValueError(
                 f"n_agents={self.n_agents} do not fit an arena of half_extent={self.extent}"
             )

@@ -15,6 +15,7 @@ from swarp import (
     Summary,
     WorldConfig,
     bounded,
+    occupancy,
     real,
     vec2,
 )
@@ -139,8 +140,8 @@ class Shepherding(Scenario):
                 f"n_sheep={self.n_sheep} with scatter={self.scatter} cannot start clear of a pen "
                 f"of pen_radius={self.pen_radius} in an arena of half_extent={self.extent}"
             )
-        taken = (self.n_agents + self.n_sheep) * (1.25 * RADIUS) ** 2
-        if self.pen_radius + LANE > self.extent or math.pi * taken > 1.2 * self.extent**2:
+        crowd = self.n_agents + self.n_sheep, 1.25 * RADIUS
+        if self.pen_radius + LANE > self.extent or occupancy(self.extent, crowd) > 0.3:
             raise ValueError(
                 f"n_agents={self.n_agents}, n_sheep={self.n_sheep} and a pen of pen_radius="
                 f"{self.pen_radius} do not fit an arena of half_extent={self.extent}"

@@ -11,8 +11,10 @@ from swarp import (
     Holonomic,
     PerEnv,
     Scenario,
+    Summary,
     WorldConfig,
     bounded,
+    occupancy,
     real,
     vec2,
 )
@@ -66,8 +68,7 @@ class Transport(Scenario):
     distance: EnvInfo[real]
     progress: EnvInfo[real]
     approach: AgentInfo[real]
-    _spot: EnvInfo[vec2]
-    _last_spot: EnvInfo[vec2]
+    spot: Summary[vec2]  # where an agent touches the package opposite the goal
 
     @property
     def extent(self) -> float:
@@ -101,8 +102,8 @@ class Transport(Scenario):
                 f"half_extent={self.extent} leaves no room to start a package of "
                 f"package_radius={self.package_radius} away from goal_radius={self.goal_radius}"
             )
-        taken = self.n_agents * (2.5 * RADIUS) ** 2 + (self.package_radius + 1.5 * RADIUS) ** 2
-        if math.pi * taken > 0.9 * (2 * (self.extent - RADIUS)) ** 2:
+        discs = (self.n_agents, 2.5 * RADIUS), (1, self.package_radius + 1.5 * RADIUS)
+        if occupancy(self.extent - RADIUS, *discs) > 0.9:
             raise ValueError(
                 f"n_agents={self.n_agents} and package_radius={self.package_radius} "
                 f"do not fit an arena of half_extent={self.extent}"
@@ -140,24 +141,21 @@ class Transport(Scenario):
     def to_goal(self, e: int) -> vec2:
         return self.goal[e] - self.body_pos[e, 0]
 
-    def spot(self, e: int) -> vec2:
-        """Where an agent touches the package opposite the goal."""
+    def summarize(self, e: int) -> None:
         ahead = self.to_goal(e)
-        return self.body_pos[e, 0] - ahead * ((self.package_radius + RADIUS) / norm(ahead))
+        self.spot[e] = self.body_pos[e, 0] - ahead * ((self.package_radius + RADIUS) / norm(ahead))
 
     def update_env(self, e: int) -> None:
         distance = norm(self.to_goal(e))
         self.distance[e] = distance
         self.progress[e] = norm(self.before.to_goal(e)) - distance
-        self._spot[e] = self.spot(e)
-        self._last_spot[e] = self.before.spot(e)
 
     def success(self, e: int) -> bool:
         return self.distance[e] < self.goal_radius
 
     def reward(self, e: int, i: int) -> real:
-        last = norm(self._last_spot[e] - self.before.pos[e, i])
-        approach = last - norm(self._spot[e] - self.pos[e, i])
+        last = norm(self.before.spot[e] - self.before.pos[e, i])
+        approach = last - norm(self.spot[e] - self.pos[e, i])
         self.approach[e, i] = approach
         bonus = self.success_bonus * real(self.succeeded[e])
         return self.progress[e] + self.approach_factor * approach + bonus

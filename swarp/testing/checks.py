@@ -19,6 +19,7 @@ from swarp.reference.manifold import manifold
 from swarp.reference.tiles import nearest_tile
 from swarp.scenario import Scenario
 from swarp.testing.compare import gradient_errors, held, named, oracle_mismatch
+from swarp.testing.soaking import rough_steps
 
 LARGE_TEAM = 17
 """Warp unrolls loops of up to 16 turns, which hides wrong gradients in smaller teams."""
@@ -75,16 +76,8 @@ def shapes(maker: Maker) -> None:
 
 def finite(maker: Maker) -> None:
     env = maker(n_envs=64, auto_reset=True)
-    policy, (low, high) = held(random_policy(env)), env.action_bounds
-    obs = env.reset()
-    _expect(obs.isfinite().all(), "the first obs is not finite")
-    for step in range(min(2 * env.max_steps, 400)):
-        actions = policy(obs)
-        actions = actions.lerp(
-            torch.where(2 * actions > low + high, high, low), float(step // 50 % 2)
-        )
-        for name, tensor in named(env.step(actions)).items():
-            _expect(tensor.isfinite().all(), f"{name} is not finite at step {step}")
+    for _ in rough_steps(env, min(2 * env.max_steps, 400)):
+        pass
 
 
 def seeding(maker: Maker) -> None:

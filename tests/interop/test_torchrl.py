@@ -40,9 +40,12 @@ def assert_same(ours, theirs):
 def test_every_scenario_meets_its_specs(name):
     env = SwarpEnv(name, n_envs=3, device="cpu", max_steps=2, global_state=True)
     check_env_specs(env, break_when_any_done="both")
-    space = env.full_action_spec_unbatched[ACTION].space
-    assert all(map(torch.equal, (space.low, space.high), env.env.action_bounds))
-    assert env.group_map == {"agents": [f"agent_{i}" for i in range(env.env.n_agents)]}
+    for name, members in env.env.groups.acting.items():
+        space = env.full_action_spec_unbatched[name, "action"].space
+        bounds = (bound[members.rows, : members.act_dim] for bound in env.env.action_bounds)
+        assert all(map(torch.equal, (space.low, space.high), bounds))
+    if env.env.groups.whole:
+        assert env.group_map == {"agents": [f"agent_{i}" for i in range(env.env.n_agents)]}
     assert torch.equal(env.reset()["state"], env.env.global_state())
 
 

@@ -8,7 +8,7 @@ import swarp
 from swarp.evaluation import idle_policy, random_policy, solve_rate
 from swarp.experts.steering import capped
 from swarp.scenarios import SCENARIOS
-from swarp.testing import check_scenario, oracle_mismatch
+from swarp.testing import check_scenario, oracle_mismatch, soak
 from swarp.testing.compare import named
 
 # The least share of episodes that the expert solves, and the most that idling or random actions do.
@@ -25,6 +25,10 @@ RATES = {
     "discovery": (0.8, 0.05),
     "sampling": (0.8, 0.05),
     "maze": (0.95, 0.01),
+    "balance": (0.95, 0.01),
+    "joint_passage": (0.95, 0.01),
+    "tag": (0.95, 0.01),
+    "speaker_listener": (0.95, 0.02),
 }
 
 # A second value of each option, where 0.8 times the default, or one less, will not do.
@@ -46,6 +50,10 @@ SECOND = {
     "quadrotor.control": "rates",
     "map": "big",
     "tasks": "far",
+    "dropout": 0.5,
+    "message_range": 0.3,
+    "scripted_pursuers": 1,
+    "tag.n_obstacles": 1,
 }
 
 # Options that matter only beside another.
@@ -54,6 +62,8 @@ BESIDE = {
     "easy_half_width": {"difficulty": 0.5},
     "tasks": {"map": "hardest"},
 }
+
+PAIRS = ("joint_passage", "speaker_listener")  # these take no other number of agents
 
 every = pytest.mark.parametrize(
     "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in RATES]
@@ -76,6 +86,11 @@ def test_the_expert_solves_it_and_idling_or_chance_does_not(name):
     assert solve_rate(env, swarp.expert(env), seed=1) >= least
     assert solve_rate(env, idle_policy(env), seed=1) <= most
     assert solve_rate(env, random_policy(env), seed=1) <= most
+
+
+@every
+def test_rough_actions_leave_all_finite_and_in_the_arena(name):
+    soak(swarp.make(name, n_envs=256, device="cpu", auto_reset=True), 400)
 
 
 @every
@@ -125,6 +140,8 @@ def test_each_option_changes_an_output(name):
     options = env.scenario.options()
     options.pop("search", None)  # it must change nothing
     options.pop("scen", None)  # it is read into `map`
+    if name in PAIRS:
+        del options["n_agents"]
     assert [option for option, default in options.items() if not changes(option, default)] == []
 
 

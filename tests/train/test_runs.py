@@ -36,7 +36,7 @@ def contents(folder):
 
 def assert_same_run(ours, theirs):
     assert metrics(ours) == metrics(theirs)
-    for name, part in (("policy.pt", ["actor"]), ("checkpoint.pt", ["trainer", "learner"])):
+    for name, part in (("policy.pt", ["actors"]), ("checkpoint.pt", ["trainer", "learners"])):
         pair = [storage.load(folder / name) for folder in (ours, theirs)]
         for key in part:
             pair = [each[key] for each in pair]
@@ -252,6 +252,19 @@ def test_a_run_of_format_1_plays_and_resumes(tmp_path):
     longer = config.replace(max_env_steps=config.max_env_steps + 1, max_minutes=1e6)
     assert train(longer, folder, resume=True).env_steps > config.max_env_steps
     assert float(metrics(folder)[-1]["eval/solve_rate"]) >= 0.6
+
+
+@pytest.mark.xdist_group("tag")
+def test_each_group_has_a_policy_and_resumes_bit_for_bit(tiny, tmp_path):
+    whole = train(tiny("tag"), tmp_path / "whole").folder
+    train(tiny("tag", iterations=4), tmp_path / "cut")
+    train(tiny("tag"), tmp_path / "cut", resume=True)
+    assert_same_run(tmp_path / "cut", whole)
+    actors = storage.load(whole / "policy.pt")["actors"]
+    widths = {name: actor["first.weight"].shape[1] for name, actor in actors.items()}
+    assert widths == {"pursuers": 21, "evaders": 13}
+    actions = load_policy(whole)(swarp.make("tag", n_envs=2, device="cpu").reset())
+    assert actions.any(-1).tolist() == [[True, True, True, True, False]] * 2
 
 
 def test_tensorboard_gets_the_same_metrics(tiny, tmp_path):

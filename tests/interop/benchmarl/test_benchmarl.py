@@ -36,13 +36,14 @@ def test_every_scenario_is_a_task(name):
     check_env_specs(env)
     assert task.max_steps(env) == 7
     assert task.state_spec(env) is None
-    assert list(task.observation_spec(env).keys(True, True)) == [("agents", "observation")]
-    assert task.action_spec(env)["agents", "action"].shape == (env.env.n_agents, env.env.act_dim)
+    groups = env.env.groups.acting
+    assert set(task.observation_spec(env).keys(True, True)) == {(g, "observation") for g in groups}
+    for name, members in groups.items():
+        assert task.action_spec(env)[name, "action"].shape == (len(members.agents), members.act_dim)
 
 
-@pytest.mark.parametrize("global_state", [False, True])
-@pytest.mark.parametrize("algorithm", [MappoConfig, MasacConfig, QmixConfig])
-def test_an_experiment_trains_on_whole_episodes(algorithm, global_state, tmp_path):
+@pytest.fixture
+def config(tmp_path):
     config = ExperimentConfig.get_from_yaml()
     config.max_n_iters, config.loggers, config.save_folder = 2, [], str(tmp_path)
     config.on_policy_n_envs_per_worker = config.off_policy_n_envs_per_worker = 2
@@ -50,6 +51,22 @@ def test_an_experiment_trains_on_whole_episodes(algorithm, global_state, tmp_pat
     config.on_policy_minibatch_size = config.off_policy_train_batch_size = 6
     config.on_policy_n_minibatch_iters = config.off_policy_n_optimizer_steps = 1
     config.evaluation_interval, config.off_policy_memory_size, config.render = 12, 100, False
+    return config
+
+
+@pytest.mark.parametrize("algorithm", [MappoConfig, QmixConfig])
+@pytest.mark.parametrize("name", ["tag", "speaker_listener"])
+def test_an_experiment_trains_a_policy_for_each_group(name, algorithm, config):
+    task = SwarpTask(name, max_steps=3)
+    experiment = Experiment(task, algorithm.get_from_yaml(), MlpConfig.get_from_yaml(), 0, config)
+    experiment.run()
+    assert len(experiment.group_policies) == 2
+    assert math.isfinite(experiment.mean_return)
+
+
+@pytest.mark.parametrize("global_state", [False, True])
+@pytest.mark.parametrize("algorithm", [MappoConfig, MasacConfig, QmixConfig])
+def test_an_experiment_trains_on_whole_episodes(algorithm, global_state, config):
     task, batches = SwarpTask("paid", max_steps=3, global_state=global_state), Batches()
     experiment = Experiment(
         task, algorithm.get_from_yaml(), MlpConfig.get_from_yaml(), 0, config, callbacks=[batches]

@@ -1,0 +1,39 @@
+"""The float32 polynomials against torch's float64."""
+
+import torch
+import warp as wp
+
+import swarp
+from swarp import PerEnv, Scenario, vec2
+
+
+class Angles(Scenario):
+    n_agents: int = 1
+
+    given: PerEnv[vec2]
+
+    def observe(self, e: int, i: int):
+        x = self.given[e]
+        return [wp.sin(x[0]), wp.cos(x[0]), wp.atan2(x[0], x[1])]
+
+
+def test_values_and_slopes_are_within_a_few_roundings():
+    generator = torch.Generator().manual_seed(0)
+    scales = 10 ** (8 * torch.rand(40_000, 2, generator=generator) - 4)
+    given = scales * (2 * torch.rand(40_000, 2, generator=generator) - 1)
+    given[:9] = torch.cartesian_prod(*[torch.tensor([-1.0, 0.0, 1.0])] * 2)
+    env = swarp.make(Angles, n_envs=len(given), device="cpu")
+    env.reset()
+    env.state.given = given.requires_grad_()
+    ours, (y, x) = env.observe()[:, 0], given.double().T
+    exact = torch.stack([y.sin(), y.cos(), y.atan2(x)], 1)
+    assert ((ours - exact).abs().amax(0) < torch.tensor([2.4e-7, 2.4e-7, 6e-7])).all()
+    [slope], [expected] = (torch.autograd.grad(each.sum(), given) for each in (ours, exact))
+    torch.testing.assert_close(slope, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_any_finite_angle_gives_a_value_in_range():
+    env = swarp.make(Angles, n_envs=4, device="cpu")
+    env.reset()
+    env.state.given = torch.tensor([[1e7], [-1e12], [3e38], [1e-45]])
+    assert (env.observe()[:, 0, :2].abs() <= 1 + 2e-7).all()
