@@ -324,10 +324,12 @@ class Environment:
         numbers = snapshots.check(snapshot, self.scenario, buffers, same_size=source is None)
         fields = {name: snapshot["state"][name].detach() for name in buffers}
         if whole:
-            max_steps = Settings(max_steps=snapshot["max_steps"]).max_steps
-            if numbers:
-                self.configure(**numbers)
-            self._max_steps, self._started = max_steps or self.max_steps, True
+            try:
+                if numbers:
+                    self.configure(**numbers)
+            except (ValueError, OverflowError) as error:
+                raise ValueError(f"the snapshot's options do not fit: {error}") from None
+            self._max_steps, self._started = snapshot["max_steps"], True
         else:
             for name in numbers:
                 raise ValueError(f"the snapshot has another {name}, which all envs share")

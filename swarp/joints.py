@@ -91,7 +91,7 @@ class Linkage:
 
     Attributes:
         entity: each link's agent, or `n_agents` plus its body.
-        assembly: equal for links that joints connect.
+        assembly, row_assembly: equal for links that joints connect, and for those joints' rows.
         joint, axis, first, second: for each row, its joint, its `Axis`, and its links or -1.
         pairs: the two entities of each joint that does not hold on to the world.
     """
@@ -122,6 +122,7 @@ class Linkage:
         self.joint, self.axis = (tuple(row[k] for row in rows) for k in range(2))
         link = {end: k for k, end in enumerate(self.entity)} | {-1: -1}
         self.first, self.second = (tuple(link[ends[j][k]] for j in self.joint) for k in range(2))
+        self.row_assembly = tuple(label[max(ends[j])] for j in self.joint)
         self.n_links, self.n_rows = len(self.entity), len(rows)
         self.n_agents = sum(end < n_agents for end in self.entity)
         self.holds_body = tuple(int(n_agents + b in link) for b in range(n_bodies))

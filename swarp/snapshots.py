@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from swarp.scenario import Scenario
+from swarp.settings import MAX_INDEX
 
 FORMAT = 1
 _KEYS = ("format", "scenario", "options", "max_steps", "state")
@@ -37,7 +38,7 @@ def check(
     """Raise unless `snapshot` fits. Returns the float options in which it differs."""
     if not isinstance(snapshot, Mapping):
         raise TypeError(f"expected a snapshot from env.snapshot(), got {type(snapshot).__name__}")
-    if snapshot.get("format", FORMAT) != FORMAT:
+    if _plain(snapshot.get("format", FORMAT)) != FORMAT:
         raise ValueError(
             f"the snapshot has format {snapshot['format']!r}; this swarp reads {FORMAT}"
         )
@@ -47,21 +48,27 @@ def check(
     for key in ("options", "state"):
         if not isinstance(snapshot[key], Mapping):
             raise ValueError(f"the snapshot's {key!r} is not a mapping")
-    if snapshot["scenario"] != (name := type(scenario).__name__):
+    if type(steps := snapshot["max_steps"]) is not int or not 0 < steps <= MAX_INDEX:
+        raise ValueError(f"the snapshot's max_steps must be from 1 to {MAX_INDEX}, got {steps!r}")
+    if _plain(snapshot["scenario"]) != (name := type(scenario).__name__):
         raise ValueError(f"the snapshot is of {snapshot['scenario']}, and this env is of {name}")
     numbers, options = {}, scenario.options()
     for name in options.keys() - snapshot["options"].keys():
         raise ValueError(f"the snapshot is incomplete: it lacks the option {name!r}")
     for name, theirs in snapshot["options"].items():
-        if theirs != (ours := _plain(options.get(name))):
+        if _plain(theirs) != (ours := _plain(options.get(name))):
             if not (isinstance(theirs, float) and isinstance(ours, float)):
                 raise ValueError(f"the snapshot has {name}={theirs!r}, and this env has {ours!r}")
             numbers[name] = theirs
-    for name, ours in state.items():
+    for name in state:
         theirs = snapshot["state"].get(name)
-        if not isinstance(theirs, Tensor):
+        if not isinstance(theirs, Tensor) or theirs.is_meta or not theirs.ndim:
             raise ValueError(f"the snapshot is incomplete: it lacks the field {name!r}")
-        size = len(ours if same_size else snapshot["state"].get("pos", ours))
+        if theirs.is_nested or theirs.layout != torch.strided:
+            raise ValueError(f"the snapshot's {name!r} is not a dense tensor")
+    size = len((state if same_size else snapshot["state"])["pos"])
+    for name, ours in state.items():
+        theirs = snapshot["state"][name]
         if (theirs.shape, theirs.dtype) != ((size, *ours.shape[1:]), ours.dtype):
             raise ValueError(
                 f"the snapshot's {name!r} is {theirs.dtype} {list(theirs.shape)}, and this env's "

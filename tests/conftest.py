@@ -3,6 +3,7 @@ from collections import defaultdict
 
 import pytest
 import torch
+import warp as wp
 from hypothesis.internal.conjecture import providers
 
 from swarp.compiler import link
@@ -19,13 +20,31 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
 
 def pytest_addoption(parser):
     parser.addoption("--worlds", type=int, default=4, help="how many random worlds to draw")
-    parser.addoption("--no-bounds", action="store_true", help="run `bounds` tests optimised")
+    parser.addoption("--as-shipped", action="store_true", help="optimise every kernel; slower")
+
+
+def pytest_configure(config):
+    """Compiles take most of the time, so optimise only the CPU's usual kernels: fused, in float32.
+
+    Comparing them with the other schedules then tests the optimiser too.
+    """
+    build = link.Module.__init__
+
+    def quickly(module, source, externals, preambles=("", ""), **options):
+        quick = "real = wp.float64" in source or "def fused" not in source
+        quick |= wp.config.mode == "debug"
+        cuda, cpu = preambles
+        build(module, source, externals, (cuda, cpu + link.HINTS * quick), **options)
+        wp.set_module_options({"optimization_level": 0 if quick else None}, module.warp)
+
+    if not (config.getoption("--as-shipped") or torch.cuda.is_available()):
+        link.Module.__init__ = quickly
 
 
 @pytest.fixture(autouse=True)
 def _bounds(request, monkeypatch):
     """Build a `bounds` test's kernels in Warp's debug mode, under names of their own."""
-    if request.node.get_closest_marker("bounds") and not request.config.getoption("--no-bounds"):
+    if request.node.get_closest_marker("bounds") and not request.config.getoption("--as-shipped"):
         monkeypatch.setattr("warp.config.mode", "debug")
         monkeypatch.setattr("swarp.engine.program._programs", defaultdict(list))
         monkeypatch.setattr(link, "_PRELUDE", f"{link._PRELUDE}\n# with bounds\n")

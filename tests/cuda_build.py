@@ -1,5 +1,7 @@
 """Compiles an env's kernels for a GPU, on a machine that need not have one."""
 
+from unittest import mock
+
 import warp as wp
 
 from swarp.compiler.link import building
@@ -17,8 +19,11 @@ def compile_for_gpu(env, directory, *, gradient_of=None, ptx=False):
 
 
 def compile_build(build, directory, *, ptx=False):
-    with building():
-        wp.compile_aot_module(build.module.warp, arch=90, use_ptx=ptx, module_dir=directory)
+    module = build.module.warp
+    with building(), mock.patch.dict(module.options, optimization_level=None):
+        module.mark_modified()
+        wp.compile_aot_module(module, arch=90, use_ptx=ptx, module_dir=directory)
+    module.mark_modified()
     [path] = directory.rglob("*.ptx" if ptx else "*.cubin")
     code = path.read_bytes()
     for kernel, _ in (launch for plan in build.launches.values() for launch in plan):

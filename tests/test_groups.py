@@ -190,9 +190,9 @@ def test_a_missing_or_misspelt_hook_is_named():
             )
 
     class Misspelt(Party):
-        def reward_guest(self, e: int, i: int):
+        def script_guest(self, e: int, i: int):
             return 0.0
 
-    for scenario, message in ((Unscripted, "script"), (Misspelt, "reward_guest")):
-        with pytest.raises((TypeError, ValueError, swarp.ScenarioError), match=message):
+    for scenario, message in ((Unscripted, "script"), (Misspelt, "name it script_guests")):
+        with pytest.raises(TypeError, match=message):
             swarp.make(scenario, device="cpu")

@@ -1,7 +1,7 @@
 """Drawn worlds and orders of calls against the oracle, and wild state against every index.
 
 Each world compiles, so `--worlds` sets how many are drawn. Every index is asserted, unless
-`--no-bounds` asks for the optimised kernels.
+`--as-shipped` is given.
 """
 
 import contextlib

@@ -36,7 +36,11 @@ _OPTIONS = {
     "enable_backward": False,  # gradients come from wp.grad
     "fuse_fp": False,  # so that every schedule rounds alike
 }
+# Clang simplifies a function before it follows a hint to inline it, and so compiles up to twice as
+# soon. Some loops then fail to vectorise, so only gradients, which compile longest, take hints.
+HINTS = "#undef WP_FORCEINLINE\n#define WP_FORCEINLINE inline\n"
 _FLAGS = "-march=native -Wno-pass-failed"
+_HINTED = " -mllvm -inlinehint-threshold=100000"
 _UNROLL = " -mllvm -unroll-threshold=2000"
 
 _PRELUDE = """
@@ -145,7 +149,8 @@ class Module:
                 extra_cuda_preamble=PREAMBLE + preambles[0],
                 extra_cpu_preamble=PREAMBLE + preambles[1],
             )
-            flags = {"cpu_compiler_flags": _FLAGS + _UNROLL * unroll, "extra_build_options": extra}
+            cpu = _FLAGS + _UNROLL * unroll + _HINTED * (HINTS in preambles[1])
+            flags = {"cpu_compiler_flags": cpu, "extra_build_options": extra}
             wp.set_module_options(_OPTIONS | flags, self.warp)
             exec(compile(source, filename, "exec", dont_inherit=True), self.names)
 
@@ -240,6 +245,7 @@ def link(
             parts.append(f"{routine.name}.is_differentiable = False")
 
     externals = {name: value for routine in ordered for name, value in routine.externals.items()}
+    preambles = preambles[0], preambles[1] + HINTS * memory.gradients
     module = Module("\n\n".join([*parts, kernels]), externals, preambles, unroll=bool(vectorised))
     module.origins = origins
     return module

@@ -203,7 +203,7 @@ class Layout:
         self._add(Role.SCRATCH, "link_free link_move link_limit", links, width=3)
         self._add(Role.SCRATCH, "link_pose", links, width=4)
         self._add(Role.SCRATCH, "link_springs", links, width=9)
-        self._add(Role.SCRATCH, "row_error row_found row_change row_pull", rows)
+        self._add(Role.SCRATCH, "row_start row_share row_error row_found row_change row_pull", rows)
         self._add(Role.SCRATCH, "row_slope row_give", rows, width=6)
         self._add(Role.SCRATCH, "row_inverse", rows, rows)
 

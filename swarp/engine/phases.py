@@ -98,7 +98,7 @@ def conclude(self: Sim, e: int, i: int) -> None:
     self.restart[e] = (ended or timed_out) and self.schedule.auto_reset > 0.0
 
 
-def earned(self: Sim, e: int, i: int, hooks: Any) -> real:
+def reward_of(self: Sim, e: int, i: int, hooks: Any) -> real:
     for g in unrolled(len(hooks) - 1):
         if i < self.world.spans[g][2]:
             return float(getattr(self, hooks[g])(e, i))
@@ -107,7 +107,7 @@ def earned(self: Sim, e: int, i: int, hooks: Any) -> real:
 
 def reward(self: Sim, e: int, i: int, hooks: Any) -> None:
     """An agent is paid for the step in which it leaves, and not for that in which it joins."""
-    value = earned(self, e, i, hooks)
+    value = reward_of(self, e, i, hooks)
     if self.world.alive_mask:
         value = wp.where(self.before.alive[e, i], value, 0.0)
         self.alive_after[e, i] = self.alive[e, i]

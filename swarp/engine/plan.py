@@ -192,6 +192,8 @@ class Planner:
             rough,
             *solve,
             self.stage(links.limit_link, n),
+            self.stage(links.slow_link, n),
+            self.stage(joints.limit_row, rows),
             self.stage(links.move_link, n),
         ]
         return [self.scalar(stage) for stage in stages]

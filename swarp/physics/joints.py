@@ -11,12 +11,19 @@ import warp as wp
 from swarp.fields import Discrete, Sim, real, vec2, vec3
 from swarp.intrinsics import differentiating, unrolled
 from swarp.joints import Axis
+from swarp.physics.bodies import share_until
 from swarp.physics.links import holds, link_springs, mass_of
-from swarp.physics.maths import TINY, cross, direction, from_frame, norm, planar
+from swarp.physics.maths import TINY, cross, direction, from_frame, greater, norm, planar
 from swarp.physics.springs import balance
 
 ROUNDS = 4
 """Solves in a substep. Each finds the contacts anew, and the last has their friction."""
+
+PLAY = 1e-3
+"""The error, in metres or radians, at which a move is cut short."""
+
+CREEP = 1.02
+"""How much a larger one may grow in a substep, so that a joint that cannot hold freezes nothing."""
 
 SLACK = 1e-4
 """Added to the diagonal, as a share of it, so that joints may repeat one another."""
@@ -56,6 +63,7 @@ def aim_row(self: Sim, e: int, r: int) -> None:
     second = [along, cross(vec2(b[3], b[4]), along) + turns * b[5]]
     self.row_slope[e, r] = [-first, second] * real(is_held(self, e, r))
     self.row_pull[e, r] = 0.0
+    self.row_start[e, r] = error_of(self, e, r, a, b)
 
 
 def at_link(self: Sim, r: int, k: int, both: Any) -> vec3:
@@ -85,15 +93,32 @@ def give(self: Sim, e: int, r: int, side: Any) -> vec3:
     return balance([slope[3 * side + n] for n in unrolled(3)], stiffness) / mass_of(self, e, k)
 
 
-def measure_row(self: Sim, e: int, r: int) -> None:
-    apart = anchor(self, e, r, 1, True) - anchor(self, e, r, 0, True)
+def error_of(self: Sim, e: int, r: int, a: Any, b: Any) -> real:
+    """How far a row is from holding, with its anchors at `a` and `b`."""
+    apart = b - a
     axis, rest = self.world.linkage.axis[r], self.joint_rest[e, self.world.linkage.joint[r]]
     error = wp.where(axis == Axis.X, apart[0], apart[1])
     if axis == Axis.LENGTH:
         error = norm(planar(apart)) - rest
     elif axis == Axis.ANGLE:
         error = apart[2] - rest
-    self.row_error[e, r] = error * real(is_held(self, e, r))
+    return error * real(is_held(self, e, r))
+
+
+def moved_error(self: Sim, e: int, r: int) -> real:
+    return error_of(self, e, r, anchor(self, e, r, 0, True), anchor(self, e, r, 1, True))
+
+
+def limit_row(self: Sim, e: int, r: int) -> None:
+    """Note the share of the moves that a row allows, should the solves have fallen short."""
+    start = self.row_start[e, r]
+    change = moved_error(self, e, r) - start
+    most = greater(CREEP * abs(start), PLAY)
+    self.row_share[e, r] = share_until(abs(change), most - wp.sign(change) * start)
+
+
+def measure_row(self: Sim, e: int, r: int) -> None:
+    self.row_error[e, r] = moved_error(self, e, r)
     self.row_give[e, r] = [give(self, e, r, 0), give(self, e, r, 1)]
 
 

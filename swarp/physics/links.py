@@ -9,12 +9,12 @@ from typing import Any
 import warp as wp
 
 from swarp.fields import Sim, real, vec3
-from swarp.physics.bodies import bumped, safe_share, share_until
+from swarp.physics.bodies import SKIN, bumped, safe_share, share_until
 from swarp.physics.dynamics import is_kind
 from swarp.physics.maths import TINY, greater, left, lesser, norm, planar
 from swarp.physics.membership import is_alive
 from swarp.physics.pairs import filtered_in, first_wall, is_part, separation, travel
-from swarp.physics.springs import STIFFNESS, effort, no_spring, pressing, springs
+from swarp.physics.springs import STIFFNESS, effort, pressing, springs
 
 
 def is_agent(self: Sim, k: int) -> bool:
@@ -84,17 +84,24 @@ def stop_at(self: Sim, e: int, i: int, j: int, move: vec3, rubbing: real) -> Any
     return pressing(move, [normal, 0.0], [left(normal), 0.0], gap, 0.0, STIFFNESS, friction)
 
 
+def is_stop(self: Sim, e: int, i: int, j: int) -> bool:
+    return not is_part(self, j) and is_alive(self, e, i) and filtered_in(self, e, i, j)
+
+
+def clear_of_stop(self: Sim, e: int, i: int, j: int, move: vec3) -> real:
+    normal, gap = separation(self, e, i, j, self.pos)
+    return share_until(wp.dot(normal, planar(move)), greater(gap, 0.0) + SKIN)
+
+
 def link_springs(self: Sim, e: int, k: int, move: vec3, rubbing: real) -> Any:
     """The contacts that `move` presses: all of a body's, and an agent's with what is fixed."""
     n = index_of(self, k)
     if not is_agent(self, k):
         return springs(self, e, n, move, rubbing)
-    if not is_alive(self, e, n):
-        return no_spring()
     return sum(
         stop_at(self, e, n, j, move, rubbing)
         for j in range(self.world.n_agents, first_wall(self) + 4)
-        if not is_part(self, j) and filtered_in(self, e, n, j)
+        if is_stop(self, e, n, j)
     )
 
 
@@ -103,7 +110,12 @@ def limit_link(self: Sim, e: int, k: int) -> None:
     n, move, pressed = index_of(self, k), self.link_move[e, k], self.link_springs[e, k]
     h, braking = self.world.h, 0.0
     if is_agent(self, k):
-        share = share_until(norm(planar(move)), travel(self, e, n))
+        clear = min(
+            clear_of_stop(self, e, n, j, move)
+            for j in range(self.world.n_agents, first_wall(self) + 4)
+            if is_stop(self, e, n, j)
+        )
+        share = lesser(share_until(norm(planar(move)), travel(self, e, n)), clear)
     else:
         share = share_until(norm(move), self.body_max_speed[e, n] * h)
         braking = self.body_table_friction[e, n] * self.world.gravity * h * h * norm(move)
@@ -118,12 +130,20 @@ def limit_of(self: Sim, e: int, k: int, part: Any) -> real:
     return noted[part]
 
 
-def move_link(self: Sim, e: int, k: int) -> None:
-    """Hand a link's move to the contacts. An assembly is slowed as one, to keep its shape."""
+def slow_link(self: Sim, e: int, k: int) -> None:
+    """An assembly is slowed as one, to keep its shape."""
     assembly, links = self.world.linkage.assembly, self.world.linkage.n_links
     share = min(limit_of(self, e, m, 0) for m in range(links) if assembly[m] == assembly[k])
     both = sum(self.link_limit[e, m] for m in range(links) if assembly[m] == assembly[k])
-    move = self.link_move[e, k] * lesser(share, greater(1.0 - both[1] / (both[2] + TINY), 0.0))
+    kept = lesser(share, greater(1.0 - both[1] / (both[2] + TINY), 0.0))
+    self.link_move[e, k] = self.link_move[e, k] * kept
+
+
+def move_link(self: Sim, e: int, k: int) -> None:
+    """Hand the contacts as much of a link's move as the rows of its assembly allow."""
+    rows, own = self.world.linkage.row_assembly, self.world.linkage.assembly[k]
+    share = min(self.row_share[e, r] for r in range(len(rows)) if rows[r] == own)
+    move = self.link_move[e, k] * share
     n, pose, free = index_of(self, k), self.link_pose[e, k], self.link_free[e, k]
     if is_agent(self, k):
         self.vel[e, n] += planar(move - free) / self.world.h

@@ -34,12 +34,12 @@ def may_hit(shape: Any, p: vec2, move: vec2, radius: real) -> bool:
     return (radius + shape[6]) * wp.sqrt(squared) >= squared + x * step[0] + y * step[1]
 
 
-def crosses_wall(self: Sim, e: int, i: int) -> bool:
+def walls_crossed(self: Sim, e: int, i: int) -> int:
     p, r = self.pos[e, i] + self.move[e, i], self.radius[e, i]
-    beyond = -wp.inf
+    count = 0
     for k in unrolled(self.world.dims):
-        beyond = greater(beyond, greater(self.world.lower[k] - p[k], p[k] - self.world.upper[k]))
-    return beyond + r > 0.0
+        count += int(greater(self.world.lower[k] - p[k], p[k] - self.world.upper[k]) + r > 0.0)
+    return count
 
 
 def solid(self: Sim, e: int, m: int) -> tuple[Any, real]:
@@ -67,10 +67,13 @@ def survey(self: Sim, e: int, block: int) -> None:
         radii[lane] = self.radius[e, i]
         reaches[lane] = reach(self, e, i)
         # A wall alone needs only a clamp, but sliding along it may lead into something else.
-        crosses = int(crosses_wall(self, e, i))
+        walls = walls_crossed(self, e, i)
+        crosses = int(walls > 0)
         bounds[lane] = wp.where(crosses, reaches[lane], radii[lane])
         # Each agent will also find itself.
-        cluttered = self.world.n_solids + self.world.n_tiles > 0
+        cluttered = self.world.n_solids + self.world.n_tiles > 0 or (
+            self.world.dims > 2 and walls > 2
+        )
         found[lane] = (crosses & int(cluttered or self.friction[e, i] > 0.0)) - 1
     cells = block_cells(self, places, reaches + wp.vector(longest_reach(self, e), length=lanes))
     for row in range(n_rows(self, cells)):

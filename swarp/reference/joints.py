@@ -65,13 +65,19 @@ def errors(s: Any, world: WorldConfig, pose: Tensor) -> tuple[Tensor, Tensor]:
     return torch.cat(values, 1), torch.cat(slopes, 1)
 
 
-def _stops(s: Any, world: WorldConfig, move: Tensor, rubbing: bool) -> tuple[Tensor, Tensor]:
-    """The Hessian and right side of the springs between agents and what is fixed."""
+def _fixed(s: Any, world: WorldConfig) -> tuple[Tensor, Tensor, Tensor]:
+    """The outward normal and gap of each fixed thing at each agent, and whether it counts."""
     kinds = from_obstacles(s, s.pos), from_tiles(s, world, s.pos, s.pos), from_walls(world, s.pos)
     outward, distance = (torch.cat(parts, 2) for parts in zip(*kinds, strict=True))
     allowed = pad(may_touch(s, world, "", "obstacle_"), (0, world.n_tiles + 4), value=True)
     allowed = allowed & s.alive[..., None] if world.alive_mask else allowed
-    into, gap, weight = pad(-outward, (0, 1)), distance - s.radius[..., None], 1000 * s.mass
+    return outward, distance - s.radius[..., None], allowed
+
+
+def _stops(s: Any, world: WorldConfig, move: Tensor, rubbing: bool) -> tuple[Tensor, Tensor]:
+    """The Hessian and right side of the springs between agents and what is fixed."""
+    outward, gap, allowed = _fixed(s, world)
+    into, weight = pad(-outward, (0, 1)), 1000 * s.mass
     excess = (dot(into, move[:, :, None]) - gap).relu() * allowed
     stiff = weight[..., None] * (excess > 0)
     across, most = pad(perpendicular(outward), (0, 1)), s.friction[..., None] * stiff * excess
@@ -110,7 +116,7 @@ def solve(
         free = torch.cat([free, solver.free(command)], 1)
         inertia = torch.cat([inertia, solver.inertia], 1)
 
-    slope, move, pulled = errors(s, world, start)[1], free, torch.zeros_like(free)
+    (first, slope), move, pulled = errors(s, world, start), free, torch.zeros_like(free)
     for rubbing in (False, False, False, True):
         springs = [_stops(s, world, move[:, :n], rubbing)]
         springs += [solver.pressed(*touching, move[:, n:], rubbing)] if world.bodies else []
@@ -125,7 +131,9 @@ def solve(
         change = -torch.linalg.solve(matrix, errors(s, world, start + move)[0])[..., None, None]
         move, pulled = move + (give * change).sum(1), pulled + (slope * change).sum(1)
 
-    shares, braking = _share(length(move[:, :n, :2]), s.max_speed * h), 0 * s.mass
+    outward, gap, allowed = _fixed(s, world)
+    clear = _share(-dot(outward, move[:, :n, None, :2]) * allowed, gap.relu() + 5e-4).amin(-1)
+    shares, braking = _share(length(move[:, :n, :2]), s.max_speed * h).minimum(clear), 0 * s.mass
     if world.bodies:
         size = length(move[:, n:] * solver.scale)
         pressed = stiffness[:, n:, 0, 0] + stiffness[:, n:, 1, 1] > 0
@@ -140,6 +148,10 @@ def solve(
         kept = (1 - braking[:, who].sum(1) / (effort[:, who].sum(1) + 1e-18)).relu()
         least = shares[:, who].min(1).values
         result[:, who] = move[:, who] * torch.where(kept < least, kept, least)[:, None, None]
+        drift = errors(s, world, start + result)[0] - first
+        holding = _share(drift.abs(), (1.02 * first.abs()).clamp_min(1e-3) - drift.sign() * first)
+        rows = [r for r, each in enumerate(linkage.row_assembly) if each == label]
+        result[:, who] = result[:, who] * holding[:, rows].min(1).values[:, None, None]
 
     if linkage.n_agents:
         held = moves.new_tensor([i in linkage.entity for i in range(n)]).bool()

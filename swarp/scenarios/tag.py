@@ -101,8 +101,10 @@ class Tag(Scenario):
         )
 
     def draw(self, canvas: Any, state: Any) -> None:
-        for at in state.pos[~state.alive]:
-            canvas.circle(at, RADIUS, "muted")
+        for at, alive in zip(
+            state.pos[self.n_pursuers :], state.alive[self.n_pursuers :], strict=True
+        ):
+            canvas.circle(at, RADIUS + self.catch_gap * alive, "muted")
         canvas.note(f"{(~state.alive).sum()} of {self.n_evaders} caught")
 
     def reset_env(self, e: int) -> None:

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-import warp as wp
+from cuda_build import compile_for_gpu
 from sandbox import TEE, Sandbox, close, random_actions, run, sandbox, tensor
 
 import swarp
@@ -57,10 +57,8 @@ def test_schedules_give_the_same_bits():
 
 @rich_group
 def test_it_compiles_for_a_gpu(tmp_path):
-    module = rich(dtype=torch.float32, schedule="phased")._backend.program.forward.module
-    wp.compile_aot_module(module.warp, arch=90, use_ptx=False, module_dir=tmp_path)
-    [cubin] = tmp_path.rglob("*.cubin")
-    assert cubin.read_bytes().startswith(b"\x7fELF")
+    env = rich(dtype=torch.float32, schedule="phased")
+    assert compile_for_gpu(env, tmp_path).startswith(b"\x7fELF")
 
 
 @rich_group

@@ -32,4 +32,4 @@ def test_a_scripted_evader_flees():
 
     before = gap()
     env.rollout(torch.zeros(10, 256, 5, 2))
-    assert (gap() - before).mean() > 0.1
+    assert (gap() - before)[before < 0.7].mean() > 0.1

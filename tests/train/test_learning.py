@@ -144,7 +144,7 @@ def test_the_mean_and_the_scale_are_bounded_and_actions_span_their_limits():
 
 def test_the_critic_sees_its_own_team_and_no_other():
     obs = torch.randn(2, 3, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    [grad] = torch.autograd.grad(Critic(5, 16, 0)(obs)[0, 0, 0], obs)
+    [grad] = torch.autograd.grad(Critic(5, 0, 16, 0)(obs, torch.zeros(2, 0))[0, 0, 0], obs)
     assert grad[0].any(-1).all()
     assert not grad[1].any()
 

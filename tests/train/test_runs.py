@@ -68,7 +68,8 @@ def test_a_policy_follows_its_input_and_fits_other_teams(learned):
     assert actions.shape == (3, 4, 2)
     assert not actions.requires_grad
     torch.testing.assert_close(policy(obs[1, :3]), actions[1, :3])
-    torch.testing.assert_close(policy(obs.double().cpu().numpy()), actions.double().cpu())
+    torch.testing.assert_close(policy(obs.double().cpu().numpy()).float(), actions.cpu())
+    assert policy(obs.double()).dtype == torch.float64
     with pytest.raises(ValueError, match=r"ends in \[18\], got torch.float32 \[3, 4, 17\]"):
         policy(obs[..., 1:])
 
