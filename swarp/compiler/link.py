@@ -107,7 +107,10 @@ def building() -> Iterator[None]:
         if gc.isenabled():
             gc.disable()
             stack.callback(gc.enable)
-        yield
+        try:
+            yield
+        except ScenarioError as error:  # its message has the line, and our frames would bury it
+            raise ScenarioError(*error.args) from None
 
 
 @functools.cache

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +13,9 @@ from swarp.engine.layout import Layout
 from swarp.fields import Field
 
 _INTEGERS = {"int32": torch.int32, "int64": torch.int64, "bool": torch.bool}
+
+_users = torch._C._storage_Use_Count
+_alias = operator.attrgetter("data")  # the quickest way to a new tensor with no history
 
 
 class Batch:
@@ -68,35 +71,63 @@ class Fixed(Fresh):
         return self.tensors, [tensor.data_ptr() for tensor in self.tensors]
 
 
+class _Kept:
+    """CPU memory for one output, and whether anything else refers to it."""
+
+    def __init__(self, batch: Batch, field: Field, *steps: int) -> None:
+        with torch.inference_mode(False):
+            self.array = batch.empty(field, *steps).numpy()
+            self.tensor = torch.from_numpy(self.array)
+        self.storage = self.tensor.untyped_storage()._cdata
+        self._idle = self._holders()
+
+    def _holders(self) -> tuple[int, int]:
+        """Views hold the storage. It holds the array, until `share_memory_` moves it."""
+        return _users(self.storage), sys.getrefcount(self.array)
+
+    @property
+    def is_free(self) -> bool:
+        return self._holders() == self._idle
+
+
+class _Set:
+    """One call's outputs. Asking after all of them at once saves a tenth of a small step."""
+
+    def __init__(self, kept: list[_Kept]) -> None:
+        self.kept, self.tensors = kept, [each.tensor for each in kept]
+        self.addresses = [tensor.data_ptr() for tensor in self.tensors]
+        self._storages, self._arrays = [k.storage for k in kept], [k.array for k in kept]
+        self.first = self._storages[0]
+        self.idle, self.first_idle = self.holders(), _users(self.first)
+
+    def holders(self) -> tuple[int, int]:
+        return sum(map(_users, self._storages)), sum(map(sys.getrefcount, self._arrays))
+
+
 class Recycled(Fresh):
     """New CPU tensors over memory that nothing refers to any longer.
 
-    Large allocations page-fault, which can cost more than the step. Each tensor's storage holds
-    a reference to a NumPy array, so the array's reference count tells when all views are gone.
+    Large allocations page-fault, which can cost more than the step.
     """
 
     KEPT = 3
 
     def __init__(self, batch: Batch, fields: Sequence[Field], *steps: int) -> None:
         super().__init__(batch, fields, *steps)
-        self._sets: list[tuple[list[Any], list[int]]] = []
-        [self._unused] = map(sys.getrefcount, [object()])
-        self._all_unused = self._unused * len(fields)
+        self._sets: list[_Set] = []
 
     def take(self) -> tuple[list[Tensor], list[int]]:
-        for arrays, addresses in self._sets:
-            if sum(map(sys.getrefcount, arrays)) == self._all_unused:
-                return list(map(torch.from_numpy, arrays)), addresses
+        for each in self._sets:
+            if _users(each.first) == each.first_idle and each.holders() == each.idle:
+                return list(map(_alias, each.tensors)), each.addresses
         # The caller keeps some of every set. What is free in the oldest still serves.
-        old = self._sets.pop(0)[0] if len(self._sets) == self.KEPT else []
-        free = [k for k, count in enumerate(map(sys.getrefcount, old)) if count == self._unused]
-        arrays = [
-            old[k] if k in free else self.batch.empty(field, *self.steps).numpy()
+        old = self._sets.pop(0).kept if len(self._sets) == self.KEPT else []
+        kept = [
+            old[k] if old and old[k].is_free else _Kept(self.batch, field, *self.steps)
             for k, field in enumerate(self.fields)
         ]
-        tensors = list(map(torch.from_numpy, arrays))
-        self._sets.append((arrays, [tensor.data_ptr() for tensor in tensors]))
-        return tensors, self._sets[-1][1]
+        self._sets.append(new := _Set(kept))
+        return list(map(_alias, new.tensors)), new.addresses
 
 
 def owned(batch: Batch, fields: Sequence[Field], *steps: int) -> Fresh:

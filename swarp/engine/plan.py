@@ -226,7 +226,7 @@ class Planner:
             *solving,
             *self.fill_grid(),
             self.pairwise(survey.survey),
-            *([self.discrete(survey.survey_tiles, n, simd=False)] if world.wall_grid else []),
+            *([self.discrete(survey.survey_tiles, n)] if world.wall_grid else []),
             self.scalar(self.discrete(pairs.list_partners, n), only="n_partners"),
             self.scalar(self.stage(contacts.collide, n), only="n_partners"),
             self.scalar(self.stage(contacts.follow, n), only="n_partners"),

@@ -21,7 +21,7 @@ LANES = 8
 MAX_TOUCHES = 32
 """Up to this many pairs of an agent and a body's shape are all measured, once a substep."""
 
-GRID_FROM = 64
+GRID_FROM = 88
 """The team size from which a grid is faster, as `benchmarks/crossover.py` measures on a CPU."""
 
 CELL = (0.7, 1.6)

@@ -9,7 +9,9 @@ import warp as wp
 
 from swarp.fields import Sim, real, vec2
 from swarp.intrinsics import argmin
-from swarp.physics.maths import core_distance, greater, planar
+from swarp.physics.maths import TINY, core_distance, greater, lesser, planar
+
+AROUND = tuple((dx, dy) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dx or dy)
 
 FAR = 1e6
 """The distance to a side or corner that is not there."""
@@ -34,18 +36,24 @@ def row_at(self: Sim, p: Any) -> int:
 def cell_centre(self: Sim, x: int, y: int) -> vec2:
     """The middle of a cell."""
     grid = self.world.wall_grid
-    return vec2(real(2 * x + 1 - grid.columns), real(grid.rows - 2 * y - 1)) * (0.5 * grid.cell)
+    half = 0.5 * grid.cell
+    return vec2(real(2 * x + 1 - grid.columns) * half, real(grid.rows - 2 * y - 1) * half)
 
 
 def on_grid(self: Sim, x: int, y: int) -> bool:
     return 0 <= x < self.world.wall_grid.columns and 0 <= y < self.world.wall_grid.rows
 
 
-def _blocked(self: Sim, e: int, x: int, y: int, outside: bool) -> bool:
+def _blocked(self: Sim, e: int, x: int, y: int, outside: Any) -> bool:
     grid = self.world.wall_grid
-    if not on_grid(self, x, y):
-        return outside
-    return self.wall_cells[e, y, x] if grid.per_env else self.wall_cells[y * grid.columns + x]
+    column, row = wp.clamp(x, 0, grid.columns - 1), wp.clamp(y, 0, grid.rows - 1)
+    held = (
+        self.wall_cells[e, row, column]
+        if grid.per_env
+        else self.wall_cells[row * grid.columns + column]
+    )
+    off = int(column != x) | int(row != y)  # a branch would often be mispredicted
+    return (int(held) | off if outside else int(held) & (1 - off)) != 0
 
 
 def is_wall(self: Sim, e: int, x: int, y: int) -> bool:
@@ -73,9 +81,8 @@ def juts(self: Sim, e: int, x: int, y: int, k: int) -> bool:
     The joins along a straight wall are thus no corners, and nothing catches on them.
     """
     dx, dy = step_x(k), step_y(k)
-    if not is_tile(self, e, x + dx, y + dy):
-        return False
-    return dx * dy == 0 or not (is_tile(self, e, x + dx, y) or is_tile(self, e, x, y + dy))
+    hidden = int(is_tile(self, e, x + dx, y)) | int(is_tile(self, e, x, y + dy))
+    return int(is_tile(self, e, x + dx, y + dy)) > (hidden & dx & dy & 1)
 
 
 def around(self: Sim, e: int, x: int, y: int, k: int, p: vec2) -> tuple[vec2, real]:
@@ -109,35 +116,35 @@ def tile_distance(self: Sim, e: int, p: Any) -> tuple[vec2, real]:
     return vec2(0.0), self.world.wall_grid.cell
 
 
+def to_border(self: Sim, local: real, step: Any) -> real:
+    """Along one axis, from a point, given from its cell's centre, to the cell a `step` on."""
+    if step == 0:
+        return 0.0
+    return real(step) * greater(0.5 * self.world.wall_grid.cell - real(step) * local, 0.0)
+
+
 def tile_gap(self: Sim, e: int, p: Any, most: real) -> real:
     """The distance from `p` to the nearest blocked cell, or `most` or a cell if that is less."""
-    low, high = planar(p) - vec2(most), planar(p) + vec2(most)
-    if not any_tile(self, e, low, high):
-        return most
-    _normal, distance = tile_distance(self, e, p)
-    return wp.where(distance < most, distance, most)
-
-
-def any_tile(self: Sim, e: int, low: vec2, high: vec2) -> bool:
-    """Whether a box meets a blocked cell."""
-    for y in range(row_at(self, high), row_at(self, low) + 1):
-        for x in range(column_at(self, low), column_at(self, high) + 1):
-            if is_tile(self, e, x, y):
-                return True
-    return False
+    x, y = column_at(self, p), row_at(self, p)
+    centre, least = cell_centre(self, x, y), FAR
+    for dx, dy in AROUND:
+        across, up = to_border(self, p[0] - centre[0], dx), to_border(self, p[1] - centre[1], -dy)
+        squared = wp.where(is_tile(self, e, x + dx, y + dy), across * across + up * up, FAR)
+        least = lesser(least, squared)
+    distance = lesser(wp.sqrt(least + TINY), lesser(most, self.world.wall_grid.cell))
+    return wp.where(is_tile(self, e, x, y), 0.0, distance)
 
 
 def meets_tile(self: Sim, e: int, p: vec2, move: vec2, radius: real) -> bool:
-    """Whether a disc's move crosses the tangent at the nearest point of a side or a corner."""
-    reach = vec2(radius + wp.length(move))
-    if not any_tile(self, e, p - reach, p + reach):
-        return False
+    """Whether a disc's move crosses the tangent at the nearest point of a blocked cell."""
     x, y = column_at(self, p), row_at(self, p)
-    for k in range(8):
-        normal, distance = around(self, e, x, y, k, p)
-        if distance + wp.dot(normal, move) <= radius:
-            return True
-    return False
+    centre, count = cell_centre(self, x, y), 0
+    for dx, dy in AROUND:
+        across, up = to_border(self, p[0] - centre[0], dx), to_border(self, p[1] - centre[1], -dy)
+        squared = across * across + up * up
+        near = squared - across * move[0] - up * move[1] <= radius * wp.sqrt(squared)
+        count += int(near) & int(is_tile(self, e, x + dx, y + dy))
+    return count > 0
 
 
 def to_face(self: Sim, face: int, p: vec2, toward: vec2) -> real:

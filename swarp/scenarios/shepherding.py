@@ -244,18 +244,22 @@ class Shepherding(Scenario):
         bonus = self.success_bonus * real(self.succeeded[e])
         return self._progress[e] + self.approach_factor * approach + bonus
 
-    def nearest_first(self, e: int, p: vec2) -> Any:
-        """The sheep's indices, by their distance from `p`."""
+    def ranks(self, e: int, p: vec2) -> Any:
+        """Each sheep's place by its distance from `p`."""
         far = [wp.length_sq(self.body_pos[e, b] - p) for b in range(self.n_sheep)]
-        order = wp.vector(0, length=self.n_sheep)
+        ranks = wp.vector(0, length=self.n_sheep)
         for b in unrolled(self.n_sheep):
             earlier = sum(int(far[c] <= far[b]) for c in range(b))
-            order[earlier + sum(int(far[c] < far[b]) for c in range(b + 1, self.n_sheep))] = b
-        return order
+            ranks[b] = earlier + sum(int(far[c] < far[b]) for c in range(b + 1, self.n_sheep))
+        return ranks
+
+    def ranked(self, e: int, ranks: Any, k: int) -> vec2:
+        """Where the `k`-th sheep is. Unlike a look-up, a sum vectorises."""
+        return sum(self.body_pos[e, b] * real(ranks[b] == k) for b in range(self.n_sheep))
 
     def observe(self, e: int, i: int) -> Any:
         p, centre = self.pos[e, i], self.centre[e]
-        stray, order = self.stray[e], self.nearest_first(e, p)
+        stray, ranks = self.stray[e], self.ranks(e, p)
         return [
             p / self.extent,
             self.vel[e, i],
@@ -271,5 +275,5 @@ class Shepherding(Scenario):
             real(self.inside[e]) / real(self.n_sheep),
             real(self.held[e]) / real(self.hold_steps),
             [to_neighbour(self, e, i, k, self.pos) for k in range(self.n_neighbours)],
-            [self.body_pos[e, order[k]] - p for k in range(self.n_sheep)],
+            [self.ranked(e, ranks, k) - p for k in range(self.n_sheep)],
         ]
