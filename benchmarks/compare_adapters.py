@@ -137,6 +137,29 @@ def measure(case: Case, n_envs: int, device: str, seconds: float) -> dict[str, A
     }
 
 
+def measure_all(
+    adapters: tuple[Adapter, ...] = tuple(CASES),
+    envs: tuple[int, ...] = (10, 4096),
+    device: str = "cpu",
+    seconds: float = 1.0,
+) -> list[dict[str, Any]]:
+    return [
+        measure(case, n_envs, device, seconds)
+        for adapter in adapters
+        for n_envs in ([1] if adapter == "pettingzoo" else envs)
+        for case in CASES[adapter](n_envs, device)
+    ]
+
+
+def table(rows: list[dict[str, Any]]) -> Table:
+    result = Table("Adapter", "Envs", "µs a step", "Baseline", "µs", "Ratio")
+    for row in rows:
+        name, n_envs, ours, baseline, theirs = row.values()
+        ratio = f"{theirs / ours:.3g}x faster" if ours < theirs else f"{ours / theirs:.3g}x slower"
+        result.add_row(name, f"{n_envs:,}", f"{ours:,.0f}", baseline, f"{theirs:,.0f}", ratio)
+    return result
+
+
 def main(
     adapters: tuple[Adapter, ...] = tuple(CASES),
     envs: tuple[int, ...] = (10, 4096),
@@ -154,22 +177,12 @@ def main(
         as_json: print JSON, not a table.
     """
     with reporting():
-        rows = [
-            measure(case, n_envs, device, seconds)
-            for adapter in adapters
-            for n_envs in ([1] if adapter == "pettingzoo" else envs)
-            for case in CASES[adapter](n_envs, device)
-        ]
+        rows = measure_all(adapters, envs, device, seconds)
     machine = hardware(torch.device(device))
     if as_json:
         print(json.dumps({"hardware": machine, "rows": rows}, indent=2))
-        return
-    table = Table("adapter", "envs", "µs/step", "baseline", "µs/step", "ratio", title=machine)
-    for row in rows:
-        name, n_envs, ours, baseline, theirs = row.values()
-        ratio = f"{theirs / ours:.2f}x faster" if ours < theirs else f"{ours / theirs:.2f}x slower"
-        table.add_row(name, f"{n_envs:,}", f"{ours:,.1f}", baseline, f"{theirs:,.1f}", ratio)
-    console().print(table)
+    else:
+        console().print(machine, table(rows))
 
 
 if __name__ == "__main__":

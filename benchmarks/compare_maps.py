@@ -7,14 +7,17 @@ from pathlib import Path
 import numpy as np
 import tyro
 from compare_scenarios import rate
+from compare_sims import rounded
 from peers.harness import EPISODE_STEPS
+from rich.table import Table
 
+from swarp.commands import console
 from swarp.planning import Map, load_map
 
 
-def main(
+def table(
     file: Path, /, envs: int = 1024, agents: int = 32, peer_python: str = sys.executable
-) -> None:
+) -> Table:
     """
     Args:
         file: a map, such as MovingAI's random-32-32-10.map.
@@ -29,16 +32,18 @@ def main(
 
     mine = ours(file)
     theirs = rate([peer_python, "-m", "peers.camar", *shared, "--walls", *load_map(file).walls])
-    print(f"{file.name}: swarp {mine:,.0f}, CAMAR {theirs:,.0f} env-steps/s: {mine / theirs:.0f}x")
+    result = Table("Map", "swarp, env-steps/s", "Beside")
+    result.add_row(file.name, rounded(mine), f"CAMAR's {rounded(theirs)}: {mine / theirs:.0f}x")
     rates = []
     with tempfile.TemporaryDirectory() as folder:
         for side in (32, 256):
             walls = Map(walls=np.random.default_rng(0).random((side, side)) < 0.1).walls
             Path(folder, "map.txt").write_text("\n".join(walls))
             rates.append(ours(Path(folder, "map.txt")))
-            print(f"{side} by {side}, a tenth walls: {rates[-1]:,.0f} env-steps/s")
-    print(f"a step on the large map takes {rates[0] / rates[1]:.2f}x")
+            beside = f"{rates[0] / rates[-1]:.2f}x the time on the small one" * (len(rates) > 1)
+            result.add_row(f"{side} by {side}, a tenth walls", rounded(rates[-1]), beside)
+    return result
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    console().print(tyro.cli(table, description=__doc__))

@@ -1,4 +1,4 @@
-"""Compare swarp's scenarios, lidar and gradients with VMAS's nearest, and time resets and scaling.
+"""Compare swarp's scenarios, lidar and gradients with VMAS's nearest, and time resets.
 
 Each comparison runs its two simulators in processes of their own, one after the other.
 """
@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import torch
 import tyro
-from compare_sims import run_worker
+from compare_sims import rounded, run_worker
 from rich.table import Table
 
 import swarp
@@ -30,15 +30,21 @@ class Case(NamedTuple):
     agents: int
     options: tuple[str, ...] = ()
     grad: bool = False
+    team: dict[str, int] | None = None
+    """VMAS's options for a team of that size, if `n_agents` is not one."""
 
 
 LIDAR = ("lidar={'n_rays': 12}",)
 CASES = (
-    Case("giveway", "multi_give_way", 4),
+    Case("giveway", "multi_give_way", 4, team={}),
     Case("transport", "transport", 4),
     Case("flocking", "flocking", 8),
     Case("discovery", "discovery", 5),
     Case("sampling", "sampling", 4),
+    Case("balance", "balance", 3),
+    Case("joint_passage", "joint_passage", 2, team={}),
+    Case("tag", "simple_tag", 5, team={"num_adversaries": 3, "num_good_agents": 2}),
+    Case("speaker_listener", "simple_speaker_listener", 2, team={}),
     Case("navigation", "navigation", 4, LIDAR),
     Case("navigation", "navigation", 16, LIDAR),
     Case("navigation", "navigation", 4, LIDAR, grad=True),
@@ -54,7 +60,7 @@ def rate(command: list[str]) -> float:
 
 
 def against_vmas(peer_python: str) -> Table:
-    table = Table("swarp", "VMAS", "agents", "swarp /s", "VMAS /s", "ratio", title="env-steps/s")
+    table = Table("swarp", "VMAS", "Agents", "swarp, env-steps/s", "VMAS", "Ratio")
     for case in CASES:
         shared = ["--envs", str(ENVS), "--agents", str(case.agents), "--device", "cpu"]
         ours = [
@@ -74,13 +80,13 @@ def against_vmas(peer_python: str) -> Table:
             "--options",
             *case.options,
         ]
-        team = {} if case.theirs == "multi_give_way" else {"n_agents": case.agents}
+        team = {"n_agents": case.agents} if case.team is None else case.team
         theirs = [peer_python, "-m", "peers.vmas", "--scenario", case.theirs, *shared]
         theirs += ["--kwargs", json.dumps(team), *["--grad", "--horizon", str(HORIZON)] * case.grad]
         a, b = rate(ours), rate(theirs)
-        name = case.ours + ", lidar" * bool(case.options) + ", gradient" * case.grad
+        name = f"`{case.ours}`" + ", lidar" * bool(case.options) + ", gradient" * case.grad
         table.add_row(
-            name, case.theirs, str(case.agents), f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.0f}x"
+            name, f"`{case.theirs}`", str(case.agents), rounded(a), rounded(b), f"{a / b:.1f}x"
         )
     return table
 
@@ -106,36 +112,28 @@ def reset_cost(name: str) -> float:
 
 
 def resets() -> Table:
-    table = Table("scenario", "added to a step", title="auto-reset")
+    table = Table("Scenario", "Resets add to a step")
     for name in SCENARIOS:
-        table.add_row(name, f"{reset_cost(name):.1%}")
+        table.add_row(f"`{name}`", f"{reset_cost(name):.1%}")
     return table
 
 
 def gradients() -> Table:
-    table = Table("scenario", "forward /s", "with backward /s", "ratio", title="env-steps/s")
+    table = Table("Scenario", "Forward, env-steps/s", "With the backward pass", "Ratio")
     for name in ("navigation", "giveway", "transport"):
         a, b = (
             measure(name, ENVS, None, Options(device="cpu", grad=steps))["env_steps_per_s"]
             for steps in (0, HORIZON)
         )
-        table.add_row(name, f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.1f}x")
+        table.add_row(f"`{name}`", rounded(a), rounded(b), f"{a / b:.1f}x")
     return table
 
 
-def teams() -> Table:
-    table = Table("envs", "agents", "ns an agent-step", title="navigation at equal density")
-    for agents in (100, 1000, 10_000):
-        row = measure("navigation", 40_000 // agents, agents, Options(device="cpu"))
-        table.add_row(str(row["n_envs"]), str(agents), f"{row['agent_step_ns']:.0f}")
-    return table
-
-
-Part = Literal["vmas", "resets", "gradients", "teams"]
+Part = Literal["vmas", "resets", "gradients"]
 
 
 def main(
-    parts: tuple[Part, ...] = ("vmas", "resets", "gradients", "teams"),
+    parts: tuple[Part, ...] = ("vmas", "resets", "gradients"),
     peer_python: str = sys.executable,
 ) -> None:
     """
@@ -147,7 +145,6 @@ def main(
         "vmas": lambda: against_vmas(peer_python),
         "resets": resets,
         "gradients": gradients,
-        "teams": teams,
     }
     for part in parts:
         console().print(tables[part]())

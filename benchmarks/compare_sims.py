@@ -19,20 +19,32 @@ from peers.harness import EPISODE_STEPS
 from rich.console import Console
 from rich.table import Table
 
-Sim = Literal["swarp", "swarp+policy", "camar", "jaxmarl", "vmas"]
+Sim = Literal["swarp", "swarp+policy", "swarp+rollout", "camar", "jaxmarl", "vmas"]
 Row = dict[str, Any]
 
-SWARP_FLAGS: dict[Sim, list[str]] = {"swarp": [], "swarp+policy": ["--policy"]}
+SWARP_FLAGS: dict[Sim, list[str]] = {
+    "swarp": [],
+    "swarp+policy": ["--policy"],
+    "swarp+rollout": ["--rollout", "20"],
+}
+LABELS: dict[Sim, str] = {
+    "swarp": "swarp",
+    "swarp+policy": "with a policy",
+    "swarp+rollout": "by rollout",
+    "camar": "CAMAR",
+    "jaxmarl": "JaxMARL",
+    "vmas": "VMAS",
+}
 BASELINES: dict[str, tuple[Sim, ...]] = {"vs_jax": ("camar", "jaxmarl"), "vs_vmas": ("vmas",)}
 
 
 @dataclass(frozen=True)
 class Options:
-    shapes: tuple[str, ...] = ("64x4", "4096x4", "4096x16")
+    shapes: tuple[str, ...] = ("64x4", "4096x4", "4096x16", "1024x64")
     """Batch shapes, each as ENVSxAGENTS."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where every simulator runs."""
-    sims: tuple[Sim, ...] = ("swarp", "swarp+policy", "camar", "jaxmarl", "vmas")
+    sims: tuple[Sim, ...] = tuple(LABELS)
     """What to measure. swarp+policy runs a small torch MLP between steps and times the steps."""
     peer_python: str | None = None
     """The interpreter that has benchmarks/requirements.txt installed, if not this one."""
@@ -106,35 +118,49 @@ def measure_shape(n_envs: int, n_agents: int, options: Options) -> list[Row]:
     return rows
 
 
-def print_table(rows: list[Row], options: Options) -> None:
-    hardware = next((row["hardware"] for row in rows if "hardware" in row), options.device)
-    table = Table("shape", "simulator", title=f"Navigation on {hardware}")
-    for heading in ("env-steps/s", "compile s", "vs best JAX", "vs VMAS"):
-        table.add_column(heading, justify="right")
-    errors = []
+def measure(options: Options) -> list[Row]:
+    shapes = [parse_shape(shape) for shape in options.shapes]
+    return [row for shape in shapes for row in measure_shape(*shape, options)]
+
+
+def by_shape(rows: list[Row]) -> dict[tuple[int, int], dict[Sim, Row]]:
+    shapes: dict[tuple[int, int], dict[Sim, Row]] = {}
     for row in rows:
-        shape = f"{row['n_envs']}x{row['n_agents']}"
-        if "error" in row:
-            cells = ["failed"]
-            errors.append(f"{row['sim']} at {shape}: {row['error']}")
-        else:
-            cells = [f"{row['env_steps_per_s']:,.0f}", f"{row['compile_s']:.1f}"]
-            cells += [f"{row[name]:,.1f}x" if name in row else "" for name in BASELINES]
-        table.add_row(shape, row["sim"], *cells, end_section=row["sim"] == options.sims[-1])
-    console = Console(markup=False, highlight=False)
-    console.print(table)
-    for error in errors:
-        console.print(error, soft_wrap=True)
+        shapes.setdefault((row["n_envs"], row["n_agents"]), {})[row["sim"]] = row
+    return shapes
+
+
+def rounded(rate: float) -> str:
+    return f"{float(f'{rate:.3g}'):,.0f}"
+
+
+def cell(row: Row) -> str:
+    """Env-steps/s, and swarp's ratio to the faster JAX peer."""
+    if "error" in row:
+        return "failed"
+    ratio = f" ({row['vs_jax']:.1f}x)" if "vs_jax" in row else ""
+    return rounded(row["env_steps_per_s"]) + ratio
+
+
+def table(rows: list[Row]) -> Table:
+    shapes = by_shape(rows)
+    result = Table("Envs, agents", *(LABELS[sim] for sim in next(iter(shapes.values()))))
+    for shape, sims in shapes.items():
+        result.add_row("{}, {}".format(*shape), *map(cell, sims.values()))
+    return result
 
 
 def main() -> int:
     options = tyro.cli(Options, description=__doc__)
-    shapes = [parse_shape(shape) for shape in options.shapes]
-    rows = [row for shape in shapes for row in measure_shape(*shape, options)]
+    rows = measure(options)
     if options.json:
         print(json.dumps({"device": options.device, "rows": rows}, indent=2))
     else:
-        print_table(rows, options)
+        console = Console(markup=False, highlight=False)
+        console.print("env-steps/s, and the ratio to the faster JAX peer", table(rows))
+        for row in rows:
+            if "error" in row:
+                console.print("{sim} at {n_envs}x{n_agents}: {error}".format(**row), soft_wrap=True)
     return int(any("error" in row for row in rows))
 
 

@@ -7,15 +7,15 @@ from swarp.benchmark.throughput import Options, measure
 from swarp.commands import console
 
 
-def main(agents: tuple[int, ...] = (32, 48, 64, 96, 128), device: str | None = None) -> None:
+def table(agents: tuple[int, ...] = (32, 64, 80, 96, 128), device: str | None = None) -> Table:
     searches = ("all_pairs", "grid")
-    table = Table("agents", *searches, title="ns an agent-step")
+    result = Table("Agents", "All pairs, ns an agent", "Grid")
     for team in agents:
         options = [Options(device=device, options=(f"search={search}",)) for search in searches]
         rows = [measure("navigation", max(1, 65536 // team), team, each) for each in options]
-        table.add_row(str(team), *(f"{row['agent_step_ns']:.1f}" for row in rows))
-    console().print(table)
+        result.add_row(str(team), *(f"{row['agent_step_ns']:.0f}" for row in rows))
+    return result
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    console().print(tyro.cli(table, description=__doc__))

@@ -13,7 +13,7 @@ import torch
 import tyro
 import warp
 
-from swarp.benchmark.timing import hardware, median_seconds
+from swarp.benchmark.timing import copy_bandwidth, hardware
 
 ROOT = Path(__file__).resolve().parent.parent
 LIMITS = {"tests": 160, "memory": 25, "grid": 50, "peers": 140}  # the grid runs three times
@@ -33,16 +33,6 @@ def run(part: str, *args: str) -> tuple[bool, str]:
 
 def verbatim(text: str) -> str:
     return "\n".join(f"    {line}" for line in text.strip().splitlines()[-60:])
-
-
-def copy_bandwidth(device: torch.device) -> float:
-    """Bytes read and written in a second by a copy far larger than any cache."""
-    source, target = torch.zeros(2, 2**27, device=device)
-
-    def copy() -> None:
-        target.copy_(source)
-
-    return 2 * source.nbytes / median_seconds(copy, device, 0.1)
 
 
 def grid_table(output: str, bandwidth: float) -> str:

@@ -45,3 +45,13 @@ def median_seconds(
 
     batch = max(1, math.ceil(seconds / repeat(1) / 8))
     return statistics.median(repeat(batch) for _ in range(REPEATS))
+
+
+def copy_bandwidth(device: torch.device) -> float:
+    """Bytes read and written in a second by a copy far larger than any cache."""
+    source, target = torch.zeros(2, 2**27, device=device)
+
+    def copy() -> None:
+        target.copy_(source)
+
+    return 2 * source.nbytes / median_seconds(copy, device, 0.1)
