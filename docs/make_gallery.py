@@ -17,14 +17,20 @@ ROWS = (
         "caging": "ring a disc that flees",
         "shepherding": "pen the sheep",
         "pusht": "push the T onto its outline",
-        "quadrotor": "fly to a goal and hover, in three dimensions",
+        "transport": "push a heavy package",
     },
     {
-        "transport": "push a heavy package",
+        "quadrotor": "fly to a goal and hover, in three dimensions",
         "formation": "hold a polygon",
         "flocking": "move as one",
         "discovery": "reach each target in pairs",
         "sampling": "consume a hidden field",
+    },
+    {
+        "balance": "carry the ball up",
+        "joint_passage": "take the bar through",
+        "tag": "catch the evaders",
+        "speaker_listener": "say where to go",
         "maze": "find the way, on a new map in each env",
     },
 )

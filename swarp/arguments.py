@@ -46,7 +46,7 @@ class Actions:
 
     def count(self, value: Any) -> int:
         """The steps in a sequence of actions."""
-        steps = len(value) if isinstance(value, Sized) and getattr(value, "ndim", 1) else 0
+        steps = len(value) if isinstance(value, Sized) and getattr(value, "ndim", 1) != 0 else 0
         if not steps:
             raise ValueError(f"actions must have shape [T, *{list(self.shape)}], T > 0")
         return steps

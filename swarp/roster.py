@@ -42,7 +42,8 @@ class Members:
             obs = obs[..., self.rows, :]
         if self.obs_dim == obs.shape[-1]:
             return obs
-        return obs.unflatten(-1, (self.frames, -1))[..., : self.obs_dim // self.frames].flatten(-2)
+        frames: Tensor = obs.unflatten(-1, (self.frames, -1))
+        return frames[..., : self.obs_dim // self.frames].flatten(-2)
 
 
 class Roster(Mapping[str, Members]):

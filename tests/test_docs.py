@@ -30,6 +30,14 @@ def test_a_pages_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+def test_the_manual_builds_as_a_site_with_the_docstrings(tmp_path):
+    command = [sys.executable, "-m", "sphinx", "--fail-on-warning", ROOT / "docs", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "the ball rolls" in (tmp_path / "scenarios.html").read_text()
+    assert "Python stays out of the loop" in (tmp_path / "api.html").read_text()
+
+
 def test_the_guides_warp_task_takes_at_most_60_lines():
     first = (ROOT / "docs/writing-scenarios.md").read_text().split("```")[1]
     assert "class Reach" in first

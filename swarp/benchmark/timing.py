@@ -54,4 +54,4 @@ def copy_bandwidth(device: torch.device) -> float:
     def copy() -> None:
         target.copy_(source)
 
-    return 2 * source.nbytes / median_seconds(copy, device, 0.1)
+    return 2 * int(source.nbytes) / median_seconds(copy, device, 0.1)

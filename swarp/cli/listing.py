@@ -12,7 +12,7 @@ from swarp.registry import SCENARIOS
 from swarp.scenario import Scenario
 
 
-def _defaults(cls: type[Scenario]) -> str:
+def defaults(cls: type[Scenario]) -> str:
     return ", ".join(
         spec.name if spec.default is dataclasses.MISSING else f"{spec.name}={spec.default!r}"
         for spec in dataclasses.fields(cls)
@@ -29,7 +29,7 @@ def list_scenarios(scenario: str | None = None, /) -> None:
     if scenario:
         cls = load_scenario(scenario)
         out.print(inspect.cleandoc(cls.__doc__ or ""), soft_wrap=True)
-        out.print(f"\nOptions: {_defaults(cls)}")
+        out.print(f"\nOptions: {defaults(cls)}")
         return
     for name in SCENARIOS:
         try:
@@ -39,4 +39,4 @@ def list_scenarios(scenario: str | None = None, /) -> None:
             continue
         summary = " ".join(inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0].split())
         out.print(f"{name}: {summary}", style="bold")
-        out.print(Padding(_defaults(cls), (0, 0, 1, 4), expand=False))
+        out.print(Padding(defaults(cls), (0, 0, 1, 4), expand=False))

@@ -23,6 +23,7 @@ def expert(env: Any) -> Policy:
         beam = obs[..., 7:9]
         sideways = beam[..., :1] + (0.7 * wanted[..., :1] - beam[..., :1]).clamp(-0.02, 0.02)
         carrying = torch.cat([sideways, wanted[..., 1:] + 0.02], -1)
-        return carrying + left(axis) * turning - axis * astray
+        velocity: Tensor = carrying + left(axis) * turning - axis * astray
+        return velocity
 
     return policy

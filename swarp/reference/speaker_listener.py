@@ -24,7 +24,7 @@ class SpeakerListener(Oracle):
         s.pos = put(s.pos, 1, unit_at(2 * torch.pi * angle) * area.sqrt()[:, None] / 4)
 
     def astray(self, s: Any) -> Tensor:
-        reached = length(s.landmark - s.pos[:, 1:]) < self.task.landmark_radius
+        reached: Tensor = length(s.landmark - s.pos[:, 1:]) < self.task.landmark_radius
         return (reached & (one_hot(s.chosen.long(), self.task.n_landmarks) == 0)).any(1)
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:

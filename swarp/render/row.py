@@ -41,7 +41,7 @@ class Row:
 
     @cached_property
     def alive(self) -> Sequence[bool]:
-        return self.state.alive.tolist() if self.world.alive_mask else [True] * self.world.n_agents  # type: ignore[no-any-return]
+        return self.state.alive.tolist() if self.world.alive_mask else [True] * self.world.n_agents
 
     @cached_property
     def colours(self) -> Sequence[int]:
