@@ -23,31 +23,40 @@ def pytest_addoption(parser):
     parser.addoption("--as-shipped", action="store_true", help="optimise every kernel; slower")
 
 
+BUILD = link.Module.__init__
+
+
 def pytest_configure(config):
     """Compiles take most of the time, so optimise only the CPU's usual kernels: fused, in float32.
 
     Comparing them with the other schedules then tests the optimiser too.
     """
-    build = link.Module.__init__
 
     def quickly(module, source, externals, preambles=("", ""), **options):
         quick = "real = wp.float64" in source or "def fused" not in source
         quick |= wp.config.mode == "debug"
         cuda, cpu = preambles
-        build(module, source, externals, (cuda, cpu + link.HINTS * quick), **options)
+        BUILD(module, source, externals, (cuda, cpu + link.HINTS * quick), **options)
         wp.set_module_options({"optimization_level": 0 if quick else None}, module.warp)
 
     if not (config.getoption("--as-shipped") or torch.cuda.is_available()):
         link.Module.__init__ = quickly
 
 
+PROGRAMS = {"bounds": defaultdict(list), "optimised": defaultdict(list)}
+
+
 @pytest.fixture(autouse=True)
-def _bounds(request, monkeypatch):
-    """Build a `bounds` test's kernels in Warp's debug mode, under names of their own."""
-    if request.node.get_closest_marker("bounds") and not request.config.getoption("--as-shipped"):
-        monkeypatch.setattr("warp.config.mode", "debug")
-        monkeypatch.setattr("swarp.engine.program._programs", defaultdict(list))
-        monkeypatch.setattr(link, "_PRELUDE", f"{link._PRELUDE}\n# with bounds\n")
+def _marked_builds(request, monkeypatch):
+    """Build a marked test's kernels in its own way, under names of their own."""
+    for mark, programs in PROGRAMS.items():
+        if request.node.get_closest_marker(mark) and not request.config.getoption("--as-shipped"):
+            monkeypatch.setattr("swarp.engine.program._programs", programs)
+            monkeypatch.setattr(link, "_PRELUDE", f"{link._PRELUDE}\n# {mark}\n")
+            if mark == "bounds":
+                monkeypatch.setattr("warp.config.mode", "debug")
+            else:
+                monkeypatch.setattr(link.Module, "__init__", BUILD)
 
 
 def pytest_runtest_setup(item):

@@ -40,7 +40,8 @@ _OPTIONS = {
 # soon. Some loops then fail to vectorise, so only gradients, which compile longest, take hints.
 HINTS = "#undef WP_FORCEINLINE\n#define WP_FORCEINLINE inline\n"
 _FLAGS = "-march=native -Wno-pass-failed"
-_HINTED = " -mllvm -inlinehint-threshold=100000"
+# With both of these optimisations on, LLVM 22.1 compiled the adjoint of a contact wrongly.
+_HINTED = " -mllvm -inlinehint-threshold=100000 -fno-slp-vectorize -relaxed-aliasing"
 _UNROLL = " -mllvm -unroll-threshold=2000"
 
 _PRELUDE = """

@@ -98,11 +98,15 @@ def conclude(self: Sim, e: int, i: int) -> None:
     self.restart[e] = (ended or timed_out) and self.schedule.auto_reset > 0.0
 
 
+def number(value: Any) -> real:
+    return float(value)  # a reward must be one number
+
+
 def reward_of(self: Sim, e: int, i: int, hooks: Any) -> real:
     for g in unrolled(len(hooks) - 1):
         if i < self.world.spans[g][2]:
-            return float(getattr(self, hooks[g])(e, i))
-    return float(getattr(self, hooks[-1])(e, i))
+            return number(getattr(self, hooks[g])(e, i))
+    return number(getattr(self, hooks[-1])(e, i))
 
 
 def reward(self: Sim, e: int, i: int, hooks: Any) -> None:

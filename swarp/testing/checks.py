@@ -161,6 +161,7 @@ def _large(maker: Maker, **settings: Any) -> Environment:
 def gradients(maker: Maker) -> None:
     env = _large(maker)
     policy, obs = held(random_policy(env), 3), env.reset()
+    obs = env.step(policy(obs))[0]  # things may start exactly touching, which is a kink
     low, high = env.action_bounds
     actions = torch.stack([policy(obs) for _ in range(6)]).lerp((low + high) / 2, 0.1)
     moving = [name for name in ("pos", "body_pos") if name in env.state.keys()]  # noqa: SIM118

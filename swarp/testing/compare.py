@@ -82,8 +82,8 @@ def gradient_errors(env: Environment, actions: Tensor, fields: Sequence[str] = (
 
     `env` is float64 and is left as it is. `actions` are `[T, E, A, act_dim]`. A random mix of all
     observations and rewards is differentiated along a random direction in the actions and in the
-    state `fields`, and compared with a central difference. Envs whose two one-sided differences
-    disagree are left out.
+    state `fields`, and compared with a central difference. Envs whose one-sided differences
+    disagree, through a kink or through rounding, are left out.
     """
     if env.dtype != torch.float64:
         raise ValueError(f"finite differences need dtype=torch.float64, got {env.dtype}")
@@ -112,9 +112,11 @@ def gradient_errors(env: Environment, actions: Tensor, fields: Sequence[str] = (
     middle = loss(zero)
     [exact] = torch.autograd.grad(middle.sum(), zero)
     with torch.no_grad():
-        ahead, behind = (loss(zero + STEP) - middle) / STEP, (middle - loss(zero - STEP)) / STEP
+        ahead, behind, further = (
+            (loss(zero + step) - middle) / step for step in (STEP, -STEP, 2 * STEP)
+        )
     slope = torch.minimum(ahead.abs(), behind.abs())
     scale = slope + 0.1 * slope.median() + 1e-3
-    smooth = (ahead - behind).abs() < 1e-5 * scale
+    smooth = torch.maximum((ahead - behind).abs(), (ahead - further).abs()) < 1e-5 * scale
     errors: Tensor = ((exact - (ahead + behind) / 2).abs() / scale).nan_to_num(torch.inf)[smooth]
     return errors

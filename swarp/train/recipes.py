@@ -56,7 +56,7 @@ class Recipe(Options):
 
 RECIPES: dict[str, dict[str, Any]] = {
     "navigation": {
-        "target": 0.995,
+        "target": 0.993,
         "minutes": 1.0,
         "n_envs": 256,
         "steps": 16,

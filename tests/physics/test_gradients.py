@@ -43,15 +43,20 @@ def pushers(n_envs=256, room=1.0):
     return sandbox(config, n_envs=n_envs, lidar=Lidar(n_rays=17, range=0.5))
 
 
-def world(make, fields, group):
-    return pytest.param(make, fields, id=group, marks=pytest.mark.xdist_group(group))
+def world(make, fields, group, *marks):
+    return pytest.param(make, fields, id=group, marks=[pytest.mark.xdist_group(group), *marks])
 
 
 WORLDS = [
     world(pair, [*AGENTS, *FLIGHT, "heading", "wheelbase"], "pair"),
     world(sixteen, DISCS[:-1], "sixteen"),
-    world(pushers, [*AGENTS, *BODIES, "heading"], "pushers"),
-    world(lambda room=1.0: crowd(n_envs=64, half_extent=room), DISCS[:-1], "crowd"),
+    world(pushers, [*AGENTS, *BODIES, "heading"], "pushers", pytest.mark.optimised),
+    world(
+        lambda room=1.0: crowd(n_envs=64, half_extent=room),
+        DISCS[:-1],
+        "crowd",
+        pytest.mark.optimised,
+    ),
 ]
 
 
@@ -113,6 +118,7 @@ def test_contacts_are_finite_equal_and_opposite_in_float32(separation):
     assert all(gradient.isfinite().all() for gradient in gradients)
 
 
+@pytest.mark.optimised
 @pytest.mark.xdist_group("pushers")
 def test_bodies_and_agents_at_one_point_are_finite():
     env = pushers(1)

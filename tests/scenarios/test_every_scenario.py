@@ -8,7 +8,7 @@ import swarp
 from swarp.evaluation import idle_policy, random_policy, solve_rate
 from swarp.experts.steering import capped
 from swarp.scenarios import SCENARIOS
-from swarp.testing import check_scenario, oracle_mismatch, soak
+from swarp.testing import CHECKS, check_scenario, oracle_mismatch, soak
 from swarp.testing.compare import named
 
 # The least share of episodes that the expert solves, and the most that idling or random actions do.
@@ -78,6 +78,11 @@ def test_the_table_lists_every_built_in():
 @every
 def test_it_passes_every_check(name):
     check_scenario(name, device="cpu")
+
+
+@pytest.mark.optimised
+def test_the_optimiser_keeps_the_gradient_of_a_ball_on_a_beam():
+    check_scenario("balance", device="cpu", skip=CHECKS.keys() - {"gradients"})
 
 
 @every

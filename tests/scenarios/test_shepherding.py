@@ -1,8 +1,10 @@
 import pytest
 import torch
 from torch.testing import assert_close
+from twins import NOISE
 
 import swarp
+from swarp.testing import CHECKS, check_scenario
 
 pytestmark = pytest.mark.xdist_group("shepherding")
 
@@ -96,3 +98,7 @@ def test_the_flock_starts_together_outside_the_pen_on_any_side(difficulty, furth
 def test_impossible_options_are_refused(options, cause):
     with pytest.raises(ValueError, match=cause):
         swarp.make("shepherding", **options)
+
+
+def test_with_noise_a_reset_of_one_env_changes_no_other():
+    check_scenario("shepherding", skip=CHECKS.keys() - {"reset_isolation"}, device="cpu", **NOISE)
