@@ -1,6 +1,7 @@
 """Time what users call, each beside its floor: the bytes that it must move over copy bandwidth."""
 
 import functools
+import itertools
 import json
 import subprocess
 import sys
@@ -96,14 +97,16 @@ def jobs(n_envs: int) -> dict[str, Callable[[], Any]]:
         swarp.make(cls, n_envs=n_envs, device=CPU, auto_reset=True)
         for cls in ("navigation", TorchReward)
     )
-    actions, few = random_policy(env)(env.reset()), torch.arange(n_envs) % 100 == 0
-    plan, snapshot = actions.expand(20, -1, -1, -1).contiguous(), env.snapshot()
+    policy, obs, few = random_policy(env), env.reset(), torch.arange(n_envs) % 100 == 0
+    plan, snapshot = torch.stack([policy(obs) for _ in range(10)]), env.snapshot()
+    plan = torch.cat([plan, -plan])  # or repeating it would press every agent against a wall
+    actions = itertools.cycle(plan)
     hooked.reset()
     return {
-        "`step`": lambda: env.step(actions),
+        "`step`": lambda: env.step(next(actions)),
         "`rollout` of 20 steps": lambda: env.rollout(plan),
-        "`step`, with a reward in torch": lambda: hooked.step(actions),
-        "`pure_step`": lambda: env.pure_step(snapshot["state"], actions),
+        "`step`, with a reward in torch": lambda: hooked.step(next(actions)),
+        "`pure_step`": lambda: env.pure_step(snapshot["state"], plan[0]),
         "`reset`": env.reset,
         "`reset_at`, one env in 100": lambda: env.reset_at(few),
         "`observe`": env.observe,

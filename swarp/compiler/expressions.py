@@ -14,7 +14,7 @@ from typing import Any
 import warp as wp
 
 from swarp import fields, intrinsics
-from swarp.compiler import trigonometry
+from swarp.compiler import polynomials
 from swarp.compiler.context import Context, Number, View
 from swarp.compiler.memory import SCALAR_TYPES
 from swarp.compiler.routine import Mode, Routine
@@ -78,7 +78,7 @@ def _evaluate(template: ast.expr, **operands: Static) -> Static:
 
 def _built_in(name: str) -> ast.expr:
     """One of Warp's functions, or ours in its place."""
-    ours = name in trigonometry.NAMES
+    ours = name in polynomials.NAMES
     return ast.Name(f"_{name}") if ours else ast.Attribute(ast.Name("wp"), name)
 
 

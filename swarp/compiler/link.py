@@ -17,7 +17,7 @@ from typing import Any
 
 import warp as wp
 
-from swarp.compiler import trigonometry
+from swarp.compiler import polynomials
 from swarp.compiler.memory import PREAMBLE, Memory
 from swarp.compiler.routine import Mode, Origin, Routine
 from swarp.errors import ScenarioError
@@ -225,7 +225,7 @@ def link(
     ordered = [each for routine in routines for each in routine.closure(seen)]
     suffix = "f" if memory.real_size == 4 else "d"
     parts = [_PRELUDE.format(bits=8 * memory.real_size, s=suffix, dims=dims), memory.prelude()]
-    parts.append(trigonometry.SOURCE[memory.real_size])
+    parts.append(polynomials.SOURCE[memory.real_size])
     parts += [_SCALAR_PART.format(scalar=scalar) for scalar in ("real", "int", "bool")]
     accessors = {name: spec for routine in ordered for name, spec in routine.accessors.items()}
     for name, (field, kind) in accessors.items():

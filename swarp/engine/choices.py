@@ -21,7 +21,8 @@ def level(self: Sim, e: int, i: int, binned: Any, symbols: Any, k: Any) -> int:
         choice = self.choice[e, i]
         valid = wp.int64(0) <= choice < wp.int64(bins**binned * symbols)
         stride = bins ** (binned - 1 - k) * symbols if k < binned else 1
-        return wp.where(valid, int(choice) // stride % count, -1)
+        digit = wp.uint32(choice) / wp.uint32(stride) % wp.uint32(count)
+        return wp.where(valid, int(digit), -1)
     choice = self.choice[e, i, k]
     return wp.where(wp.int64(0) <= choice < wp.int64(count), int(choice), -1)
 

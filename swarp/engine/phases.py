@@ -144,7 +144,7 @@ def observation(self: Sim, e: int, i: int, hook: Any) -> Any:
 def noise(self: Sim, e: int, i: int, width: Any) -> Discrete:
     """Standard normal numbers, one for each of an observation's."""
     result = wp.vector(0.0, length=width)
-    for k in range(0, width, 2):
+    for k in unrolled(0, width, 2) if width <= 64 else range(0, width, 2):
         pair = normal2(self, e, i, OBSERVATION_NOISE - k)
         result[k] = pair[0]
         if k + 1 < width:

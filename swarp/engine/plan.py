@@ -338,7 +338,7 @@ class Planner:
         substeps = self.context.lookup(("world", "substeps"))
         frames = self.context.lookup(("interface", "frame_skip"))
         decode = (
-            [self.by_role(self.discrete(choices.decode, self.n))]
+            [replace(self.by_role(self.discrete(choices.decode, self.n)), apart="decode")]
             if "choice" in self.context.fields
             else []
         )

@@ -29,7 +29,7 @@ class Stage:
     discrete: bool = False  # what it writes has no gradient, so it has no adjoint
     simd: bool = True  # worth running for several entities at once in a CPU's vector registers
     cuts: tuple[int, ...] = ()  # the entities from which on it takes another branch
-    apart: str = ""  # a hook's name. Its loop may fail to vectorise, so it shares it with no other
+    apart: str = ""  # a name. Its loop may fail to vectorise, so it shares it with no other
 
     @cached_property
     def routine(self) -> Routine:

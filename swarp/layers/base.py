@@ -13,6 +13,11 @@ from swarp.engine.layout import Layout
 
 def where(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     """`chosen` in the envs of `mask`, else `other`."""
+    if other.is_cpu and other.numel() > 2**15 and len(other) == len(chosen) == len(mask):
+        # The CPU's `where` does not vectorise over a broadcast mask, and few envs are chosen.
+        envs, result = mask.nonzero()[:, 0], other.clone()
+        result[envs] = chosen[envs]
+        return result
     return torch.where(mask.view(-1, *[1] * (other.ndim - 1)), chosen, other)
 
 

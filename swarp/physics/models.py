@@ -7,7 +7,7 @@ import warp as wp
 from swarp.dynamics import Dynamics, Limit, signed
 from swarp.fields import Sim, real, vec2
 from swarp.options import bounded
-from swarp.physics.maths import direction, from_frame, limit, planar
+from swarp.physics.maths import direction, from_frame, limit, norm, planar
 
 
 class Holonomic(Dynamics):
@@ -77,5 +77,6 @@ class Bicycle(Dynamics):
     max_steer: float = bounded(0.7, above=0.0, most=1.5)
 
     def rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, heading: real) -> Any:
-        velocity = wp.normalize(vec2(1.0, 0.5 * wp.tan(u[1]))) * u[0]  # in its own frame
+        along = vec2(wp.cos(u[1]), 0.5 * wp.sin(u[1]))  # in its own frame
+        velocity = along * (u[0] / norm(along))
         return [from_frame(velocity, direction(heading)), 2.0 * velocity[1] / self.wheelbase[e, i]]

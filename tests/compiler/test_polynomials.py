@@ -32,6 +32,25 @@ def test_values_and_slopes_are_within_a_few_roundings():
     torch.testing.assert_close(slope, expected, rtol=1e-4, atol=1e-5)
 
 
+class Logarithm(Angles):
+    def observe(self, e: int, i: int):
+        return [wp.log(self.given[e][0])]
+
+
+def test_a_logarithm_is_right_for_every_kind_of_number():
+    given = torch.cat([torch.logspace(-44, 38.5, 20_000), torch.linspace(0.5, 2, 20_000)])
+    given[:6] = torch.tensor([0.0, -0.0, -1.0, 1.0, torch.inf, torch.nan])
+    env = swarp.make(Logarithm, n_envs=len(given), device="cpu")
+    env.reset()
+    env.state.given = given.requires_grad_()[:, None]
+    ours = env.observe()[:, 0, 0]
+    torch.testing.assert_close(
+        ours.double(), given.double().log(), rtol=3e-7, atol=0, equal_nan=True
+    )
+    [slope] = torch.autograd.grad(ours.sum(), given)
+    torch.testing.assert_close(slope[2000:], 1 / given[2000:])
+
+
 def test_any_finite_angle_gives_a_value_in_range():
     env = swarp.make(Angles, n_envs=4, device="cpu")
     env.reset()

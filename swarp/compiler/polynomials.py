@@ -1,9 +1,9 @@
-"""Float32 `sin`, `cos` and `atan2` as polynomials, which vectorise where library calls do not.
+"""Float32 `sin`, `cos`, `atan2` and `log` as polynomials, which vectorise, unlike library calls.
 
-They are within two units in the last place of 1, for angles of up to 10,000 radians.
+The first three are within a few units in the last place of 1, for angles of up to 10,000 radians.
 """
 
-NAMES = ("sin", "cos", "atan2")
+NAMES = ("sin", "cos", "atan2", "log")
 
 # Of x = r + turns * pi, with pi in three parts whose first two products are exact.
 _SINE = """
@@ -20,6 +20,20 @@ const float octant = z + z * s * ({arc});
 const float quadrant = ax < ay ? 1.57079632679f - octant : octant;
 const float half = x < 0.0f ? 3.14159265359f - quadrant : quadrant;
 return y < 0.0f ? -half : half;
+"""
+
+# Of x = m * 2^n, with m between the roots of 1/2 and of 2, by the series of atanh.
+_LOG = """
+union { float real; int bits; } m, special;
+const bool small = x < 1e-30f;
+m.real = small ? x * 16777216.0f : x;
+const int n = (int)((unsigned)m.bits - 0x3f3504f3u) >> 23;
+m.bits = (int)((unsigned)m.bits - ((unsigned)n << 23));
+const float z = (m.real - 1.0f) / (m.real + 1.0f), s = z * z, twos = (float)(small ? n - 24 : n);
+const float tail = 0.666666667f + s * (0.4f + s * (0.285714286f + s * 0.222222222f));
+const float usual = twos * 0.693359375f + (2.0f * z + (z * s * tail - twos * 2.12194440e-4f));
+special.bits = x == 0.0f ? (int)0xff800000u : x > 0.0f ? 0x7f800000 : 0x7fc00000;
+return x > 0.0f && x <= 3.402823466e38f ? usual : special.real;
 """
 
 
@@ -62,14 +76,18 @@ def _cos(x: real) -> real: ...
 
 @wp.func_native({_atan2!r}, {_atan2_slope!r})
 def _atan2(y: real, x: real) -> real: ...
+
+@wp.func_native({_LOG!r}, "adj_x += adj_ret / x;")
+def _log(x: real) -> real: ...
 """,
     8: "".join(
         f"\n@wp.func(inline=True)\ndef _{name}({args}):\n    return wp.{name}({used})\n"
         for name, args, used in (
             ("sin", "x: real", "x"),
             ("cos", "x: real", "x"),
+            ("log", "x: real", "x"),
             ("atan2", "y: real, x: real", "y, x"),
         )
     ),
 }
-"""Warp source that defines `_sin`, `_cos` and `_atan2`, by the bytes in a float."""
+"""Warp source that defines `_sin`, `_cos`, `_atan2` and `_log`, by the bytes in a float."""
