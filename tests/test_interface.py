@@ -118,6 +118,14 @@ class TestInfoKeys:
 
 
 class TestFrameStack:
+    def test_a_large_batch_stacks_as_a_small_one(self):
+        runs = []
+        for n_envs in (6, 400):
+            env, obs = navigation(max_steps=4, frame_stack=3, auto_reset=True, n_envs=n_envs)
+            env.state.steps = torch.arange(n_envs) % 4
+            runs.append(env.rollout(obs[..., :2].expand(9, -1, -1, -1))[0][:, :6])
+        assert torch.equal(*runs)
+
     @pytest.mark.parametrize("auto_reset", [False, True])
     def test_each_env_stacks_its_own_episode(self, auto_reset):
         env, stacked = navigation(

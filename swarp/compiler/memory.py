@@ -7,6 +7,7 @@ access costs one multiply-add, and a launch needs no array descriptors.
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -176,12 +177,23 @@ class Memory:
             unguarded = field.name in self.staged and kind == "load"
             if field.name in self.differentiable and not unguarded:
                 adjoint = f"if ({self.slot(field.name, grad=True)}) {{ {adjoint} }}"
-        forward = f"{checks}auto* p = {address}; {forward}" if forward else checks
+        forward = (
+            f"{checks}auto* p = {address}; {self._aligned(field)}{forward}" if forward else checks
+        )
         params = "t: Table, e: int" + "".join(f", i{axis}: int" for axis in range(len(field.shape)))
         typed = element_type(field)
         signature = f"({params})" if kind == "load" else f"({params}, value: {typed})"
         signature += "" if kind.endswith("store") else f" -> {typed}"
         return f"@wp.func_native({forward!r}, {adjoint!r})\ndef {name}{signature}: ..."
+
+    def _aligned(self, field: Field) -> str:
+        """Lets a GPU write several numbers at a time. Only outputs are surely our own memory."""
+        step = math.gcd(field.width * self.real_size, 16)
+        ours = field.role is Role.OUTPUT and field.scalar == "real" and not self.gradients
+        if not ours or not field.width or step == self.real_size or self.tile or self.block:
+            return ""
+        promise = f"p = (decltype(p))__builtin_assume_aligned(p, {step});"
+        return f"\n#ifdef __CUDA_ARCH__\n{promise}\n#endif\n"
 
     def prelude(self) -> str:
         """Warp source of the table's type and of the accessors of its first entries."""

@@ -15,8 +15,9 @@ def test_the_backward_kernels_compile(tmp_path):
 
 
 @pytest.mark.parametrize("schedule", ["phased", "block"])
-def test_navigation_keeps_out_of_local_memory(tmp_path, schedule):
+def test_navigation_keeps_out_of_local_memory_and_stores_whole_vectors(tmp_path, schedule):
     ptx = compile_for_gpu(started(schedule=schedule), tmp_path, ptx=True)
     assert b"ld.global" in ptx
     assert (b"ld.shared" in ptx) == (schedule == "block")
     assert b".local" not in ptx
+    assert b"st.global.v" in ptx
