@@ -99,10 +99,13 @@ def workload(env: Environment, options: Options) -> tuple[Callable[[], float | N
     if options.grad:
         return differentiate, options.grad
     if options.rollout:
-        sequence = torch.stack([next(actions) for _ in range(options.rollout)])
+        count = -(-len(plans) // options.rollout)  # the same walk as a step's
+        sequences = itertools.cycle(
+            [torch.stack([next(actions) for _ in range(options.rollout)]) for _ in range(count)]
+        )
 
         def rollout() -> None:
-            env.rollout(sequence)
+            env.rollout(next(sequences))
 
         return rollout, options.rollout
     return think_and_step if options.policy else step, 1
