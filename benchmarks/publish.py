@@ -18,7 +18,7 @@ from swarp.commands import console
 from swarp.options import suggest
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
-NEARBY = ("50x3", "100x5", "5001x3", "3001x5", "5001x15", "3001x17", "901x70")
+NEARBY = ("50x5", "5001x3", "5001x15", "3001x17", "901x70")
 
 
 def markdown(table: Table) -> str:

@@ -191,7 +191,8 @@ class Environment:
             each = [self._run("step", one) for one in given.unbind()]
             outputs = {name: torch.stack([step[name] for step in each]) for name in each[0]}
         else:
-            self._ledger.detach()
+            if self._ledger.shown:
+                self._ledger.detach()
             outputs = self._backend.rollout(given)
         return self._checked(_step_result(outputs))
 

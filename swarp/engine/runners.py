@@ -115,9 +115,9 @@ class FusedRunner(Runner):
         workers = max(1, min(threads, self.n_envs, steps * self.n_envs * self._work // MIN_WORK))
         if workers > self._blocks:
             self._make_room(workers)
-        moves = type(self._words)(*[0] * (len(self._words) - len(strides)), *strides)
+        moves = struct.pack(f"{8 * (len(self._words) - len(strides))}x{len(strides)}Q", *strides)
         job.workers, job.threads, job.chunk = workers, threads, CHUNK * self.build.memory.tile
-        job.steps, job.strides = steps, ctypes.addressof(moves)
+        job.steps, job.strides = steps, team.address(ctypes.c_char_p(moves))
         team.run(job)
 
     def run(self, plan: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -135,6 +136,12 @@ class WarpBackend(Backend):
 
     def launch(self, plan: str, state: Mapping[str, Tensor], given: Tensor, into: Fresh) -> Tensors:
         """Run `plan` in place on `state`, which is in the order of the buffers."""
+        outputs = self._bind(plan, state, given, into)
+        self._runner.run(plan)
+        return outputs
+
+    def _bind(self, plan: str, state: Mapping[str, Tensor], given: Tensor, into: Fresh) -> Tensors:
+        """Point the table at a call's tensors, and return its outputs."""
         outputs, addresses = into.take()
         call = self.calls[plan]
         places = None
@@ -146,7 +153,6 @@ class WarpBackend(Backend):
             self._runner.bind(self._addresses(plan, state, given, addresses))
             self._bound = state if state is self.buffers else None
             self._shared_places = places
-        self._runner.run(plan)
         return dict(zip(call.names, outputs))  # noqa: B905 (`strict` would cost 2% of a small step)
 
     def run(self, plan: str, given: Tensor) -> Tensors:
@@ -162,12 +168,17 @@ class WarpBackend(Backend):
             return super().rollout(actions)  # a graph's addresses are fixed
         if self._stacks is None or self._stacks.steps != (steps,):
             self._stacks = owned(self.batch, call.fields, steps)
-        outputs, addresses = self._stacks.take()
-        self._runner.bind(self._addresses("step", self.buffers, actions, addresses))
-        self._bound = None
-        sizes = [tensor.nbytes // steps for tensor in (actions, *outputs)]
-        self._runner.repeat("step", steps, call.arrange((*sizes, *[0] * len(call.fixed))))
-        return dict(zip(call.names, outputs, strict=True))
+        outputs = self._bind("step", self.buffers, actions, self._stacks)
+        self._runner.repeat("step", steps, self._strides)
+        return outputs
+
+    @cached_property
+    def _strides(self) -> tuple[int, ...]:
+        """The bytes from one step of a rollout to the next, for the table's last entries."""
+        call, size = self.calls["step"], self.batch.dtype.itemsize
+        sizes = [self.batch.n_envs * field.nbytes(size) for field in (call.input, *call.fields)]
+        strides: tuple[int, ...] = call.arrange((*sizes, *[0] * len(call.fixed)))
+        return strides
 
     def _fixed_outputs(self, plan: str) -> Fixed:
         if plan not in self._fixed:
