@@ -1,5 +1,6 @@
 import copy
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
@@ -143,3 +144,11 @@ def test_an_env_pickles_before_its_first_reset():
     with pytest.raises(RuntimeError, match="first"):
         play(twin, 1)
     assert_same(twin.reset(), env.reset())
+
+
+def test_each_scenarios_snapshot_from_an_earlier_release_opens():
+    stored = torch.load(Path(__file__).with_name("snapshots_0.2.0.pt"), weights_only=True)
+    assert len(stored) == 12
+    for name, then in stored.items():
+        env = swarp.make(name, device="cpu", backend="torch")
+        torch.testing.assert_close(env.restore(then["snapshot"]), then["obs"])

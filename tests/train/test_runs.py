@@ -21,7 +21,6 @@ from swarp.train.trainer import Trainer
 
 pytestmark = pytest.mark.xdist_group("navigation")
 
-STORED = Path(__file__).parent / "format_1"
 PACED = {"pace": 0.2}
 
 
@@ -246,8 +245,9 @@ def test_a_damaged_or_foreign_file_is_refused_by_name(tiny, copy, message):
     assert contents(copy) == before
 
 
-def test_a_run_of_format_1_plays_and_resumes(tmp_path):
-    folder = shutil.copytree(STORED, tmp_path / "run")
+@pytest.mark.parametrize("stored", ["format_1", "format_2"])
+def test_a_stored_run_plays_and_resumes(tmp_path, stored):
+    folder = shutil.copytree(Path(__file__).parent / stored, tmp_path / "run")
     assert evaluate(folder, 256)["policy"].solve_rate >= 0.6
     config = Config.load(folder)
     longer = config.replace(max_env_steps=config.max_env_steps + 1, max_minutes=1e6)
