@@ -20,6 +20,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
 
 def pytest_addoption(parser):
     parser.addoption("--worlds", type=int, default=4, help="how many random worlds to draw")
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--as-shipped", action="store_true", help="optimise every kernel; slower")
 
 
@@ -60,5 +61,7 @@ def _marked_builds(request, monkeypatch):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("needs --slow")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

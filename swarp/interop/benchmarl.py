@@ -73,8 +73,8 @@ class SwarpTask(TaskClass):  # type: ignore[misc]
         return _part(env, "info")
 
     def state_spec(self, env: EnvBase) -> Composite | None:
-        spec = env.full_observation_spec_unbatched.clone()
-        return spec.select("state") if "state" in spec else None
+        spec = env.full_observation_spec_unbatched
+        return _only(spec.clone(), "state") if "state" in spec else None
 
     def action_spec(self, env: EnvBase) -> Composite:
         return env.full_action_spec_unbatched
@@ -92,10 +92,13 @@ def _part(env: EnvBase, key: str) -> Composite | None:
     spec = env.full_observation_spec_unbatched.clone()
     if any(key not in spec[group] for group in env.group_map):
         return None
-    for name in list(spec.keys()):
-        if name not in env.group_map:
-            del spec[name]
-            continue
-        for other in set(spec[name].keys()) - {key}:
-            del spec[name][other]
+    for group in env.group_map:
+        _only(spec[group], key)
+    return _only(spec, *env.group_map)
+
+
+def _only(spec: Composite, *keys: str) -> Composite:
+    """`spec`, with its other keys deleted."""
+    for other in set(spec.keys()) - set(keys):
+        del spec[other]
     return spec

@@ -1,9 +1,12 @@
 import runpy
 from pathlib import Path
 
+import pytest
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "optimize_actions.py"
 
 
+@pytest.mark.slow
 def test_the_box_reaches_its_pose():
     main = runpy.run_path(str(EXAMPLE))["main"]
     before, after = main(iterations=1), main()

@@ -40,6 +40,7 @@ def assert_same(ours, theirs):
 
 
 @pytest.mark.parametrize("name", ["giveway", "quadrotor"])
+@pytest.mark.slow
 def test_a_scenario_steps_as_it_does_eagerly(name):
     env, twin = (
         swarp.make(name, n_envs=3, device="cpu", max_steps=2, auto_reset=True) for _ in "ab"

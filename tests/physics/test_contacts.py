@@ -16,6 +16,7 @@ pytestmark = pytest.mark.xdist_group("table")
 R = 0.05
 ANGLES = torch.arange(32, dtype=torch.float64) * math.pi / 16
 SUBSTEPS = (1, 4, 16)
+EACH_SUBSTEPS = [*SUBSTEPS[:-1], pytest.param(SUBSTEPS[-1], marks=pytest.mark.slow)]
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
 
@@ -152,7 +153,7 @@ def test_a_wall_at_opposite_angles_is_the_same_wall():
     close(*outcomes, 1e-7)
 
 
-@pytest.mark.parametrize("substeps", SUBSTEPS)
+@pytest.mark.parametrize("substeps", EACH_SUBSTEPS)
 @pytest.mark.parametrize("speed", [1.0, 20.0])
 def test_no_tunnelling_through_a_wall_without_thickness(substeps, speed):
     wall = Capsule(length=80, radius=0)
@@ -166,7 +167,7 @@ def test_no_tunnelling_through_a_wall_without_thickness(substeps, speed):
     assert s.pos[..., 1].amax(1).min() > -R - 1e-4
 
 
-@pytest.mark.parametrize("substeps", SUBSTEPS)
+@pytest.mark.parametrize("substeps", EACH_SUBSTEPS)
 @pytest.mark.parametrize("opening", [0.4, math.pi / 2, 2.5])
 def test_no_tunnelling_into_a_corner(substeps, opening):
     """Two thin walls meet at the origin, and open toward -x."""
@@ -181,7 +182,7 @@ def test_no_tunnelling_into_a_corner(substeps, opening):
     assert s.pos[..., 0].amax(1).min() > -R / math.sin(opening / 2) - R
 
 
-@pytest.mark.parametrize("substeps", SUBSTEPS)
+@pytest.mark.parametrize("substeps", EACH_SUBSTEPS)
 def test_no_tunnelling_into_a_boxs_corner(substeps):
     box = Box(size=(0.3, 0.3))
     env = table([{}] * 6, [], [box], "velocity", 32, dt=0.05 / substeps)
@@ -210,6 +211,7 @@ def test_no_tunnelling_through_a_t(control):
     assert 0.1 > overlaps[0] > overlaps[1] > overlaps[2]
 
 
+@pytest.mark.slow
 def test_no_tunnelling_through_a_t_at_a_wall():
     overlaps = [deepest_overlap_with_a_t("servo", n, 1.0, table_friction=0.6) for n in SUBSTEPS]
     assert 0.1 > overlaps[0] > overlaps[1] > overlaps[2]
@@ -222,6 +224,7 @@ def test_a_heavy_t_stops_at_a_trapped_agent(half_extent):
 
 
 @pytest.mark.parametrize("mass", [0.1, 1.0, 20.0])
+@pytest.mark.slow
 def test_a_jam_keeps_a_body_in_the_arena_and_centres_out_of_it(mass):
     """Kinematic agents ram a T around a small arena, at one long substep."""
     body = Body(shapes=TEE, mass=mass)

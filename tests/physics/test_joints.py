@@ -164,6 +164,7 @@ def chain(links=8, **options):
     return env
 
 
+@pytest.mark.slow
 def test_a_light_chain_with_a_redundant_hinge_drags_a_heavy_agent():
     env = chain(dtype=torch.float32)
     env.state.max_force[0, 1] = 1e-3

@@ -56,6 +56,7 @@ def test_schedules_give_the_same_bits():
 
 
 @rich_group
+@pytest.mark.slow
 def test_it_compiles_for_a_gpu(tmp_path):
     env = rich(dtype=torch.float32, schedule="phased")
     assert compile_for_gpu(env, tmp_path).startswith(b"\x7fELF")

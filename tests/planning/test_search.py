@@ -151,6 +151,7 @@ def example(name, **options):
         return runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"](device="cpu", **options)
 
 
+@pytest.mark.slow
 def test_value_iteration_learns_a_heuristic_that_saves_nodes():
     results = example("learned_heuristic", layout="big", sweeps=200, problems=30)
     assert [solved for solved, _ in results.values()] == [30] * 4
@@ -158,5 +159,6 @@ def test_value_iteration_learns_a_heuristic_that_saves_nodes():
     assert 2 * lazy < learned < line / 2
 
 
+@pytest.mark.slow
 def test_contrastive_rl_learns_the_u_maze():
     assert example("contrastive_rl", target=0.4) >= 0.3

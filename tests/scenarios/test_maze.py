@@ -128,6 +128,7 @@ def cells(env, name):
     ]
 
 
+@pytest.mark.slow
 def test_far_tasks_are_far_differ_and_are_solved():
     env = started("maze", map="hardest", tasks="far", n_agents=2, n_envs=64)
     starts, goals = cells(env, "pos"), cells(env, "goal")

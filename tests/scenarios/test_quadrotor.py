@@ -76,6 +76,7 @@ def test_starts_spread_and_are_safe_and_off_goal(difficulty):
     assert (goals / 512 - 1).abs().max() < 0.2
 
 
+@pytest.mark.slow
 def test_the_expert_flies_by_rates_with_lagging_motors():
     env = swarp.make("quadrotor", n_envs=64, control="rates", motor_lag=0.05)
     assert solve_rate(env, swarp.expert(env), 0) >= 0.95

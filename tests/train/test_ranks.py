@@ -45,6 +45,7 @@ def test_ranks_share_the_envs_and_keep_equal_networks(tiny, tmp_path):
     assert alone.env_steps == 320
 
 
+@pytest.mark.slow
 def test_the_command_runs_under_torchrun_and_speaks_once(tiny, tmp_path):
     (tmp_path / "given.json").write_text(tiny(iterations=2).to_json())
     args = ["train", "--config", tmp_path / "given.json", "--out", tmp_path / "run"]

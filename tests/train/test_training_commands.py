@@ -122,6 +122,7 @@ def test_the_scripts_train_and_evaluate(learned, capsys):
     assert "policy: solves 1.000" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_plain_torchrl_recipe_learns_navigation():
     with torch.random.fork_rng():
         assert example("pusht_torchrl")("navigation", iterations=15, n_envs=256) >= 0.5
