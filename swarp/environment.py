@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
+import weakref
 from collections.abc import Mapping, Sequence, Sized
 from functools import cached_property
 from types import MappingProxyType
@@ -34,6 +35,9 @@ Result = TypeVar("Result")
 Seed = int | Sequence[int | None]
 StepResult = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
 
+LIVE: weakref.WeakValueDictionary[int, Environment] = weakref.WeakValueDictionary()
+"""Every env, by its `id`."""
+
 
 class Environment:
     """`n_envs` copies of a scenario, stepped together. The keywords are those of `Settings`."""
@@ -55,6 +59,7 @@ class Environment:
         self._started = False
         self._neighbour_graph: NeighbourGraph | None = None
         self._cameras: dict[Raster, Camera] = {}
+        LIVE[id(self)] = self
 
     @property
     def scenario(self) -> Scenario:

@@ -20,7 +20,7 @@ from swarp.assembly import sample_step
 from swarp.engine.backend import Backend, Tensors
 from swarp.engine.layout import Layout
 from swarp.engine.warp_backend import WarpBackend
-from swarp.environment import Environment, StepResult, _step_result
+from swarp.environment import LIVE, Environment, StepResult, _step_result
 from swarp.errors import SimulationError
 
 Names = tuple[str, ...]
@@ -48,7 +48,9 @@ def _results(names: Names, outputs: Tensors, written: Names, fields: Tensors) ->
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _describe(env: Environment) -> Description:
+def _describe(identity: int) -> Description:
+    """Of the env with that `id`: torch 2.11 passes such a function nothing but constants."""
+    env = LIVE[identity]
     if env not in _descriptions:
         backend, outputs = env._backend, sample_step(env._backend)
         written = _written(backend)
@@ -204,7 +206,7 @@ step_op.register_autograd(_backward, setup_context=_save)
 
 def op_arguments(env: Environment, actions: Tensor) -> tuple[int, str, bool, Tensor, list[Tensor]]:
     """What `step_op` takes to step `env`, as for `torch.library.opcheck`."""
-    key, shapes, _, _ = _describe(env)
+    key, shapes, _, _ = _describe(id(env))
     ledger = env._ledger
     state = [ledger.shown.get(name, buffer) for name, buffer in ledger.buffers.items()]
     save = torch.is_grad_enabled() and any(each.requires_grad for each in (actions, *state))
@@ -216,7 +218,7 @@ def compiled_warp_step(env: Environment, actions: Tensor) -> StepResult:
 
     Values, gradients and the env's state are those of `env.step`, and the two may be mixed.
     """
-    _, _, written, names = _describe(env)
+    _, _, written, names = _describe(id(env))
     results = step_op(*op_arguments(env, actions))
     ledger = env._ledger
     for name, new in zip(written, results[len(names) :], strict=False):
