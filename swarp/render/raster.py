@@ -107,17 +107,25 @@ def polygon(surface: pygame.Surface, corners: Array, colour: RGB) -> None:
         pygame.draw.aalines(surface, colour, True, (corners - 0.5).tolist())
 
 
+def _thin(surface: pygame.Surface, points: Array, colour: RGB) -> None:
+    path = (points - 0.5).tolist()
+    if len(path) == 2:  # aalines would read a third point from beyond its memory
+        pygame.draw.aaline(surface, colour, path[0], path[1])
+    else:
+        pygame.draw.aalines(surface, colour, False, path)
+
+
 def line(surface: pygame.Surface, points: Array, colour: RGB, width: float) -> None:
     """A path through `points`, as thin lines side by side."""
     if len(points) < 2 or not (abs(points) < FAR).all():
         return
     if width <= 1:
-        pygame.draw.aalines(surface, colour, False, (points - 0.5).tolist())
+        _thin(surface, points, colour)
         return
     along = np.gradient(points, axis=0)
     across = along[:, ::-1] * (1, -1) / np.maximum(np.hypot(*along.T), 1e-9)[:, None]
     for offset in np.linspace(1 - width, width - 1, math.ceil(1.5 * width)) / 2:
-        pygame.draw.aalines(surface, colour, False, (points - 0.5 + across * offset).tolist())
+        _thin(surface, points + across * offset, colour)
 
 
 @functools.lru_cache(1024)

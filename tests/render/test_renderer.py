@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -221,6 +222,18 @@ def test_bad_options_are_named(options, error, message, started):
 def test_an_env_is_reset_before_it_is_drawn():
     with pytest.raises(RuntimeError, match="reset"):
         swarp.make("navigation").render()
+
+
+def test_a_frame_does_not_depend_on_what_memory_held_before(started):
+    program = """
+import sys, swarp
+env = swarp.make("navigation", n_envs=3, device="cpu")
+env.reset()
+sys.stdout.buffer.write(env.render(2, 200, "all", mosaic=3).tobytes())
+"""
+    other_heap = os.environ | {"PYTHONMALLOC": "malloc"}
+    frame = subprocess.check_output([sys.executable, "-c", program], env=other_heap)
+    assert frame == started(n_envs=3).render(2, 200, "all", mosaic=3).tobytes()
 
 
 def test_the_extra_is_loaded_late_quietly_and_named_when_missing(tmp_path):
