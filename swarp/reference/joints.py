@@ -92,7 +92,8 @@ def _stops(s: Any, world: WorldConfig, move: Tensor, rubbing: bool) -> tuple[Ten
 
 
 def _share(toward: Tensor, room: Tensor) -> Tensor:
-    return torch.where(toward > room + 1e-9, room / toward, 1.0)
+    over = toward > room + 1e-9
+    return torch.where(over, room / toward.where(over, 1.0), 1.0)
 
 
 def solve(

@@ -99,6 +99,17 @@ def test_rough_actions_leave_all_finite_and_in_the_arena(name):
 
 
 @every
+def test_its_oracle_has_a_finite_gradient(name):
+    env = swarp.make(name, n_envs=8, device="cpu", backend="torch")
+    actions = torch.stack([swarp.expert(env)(env.reset())] * 2)
+    actions[:, 4:] = 0  # things at rest divide zero by zero
+    obs, reward, *_ = env.rollout(actions.requires_grad_())
+    [gradient] = torch.autograd.grad(obs.sum() + reward.sum(), actions)
+    assert gradient.isfinite().all()
+    assert gradient.any()
+
+
+@every
 def test_it_compiles_for_the_gpu(name, tmp_path):
     assert compile_for_gpu(swarp.make(name, device="cpu", use_graph=True), tmp_path)
 
