@@ -142,7 +142,8 @@ class Module:
         unroll: bool = False,
     ) -> None:
         self.source = source
-        self.origins: dict[tuple[str, str], Origin] = {}
+        self.origins: dict[tuple[str, str], Origin] = {}  # by function and generated line
+        self.hooks: dict[str, Origin] = {}  # the `def` of each of the author's functions
         name = f"swarp_{hashlib.sha256(''.join([source, *preambles]).encode()).hexdigest()[:12]}"
         filename = f"<{name}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
@@ -173,6 +174,11 @@ class Module:
                 raise
             authored = [origin for origin in known if not origin.is_ours]
             cause = re.sub(r"\b_(?:un)?store\d_(\w+)", r"a store to \1", text[frames[-1].end() :])
+            if not authored:  # then our code may be at odds with a hook that this line calls
+                for name in re.findall(r"\w+", frames[-1][2]):
+                    if name in self.hooks:
+                        wrong = f"this takes or returns the wrong type. {cause}"
+                        raise self.hooks[name].error(wrong) from None
             raise (authored or known)[-1].error(cause) from None
 
     def launch(self, kernel: str, dim: int, device: str, table: Any, threads: int = 1) -> wp.Launch:
@@ -252,4 +258,6 @@ def link(
     preambles = preambles[0], preambles[1] + HINTS * memory.gradients
     module = Module("\n\n".join([*parts, kernels]), externals, preambles, unroll=bool(vectorised))
     module.origins = origins
+    heads = {routine.name: Origin(routine.file, routine.tree.lineno) for routine in ordered}
+    module.hooks = {name: head for name, head in heads.items() if not head.is_ours}
     return module

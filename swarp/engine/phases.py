@@ -80,11 +80,11 @@ def update_env(self: Sim, e: int, i: int) -> None:
 
 
 def solved(self: Sim, e: int) -> bool:
-    return self.success(e)
+    return wp.where(self.success(e), True, False)  # refuses a float, on the hook's own line
 
 
 def over(self: Sim, e: int, success: bool) -> bool:
-    return self.terminated(e, success)
+    return wp.where(self.terminated(e, success), True, False)
 
 
 def conclude(self: Sim, e: int, i: int) -> None:
@@ -98,15 +98,11 @@ def conclude(self: Sim, e: int, i: int) -> None:
     self.restart[e] = (ended or timed_out) and self.schedule.auto_reset > 0.0
 
 
-def number(value: Any) -> real:
-    return float(value)  # a reward must be one number
-
-
 def reward_of(self: Sim, e: int, i: int, hooks: Any) -> real:
     for g in unrolled(len(hooks) - 1):
         if i < self.world.spans[g][2]:
-            return number(getattr(self, hooks[g])(e, i))
-    return number(getattr(self, hooks[-1])(e, i))
+            return float(getattr(self, hooks[g])(e, i))
+    return float(getattr(self, hooks[-1])(e, i))
 
 
 def reward(self: Sim, e: int, i: int, hooks: Any) -> None:

@@ -415,6 +415,11 @@ class RewardLacksAParameter(Task):
         return 0.0
 
 
+class SuccessReturnsAFloat(Task):
+    def success(self, e):  # here
+        return self.x[e, 0]
+
+
 class SuccessReturnsNothing(Task):
     def success(self, e):  # here
         pass
@@ -424,6 +429,8 @@ class SuccessReturnsNothing(Task):
     "cls",
     [
         RewardReturnsNothing,
+        RewardReturnsAVector,
+        SuccessReturnsAFloat,
         RewardMayNotReturn,
         ObserveReturnsNothing,
         RewardLacksAParameter,
@@ -434,11 +441,6 @@ def test_a_hook_of_the_wrong_form_is_blamed(cls):
     with pytest.raises(ScenarioError) as caught:
         swarp.make(cls, device="cpu")
     assert_points_at_the_mark(caught.value, cls)
-
-
-def test_a_reward_that_is_a_vector_is_refused():
-    with pytest.raises(ScenarioError, match="reward"):
-        swarp.make(RewardReturnsAVector, device="cpu")
 
 
 def test_device_code_needs_source():
