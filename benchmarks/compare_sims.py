@@ -35,7 +35,7 @@ LABELS: dict[Sim, str] = {
     "jaxmarl": "JaxMARL",
     "vmas": "VMAS",
 }
-BASELINES: dict[str, tuple[Sim, ...]] = {"vs_jax": ("camar", "jaxmarl"), "vs_vmas": ("vmas",)}
+JAX_PEERS = ("camar", "jaxmarl")
 
 
 @dataclass(frozen=True)
@@ -95,17 +95,15 @@ def run_worker(command: list[str], timeout: float) -> Row:
 
 
 def add_ratios(rows: list[Row]) -> None:
-    """Give swarp's rows of one shape their ratio to each baseline.
+    """Give swarp's rows of one shape their ratio to the faster JAX peer.
 
-    If one of a baseline's simulators failed there is no ratio: it may have been the faster one.
+    If one of those failed there is no ratio: it may have been the faster one.
     """
-    rates = {row["sim"]: row.get("env_steps_per_s") for row in rows}
-    for name, sims in BASELINES.items():
-        baseline = [rates[sim] for sim in sims if sim in rates]
-        if baseline and None not in baseline:
-            for row in rows:
-                if row["sim"] in SWARP_FLAGS and "error" not in row:
-                    row[name] = row["env_steps_per_s"] / max(baseline)
+    rates = [row.get("env_steps_per_s", 0.0) for row in rows if row["sim"] in JAX_PEERS]
+    if rates and all(rates):
+        for row in rows:
+            if row["sim"] in SWARP_FLAGS and "error" not in row:
+                row["vs_jax"] = row["env_steps_per_s"] / max(rates)
 
 
 def measure_shape(n_envs: int, n_agents: int, options: Options) -> list[Row]:

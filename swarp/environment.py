@@ -36,7 +36,7 @@ Seed = int | Sequence[int | None]
 StepResult = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
 
 LIVE: weakref.WeakValueDictionary[int, Environment] = weakref.WeakValueDictionary()
-"""Every env, by its `id`."""
+"""Every env, by its `id`, which `torch.compile` takes for a constant."""
 
 
 class Environment:
@@ -196,8 +196,7 @@ class Environment:
             each = [self._run("step", one) for one in given.unbind()]
             outputs = {name: torch.stack([step[name] for step in each]) for name in each[0]}
         else:
-            if self._ledger.shown:
-                self._ledger.detach()
+            self._ledger.detach()
             outputs = self._backend.rollout(given)
         return self._checked(_step_result(outputs))
 
@@ -272,7 +271,7 @@ class Environment:
             changed, outputs = self._backend.pure(plan, ledger.frozen(), given)
             ledger.adopt(changed)
             return outputs
-        if ledger.shown:
+        if ledger.shown:  # saves a call in the usual step
             ledger.detach()
         return self._backend.run(plan, given)
 

@@ -27,7 +27,7 @@ Names = tuple[str, ...]
 Description = tuple[int, str, Names, Names]
 """An env's key, the shapes and dtypes of the op's results, the fields written, and the outputs."""
 
-_keys = itertools.count()
+_keys = itertools.count()  # not ids: a backward pass may outlive its env, and find another
 _envs: weakref.WeakValueDictionary[int, Environment] = weakref.WeakValueDictionary()
 _descriptions: weakref.WeakKeyDictionary[Environment, Description] = weakref.WeakKeyDictionary()
 
