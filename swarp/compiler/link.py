@@ -39,9 +39,10 @@ _OPTIONS = {
 # Clang simplifies a function before it follows a hint to inline it, and so compiles up to twice as
 # soon. Some loops then fail to vectorise, so only gradients, which compile longest, take hints.
 HINTS = "#undef WP_FORCEINLINE\n#define WP_FORCEINLINE inline\n"
-_FLAGS = "-march=native -Wno-pass-failed"
-# With both of these optimisations on, LLVM 22.1 compiled the adjoint of a contact wrongly.
-_HINTED = " -mllvm -inlinehint-threshold=100000 -fno-slp-vectorize -relaxed-aliasing"
+_HINTED = " -mllvm -inlinehint-threshold=100000"
+# LLVM 22.1's register coalescer can take a copy of a vector's first lane for the whole vector. If
+# that copy is then spilled, the other lanes come back as zeros. Kernels are as fast without it.
+_FLAGS = "-march=native -Wno-pass-failed -mllvm -join-liveintervals=false"
 _UNROLL = " -mllvm -unroll-threshold=2000"
 
 _PRELUDE = """
