@@ -18,6 +18,8 @@ from swarp.reference.sensors import neighbours, relative
 
 def repulsion(sheep: Tensor, sources: Tensor, reach: float) -> Tensor:
     offsets = sheep[:, :, None] - sources[:, None]
+    # From itself, a sheep's slope is so steep that rounding it would drown the rest.
+    offsets = offsets.where(offsets.any(-1, keepdim=True), 0.0)
     return (normalize(offsets, dim=-1) * (1 - length(offsets) / reach).relu()[..., None]).sum(2)
 
 

@@ -99,14 +99,25 @@ def test_rough_actions_leave_all_finite_and_in_the_arena(name):
 
 
 @every
-def test_its_oracle_has_a_finite_gradient(name):
-    env = swarp.make(name, n_envs=8, device="cpu", backend="torch")
-    actions = torch.stack([swarp.expert(env)(env.reset())] * 2)
-    actions[:, 4:] = 0  # things at rest divide zero by zero
-    obs, reward, *_ = env.rollout(actions.requires_grad_())
-    [gradient] = torch.autograd.grad(obs.sum() + reward.sum(), actions)
-    assert gradient.isfinite().all()
-    assert gradient.any()
+def test_its_oracle_has_the_same_gradient_in_either_precision(name):
+    def gradient(dtype):
+        twin = swarp.make(name, n_envs=16, device="cpu", backend="torch", dtype=dtype)
+        twin.reset()
+        for field in env.state:
+            setattr(twin.state, field, env.state[field])
+        plan = actions.to(dtype).requires_grad_()
+        obs, reward, *_ = twin.rollout(plan)
+        return torch.autograd.grad(obs.sin().sum() + reward.sum(), plan)[0].transpose(0, 1)
+
+    env = swarp.make(name, n_envs=16, device="cpu")
+    obs, policy = env.reset(), swarp.expert(env)
+    for _ in range(12):
+        obs = env.step(0.9 * policy(obs))[0]
+    actions = torch.stack([0.6 * policy(obs) + 0.3 * random_policy(env)(obs)] * 3)
+    double, single = (gradient(dtype).flatten(1) for dtype in (torch.float64, torch.float32))
+    errors = (single - double).norm(dim=1) / double.norm(dim=1)
+    assert errors.isfinite().all()
+    assert errors.quantile(0.85) < 1e-4  # the rest may be at a kink
 
 
 @every
