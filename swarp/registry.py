@@ -127,6 +127,14 @@ def make_scenario(scenario: str | type[Scenario], /, **options: Any) -> Scenario
     return scenario_class(scenario)(**options)
 
 
+def name_of(scenario: Scenario) -> str:
+    """The name under which its class is registered, or else the class's own."""
+    names = (
+        n for n, entry in _entries().items() if _label(entry.scenario) == _label(type(scenario))
+    )
+    return next(names, type(scenario).__name__)
+
+
 def _companion(scenario: Scenario, kind: str) -> Any:
     lineage = type(scenario).__mro__ if kind == "expert" else (type(scenario),)
     for cls in lineage:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from swarp.environment import Environment, StepResult
 from swarp.options import check_range, coerce
+from swarp.registry import name_of
 from swarp.render import overlays, raster, scene
 from swarp.render.camera import ABOVE, SIDE, Camera, View
 from swarp.render.canvas import Canvas
@@ -149,7 +150,7 @@ class Renderer:
         gap, (outcome, colour) = 0.7 * height, self._outcome(row)
         at = (strip.width - gap, middle)
         right = raster.text(strip, at, outcome, height, NAMED[colour], "midright").left
-        entries = [(type(row.scenario).__name__, "ink"), (f"step {row.state.steps}", "muted")]
+        entries = [(name_of(row.scenario), "ink"), (f"step {row.state.steps}", "muted")]
         if self.env.n_envs > 1:
             entries.insert(1, (f"env {row.index}", "muted"))
         if row.state.steps and (last := self._history.last_step(row)):

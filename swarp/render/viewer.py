@@ -12,6 +12,7 @@ from torch import Tensor
 
 from swarp.environment import Environment
 from swarp.evaluation import Policy, adapted
+from swarp.registry import name_of
 from swarp.render import raster
 from swarp.render.camera import ZOOMS, Camera, View
 from swarp.render.canvas import Handle
@@ -77,7 +78,7 @@ class Viewer:
             pygame.display.init()
             if pygame.display.get_driver() == "offscreen":
                 raise RuntimeError("there is no display for a window: record a video instead")
-            pygame.display.set_caption(f"swarp: {type(self.env.scenario).__name__}")
+            pygame.display.set_caption(f"swarp: {name_of(self.env.scenario)}")
             clock, then = pygame.time.Clock(), time.monotonic()
             self._show()
             while all(self._handle(event) for event in pygame.event.get()):

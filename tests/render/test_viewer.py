@@ -238,7 +238,7 @@ def test_up_and_left_drive_a_wheeled_agent_ahead_and_anticlockwise(started):
 
 def test_the_command_opens_the_window(play):
     def script():
-        assert pygame.display.get_caption()[0] == "swarp: GiveWay"
+        assert pygame.display.get_caption()[0] == "swarp: giveway"
         yield
 
     play(lambda: main(["view", "giveway", "--size", "100"]), script())
