@@ -55,6 +55,7 @@ class Environment:
         self.state = State(self._ledger)
         self.max_steps = chosen.max_steps or scenario.horizon
         self._seed(chosen.seed)
+        self._seed_chosen = "seed" in settings or "env_offset" in settings
         self._actions = Actions(self._backend)
         self._started = False
         self._neighbour_graph: NeighbourGraph | None = None
@@ -155,6 +156,7 @@ class Environment:
             old = self._ledger.current(name)
             new = torch.as_tensor(value, dtype=old.dtype, device=self.device)
             self._ledger.set(name, new if chosen is None else new.where(chosen, old))
+        self._seed_chosen = True
 
     def reset(self, seed: Seed | None = None) -> Tensor:
         """Start the next episode in every env or, given a seed, that seed's first.
@@ -343,6 +345,7 @@ class Environment:
             present = buffers | self._ledger.shown
             fields, self._started = snapshots.merge(present, fields, envs, source), True
         self._ledger.adopt(fields)
+        self._seed_chosen = True
         return self.observe()
 
     def render(
@@ -371,19 +374,25 @@ class Environment:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickling and deep copies rebuild the env, whose runners hold raw addresses."""
+        snapshot = snapshots.take(
+            self.scenario, self.max_steps, self._backend.buffers | self._ledger.shown
+        )
+        # Torch sends a tensor to a new process by reference, and these would be gone by then.
+        arrays = {name: field.cpu().numpy() for name, field in snapshot["state"].items()}
         return {
             "scenario": self.scenario,
             "settings": self.settings.options(),
-            "snapshot": snapshots.take(
-                self.scenario, self.max_steps, self._backend.buffers | self._ledger.shown
-            ),
+            "snapshot": snapshot | {"state": arrays},
             "started": self._started,
+            "seed_chosen": self._seed_chosen,
         }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         Environment.__init__(self, stored["scenario"], **stored["settings"])
-        self.restore(stored["snapshot"])
-        self._started = stored["started"]
+        arrays = stored["snapshot"]["state"]
+        state = {name: torch.as_tensor(arrays[name], device=self.device) for name in arrays}
+        self.restore(stored["snapshot"] | {"state": state})
+        self._started, self._seed_chosen = stored["started"], stored.get("seed_chosen", True)
 
     def __repr__(self) -> str:
         return f"Environment({self.scenario!r}, n_envs={self.n_envs}, device='{self.device}')"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import multiprocessing
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from swarp.environment import Environment, make
+from swarp.environment import Environment, Seed, make
 from swarp.errors import SimulationError
 from swarp.scenario import Scenario
 
@@ -22,6 +23,14 @@ def environment(source: Source, options: Mapping[str, Any]) -> Environment:
     if options:
         raise TypeError(f"the env is already made: give {', '.join(options)} to swarp.make")
     return source
+
+
+def seed_of(env: Environment, given: Seed | None) -> Seed | None:
+    """The seed for a reset. Workers that were given none would all play the same episodes."""
+    worker = multiprocessing.current_process()._identity  # its number, and its ancestors'
+    if given is not None or env._seed_chosen or not worker:
+        return given
+    return 2**62 + hash(worker) % 2**62
 
 
 def group_map(env: Environment) -> dict[str, list[str]]:

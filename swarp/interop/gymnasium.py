@@ -106,7 +106,7 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
             self._ended = self._ended & ~mask
         else:
             self._ended = torch.zeros_like(self._ended)
-            result = common.translated(self._begun, self.env.reset, seed)
+            result = common.translated(self._begun, self.env.reset, common.seed_of(self.env, seed))
         super().reset(seed=int(seed) if isinstance(seed, int | np.integer) else None)
         return result
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from swarp.environment import StepResult
 from swarp.extras import needs
 from swarp.interop import common
+from swarp.registry import name_of
 
 with needs("pettingzoo"):
     from pettingzoo import ParallelEnv
@@ -45,7 +46,7 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
                 f"got n_envs={env.n_envs} and auto_reset={env.auto_reset}"
             )
         self.metadata = {
-            "name": f"swarp_{type(env.scenario).__name__.lower()}_v0",
+            "name": f"swarp_{name_of(env.scenario)}_v0",
             "render_modes": ["rgb_array"],
             "render_fps": common.steps_per_second(env),
             "is_parallelizable": True,
@@ -77,7 +78,7 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        return common.translated(self._begun, self.env.reset, seed)
+        return common.translated(self._begun, self.env.reset, common.seed_of(self.env, seed))
 
     def _begun(self, obs: Tensor) -> tuple[ByAgent, ByAgent]:
         self.agents = self._alive()

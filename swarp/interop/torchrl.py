@@ -180,7 +180,7 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
     def _reset(self, tensordict: TensorDictBase | None, seed: Seed | None = None) -> TensorDictBase:
         mask = None if tensordict is None else tensordict.get("_reset", None)
         if mask is None or mask.all():
-            return common.translated(self._begun, self.env.reset, seed)
+            return common.translated(self._begun, self.env.reset, common.seed_of(self.env, seed))
         return common.translated(self._begun, self.env.reset_at, mask.reshape(-1), seed)
 
     def step_and_maybe_reset(

@@ -180,6 +180,21 @@ def test_a_collector_in_two_processes():
     assert batch["next", "truncated"][..., 0].tolist() == [[False, False, False, True] * 2] * 6
 
 
+def test_two_processes_that_are_given_no_seed_play_different_episodes():
+    options = {"n_envs": 3, "device": "cpu"}
+    made = SwarpEnv(swarp.make("giveway", **options))
+    makers = [made, made, functools.partial(SwarpEnv, "giveway", seed=0, **options)]
+    collector = MultiSyncCollector(makers, frames_per_batch=9, total_frames=9, cat_results=0)
+    try:
+        first, second, seeded = next(iter(collector))[OBS][:, 0].clone().split(3)
+    finally:
+        collector.shutdown()
+    twin = swarp.make("giveway", **options)
+    starts = [twin.reset() for _ in range(4)]
+    assert any(torch.equal(seeded, start) for start in starts)
+    assert not any(torch.equal(first, start) for start in (second, *starts))
+
+
 def test_a_fault_keeps_its_result():
     env = SwarpEnv(paid(n_envs=3))
     actions = random_policy(env.env)(None)
