@@ -6,12 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from swarp.engine.backend import Tensors
 
 if TYPE_CHECKING:
     from swarp.engine.warp_backend import WarpBackend
+
+
+def refuse_second_derivatives() -> None:
+    """In a backward pass. Torch's `once_differentiable` lets most of them come out as zero."""
+    if torch.is_grad_enabled():
+        raise RuntimeError(
+            "the kernels have no second derivatives: leave out create_graph=True, "
+            "or make the env with backend='torch'"
+        )
 
 
 class _Plan(torch.autograd.Function):
@@ -29,8 +37,8 @@ class _Plan(torch.autograd.Function):
         return *changed.values(), *outputs.values()
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *incoming: Tensor | None) -> Any:
+        refuse_second_derivatives()
         backend: WarpBackend = ctx.backend
         call, written = backend.calls[ctx.plan], backend.written(ctx.plan)
         numbers, given, *tensors = ctx.saved_tensors

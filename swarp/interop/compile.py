@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from swarp.assembly import sample_step
+from swarp.engine.autograd import refuse_second_derivatives
 from swarp.engine.backend import Backend, Tensors
 from swarp.engine.layout import Layout
 from swarp.engine.warp_backend import WarpBackend
@@ -193,6 +194,7 @@ def _save(ctx: Any, inputs: Sequence[Any], output: list[Tensor]) -> None:
 
 
 def _backward(ctx: Any, grads: list[Tensor | None]) -> Any:
+    refuse_second_derivatives()
     options, *inputs = ctx.saved_tensors
     *_, of_actions, of_state = ctx.needs_input_grad
     wanted = [k for k, need in enumerate([of_actions, *of_state]) if need]

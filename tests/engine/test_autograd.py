@@ -169,7 +169,6 @@ def test_an_envs_gradient_is_the_same_in_any_batch_on_any_threads():
 
 def test_a_second_derivative_is_refused():
     env = started()
-    plan = plan_for(env, 1)
-    [grad] = torch.autograd.grad(rollout(env, plan).sum(), plan, create_graph=True)
-    with pytest.raises(RuntimeError, match="once_differentiable"):
-        grad.sum().backward()
+    actions = plan_for(env, 1)[0]
+    with pytest.raises(RuntimeError, match="no second derivatives"):
+        torch.autograd.functional.hessian(lambda a: env.step(a)[1].sum(), actions)
