@@ -143,8 +143,9 @@ class Environment:
             "episode": -1,
             "env_index": torch.arange(first, first + self.n_envs, device=self.device),
         }
+        seed = seed.tolist() if hasattr(seed, "tolist") else seed
         if isinstance(seed, Sized):
-            seeds = seed.tolist() if hasattr(seed, "tolist") else list(seed)
+            seeds = list(seed)
             if len(seeds) != self.n_envs:
                 raise ValueError(f"expected one seed or {self.n_envs}, got {len(seeds)}")
             values |= {"env_index": 0, "seed": [check_seed(0 if s is None else s) for s in seeds]}
