@@ -8,6 +8,7 @@ import enum
 import inspect
 import math
 import numbers
+import os
 import types
 import typing
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,8 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from swarp.fields import Declaration
+
+PathLike = str | os.PathLike[str]
 
 _ACCEPTED: dict[type, Any] = {int: numbers.Integral, float: numbers.Real, bool: (bool, np.bool_)}
 
@@ -104,6 +107,12 @@ def coerce(name: str, value: Any, hint: Any) -> Any:
     return convert(value) if hint in _ACCEPTED else value
 
 
+def _parameter(spec: dataclasses.Field[Any]) -> inspect.Parameter:
+    default = ... if callable(spec.default_factory) else spec.default
+    parameter = inspect.Parameter(spec.name, inspect.Parameter.KEYWORD_ONLY)
+    return parameter if default is dataclasses.MISSING else parameter.replace(default=default)
+
+
 class Options:
     """A frozen keyword-only dataclass whose values are checked against their annotations.
 
@@ -113,6 +122,7 @@ class Options:
 
     declared: ClassVar[dict[str, Declaration]] = {}
     hints: ClassVar[dict[str, Any]] = {}
+    __signature__: ClassVar[inspect.Signature]  # what `help` and the manual show
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
     def __init_subclass__(cls) -> None:
@@ -133,6 +143,7 @@ class Options:
         cls.__annotations__ = own
         dataclasses.dataclass(cls, frozen=True, kw_only=True, init=False)
         cls.hints = {f.name: (cls.hints | own)[f.name] for f in dataclasses.fields(cls)}
+        cls.__signature__ = inspect.Signature([*map(_parameter, dataclasses.fields(cls))])
 
     def __init__(self, **options: Any) -> None:
         kind = type(self).__name__

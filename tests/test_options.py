@@ -1,4 +1,5 @@
 import dataclasses
+import inspect
 import pickle
 from collections.abc import Sequence
 from typing import Literal
@@ -97,3 +98,11 @@ def test_an_option_without_a_default_is_required():
 
     with pytest.raises(TypeError, match="Needy needs the option 'mass'"):
         Needy()
+
+
+def test_help_shows_the_options_and_their_defaults():
+    class Pair(Options):
+        mass: float
+        count: int = bounded(2, least=1)
+
+    assert str(inspect.signature(Pair)) == "(*, mass, count=2)"

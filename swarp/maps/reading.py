@@ -12,11 +12,11 @@ from typing import Any
 from swarp.config import MAX_GRID_SIDE
 from swarp.maps.grid import Cell, Map, RowError
 from swarp.maps.layouts import LAYOUTS
+from swarp.options import PathLike
 
 MAX_BYTES = 2**24
 MAX_TASKS = 100_000
 
-PathLike = str | os.PathLike[str]
 Lines = Sequence[tuple[int, str]]
 """Each line that is not empty, stripped, after its number."""
 

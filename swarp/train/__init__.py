@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from swarp.options import PathLike
 from swarp.train.assessment import evaluate, held_out, save_trajectories
 from swarp.train.config import Config
 from swarp.train.recipes import RECIPES, Recipe
-from swarp.train.storage import PathLike, load_policy
+from swarp.train.storage import load_policy
 
 if TYPE_CHECKING:
     from swarp.train.run import Outcome, Report

@@ -11,8 +11,9 @@ import torch
 from swarp import registry
 from swarp.environment import Environment
 from swarp.evaluation import Episodes, Policy, expert, play, random_policy
+from swarp.options import PathLike
 from swarp.train.config import Config
-from swarp.train.storage import PathLike, load_policy, write_whole
+from swarp.train.storage import load_policy, write_whole
 
 HELD_OUT = 2**41
 """The global index of the first held-out env. Neither training nor validation reaches it."""

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from swarp.environment import Environment, make
-from swarp.options import Options, bounded
+from swarp.options import Options, PathLike, bounded
 from swarp.registry import make_scenario
 from swarp.settings import MAX_SEED, Settings
 from swarp.train.recipes import RECIPES, Recipe
-from swarp.train.storage import CONFIG, PathLike
+from swarp.train.storage import CONFIG
 
 FORMAT = 1
 MAX_BYTES = 2**24

@@ -13,11 +13,12 @@ from typing import Any
 
 import torch
 
+from swarp.options import PathLike
 from swarp.train import storage
 from swarp.train.config import Config
 from swarp.train.metrics import Log, Row, tensorboard_writer
 from swarp.train.ranks import ranks_on
-from swarp.train.storage import CHECKPOINT, CONFIG, POLICY, PathLike
+from swarp.train.storage import CHECKPOINT, CONFIG, POLICY
 from swarp.train.trainer import Trainer
 
 CHECKPOINT_SECONDS = 30.0

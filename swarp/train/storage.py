@@ -19,13 +19,12 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
+from swarp.options import PathLike
 from swarp.train.networks import Policies
 
 FORMAT = 2
 CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.pt"
 _LOCK = ".lock"
-
-PathLike = str | os.PathLike[str]
 
 
 def write_whole(path: Path, write: Callable[[IO[bytes]], object]) -> None:
