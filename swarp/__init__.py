@@ -33,7 +33,7 @@ from swarp.sensors.lidar import Hit, Lidar
 from swarp.sensors.raster import Raster
 from swarp.shapes import Body, Box, Capsule, Circle, occupancy
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 __all__ = [
     "AgentInfo",
