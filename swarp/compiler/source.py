@@ -35,17 +35,21 @@ class Source:
 @functools.cache
 def read(function: Callable[..., Any]) -> Source:
     """Parse `function`, keeping the line numbers of its file."""
+    code = function.__code__  # given the function, inspect would skip a decorator's wrapper
+    if code.co_name == "<lambda>":
+        where = f"{code.co_filename}:{code.co_firstlineno}"
+        raise ScenarioError(f"{where}: device code must be written with `def`")
     try:
-        lines, first = inspect.getsourcelines(function)
-    except OSError as error:
+        lines, first = inspect.getsourcelines(code)
+        tree = ast.increment_lineno(ast.parse(textwrap.dedent("".join(lines))), first - 1).body[0]
+    except (OSError, SyntaxError):
+        tree = None
+    # Python finds source by its line number, so it may give some other code.
+    if not isinstance(tree, ast.FunctionDef) or tree.name != code.co_name:
         raise ScenarioError(
             f"cannot read the source of {function.__qualname__}: device code must be defined in "
-            "a file or a notebook cell"
-        ) from error
-    tree = ast.increment_lineno(ast.parse(textwrap.dedent("".join(lines))), first - 1).body[0]
-    code = function.__code__
-    if not isinstance(tree, ast.FunctionDef):
-        raise ScenarioError(f"{code.co_filename}:{first}: device code must be written with `def`")
+            "a notebook cell, or in a file that has not changed since it was imported"
+        )
     args = tree.args
     if starred := args.vararg or args.kwarg:
         raise Origin(code.co_filename, tree.lineno).error(f"device code cannot take *{starred.arg}")
@@ -60,7 +64,7 @@ def bind(
 ) -> Mapping[str, Any]:
     """Each parameter's argument or default, for a call at `caller`."""
     try:
-        bound = inspect.signature(function).bind(*args, **keywords)
+        bound = inspect.signature(function, follow_wrapped=False).bind(*args, **keywords)
     except TypeError as error:
         blamed = read(function).origin if caller.is_ours else caller
         count = len(args) + len(keywords)
