@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from swarp.compiler.names import Names
 from swarp.fields import Field, Role
 from swarp.options import suggest
 
@@ -74,6 +75,7 @@ class Context:
         self.dims = dims
         self.numbers: dict[Path, int] = {}
         self.assumed: dict[Path, Any] = {}
+        self.names = Names()
         self.remembered: dict[Field, Field] = {}
 
     def lookup(self, path: Path, owner: View | None = None) -> Any:

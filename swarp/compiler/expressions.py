@@ -236,7 +236,7 @@ class Expressions:
             return Static(dataclasses.replace(owner, shape=(owner.count,)))
         if owner is wp and not hasattr(wp, name):  # some built-ins exist only in kernels
             return _built_in(name)
-        return Static(getattr(owner, name))
+        return Static(self.context.names.attribute(owner, name))
 
     def visit_Constant(self, node: ast.Constant) -> Value:
         return Static(node.value)
@@ -248,7 +248,7 @@ class Expressions:
             return ast.Name(variable(node.id))
         if node.id not in self.source.names:
             raise NameError(f"name {node.id!r} is not defined")
-        return Static(self.source.names[node.id])
+        return Static(self.context.names.get(self.source.names, node.id))
 
     def visit_Attribute(self, node: ast.Attribute) -> Value:
         owner = self.visit(node.value)

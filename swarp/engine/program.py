@@ -85,7 +85,7 @@ def program_for(layout: Layout, host: Mapping[str, Any], real_size: int) -> Prog
     key = (type(layout.scenario), real_size, schedule, fields, world.groups, world.linkage.entity)
     with building():
         for program in _programs[key]:
-            if program.context.changed(host) is None:
+            if program.context.changed(host) is None and not program.context.names.changed():
                 return program
         _programs[key].append(program := Program(layout, host, real_size))
     return program

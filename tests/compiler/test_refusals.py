@@ -1,9 +1,7 @@
 """Code that breaks a rule raises ScenarioError at the line that is marked `# here`."""
 
-import functools
 import inspect
 import math
-import runpy
 
 import pytest
 import torch
@@ -443,43 +441,6 @@ def test_a_hook_of_the_wrong_form_is_blamed(cls):
     with pytest.raises(ScenarioError) as caught:
         swarp.make(cls, device="cpu")
     assert_points_at_the_mark(caught.value, cls)
-
-
-def test_device_code_needs_source():
-    names = {}
-    exec("def reward(self, e, i): return 0.0", names)
-    with pytest.raises(ScenarioError, match="cannot read the source of reward"):
-        swarp.make(type("Sourceless", (Task,), {"reward": names["reward"]}), device="cpu")
-
-
-def test_a_file_that_changes_after_its_import_does_not_lend_other_code(tmp_path):
-    file, text = tmp_path / "hooks.py", "def reward(self, e, i):\n    return 1.0\n"
-    file.write_text(text)
-    edited = type("Edited", (Task,), {"reward": runpy.run_path(str(file))["reward"]})
-    file.write_text(f"def penalty(self, e, i):\n    return -1.0\n{text}")
-    with pytest.raises(ScenarioError, match="not changed since"):
-        swarp.make(edited, device="cpu")
-
-
-def test_a_decorator_is_compiled_with_its_hook():
-    def doubled(hook):
-        @functools.wraps(hook)
-        def wrapper(task, env, agent):
-            return 2.0 * hook(task, env, agent)
-
-        return wrapper
-
-    class Decorated(Task):
-        @doubled
-        def reward(self, e, i):
-            return 1.5
-
-    assert (started(Decorated).step(torch.zeros(5, 2, 2))[1] == 3.0).all()
-
-
-def test_a_lambda_is_refused():
-    with pytest.raises(ScenarioError, match="written with `def`"):
-        swarp.make(type("Terse", (Task,), {"reward": lambda self, e, i: 0.0}), device="cpu")
 
 
 def test_intrinsics_refuse_to_run_in_python():

@@ -1,0 +1,87 @@
+"""What is compiled is the code that Python would run, or else it is refused."""
+
+import functools
+import runpy
+import types
+
+import pytest
+import torch
+from twins import started
+
+import swarp
+from swarp import Scenario, ScenarioError
+
+GAIN, TUNED = 1.0, types.SimpleNamespace(terms={"bias": [0.0]})
+
+
+def idle_reward(env):
+    return env.step(torch.zeros(5, env.n_agents, 2))[1][0, 0]
+
+
+def test_device_code_needs_source():
+    names = {}
+    exec("def reward(self, e, i): return 0.0", names)
+    with pytest.raises(ScenarioError, match="cannot read the source of reward"):
+        swarp.make(type("Sourceless", (Scenario,), {"reward": names["reward"]}), device="cpu")
+
+
+def test_a_file_that_changes_after_its_import_does_not_lend_other_code(tmp_path):
+    file, text = tmp_path / "hooks.py", "def reward(self, e, i):\n    return 1.0\n"
+    file.write_text(text)
+    edited = type("Edited", (Scenario,), {"reward": runpy.run_path(str(file))["reward"]})
+    file.write_text(f"def penalty(self, e, i):\n    return -1.0\n{text}")
+    with pytest.raises(ScenarioError, match="not changed since"):
+        swarp.make(edited, device="cpu")
+
+
+def test_a_decorator_is_compiled_with_its_hook():
+    def doubled(hook):
+        @functools.wraps(hook)
+        def wrapper(task, env, agent):
+            return 2.0 * hook(task, env, agent)
+
+        return wrapper
+
+    class Decorated(Scenario):
+        @doubled
+        def reward(self, e, i):
+            return 1.5
+
+    assert idle_reward(started(Decorated)) == 3.0
+
+
+def test_a_lambda_is_refused():
+    with pytest.raises(ScenarioError, match="written with `def`"):
+        swarp.make(type("Terse", (Scenario,), {"reward": lambda self, e, i: 0.0}), device="cpu")
+
+
+def gain():
+    return GAIN
+
+
+def other_gain():
+    return 5.0
+
+
+class Tuned(Scenario):
+    n_agents: int = 1
+
+    def reward(self, e, i):
+        return gain() * (1.0 + self.vel[e, i][0]) + TUNED.terms["bias"][0]
+
+
+def test_a_new_env_has_the_present_globals_and_an_old_one_keeps_its_own(monkeypatch):
+    first = started(Tuned)
+    assert started(Tuned)._backend.program is first._backend.program
+    for space, name, value, reward in (
+        (globals(), "GAIN", 2.0, 2.0),
+        (globals(), "gain", other_gain, 5.0),
+        (TUNED.terms, "bias", [1.0], 6.0),
+    ):
+        monkeypatch.setitem(space, name, value)
+        assert idle_reward(started(Tuned)) == reward
+
+    assert idle_reward(first) == 1.0
+    actions = torch.zeros(5, 1, 2, requires_grad=True)
+    first.step(actions)[1].sum().backward()
+    assert actions.grad[0, 0, 0] == pytest.approx(1.0)
