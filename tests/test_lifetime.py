@@ -65,7 +65,9 @@ def test_ctrl_c_stops_training_and_keeps_its_checkpoint(tmp_path):
     recipe = ["n_envs=8", "steps=8", "width=8", "eval_every=1", "eval_episodes=8"]
     args = ["-m", "swarp", "train", "navigation", "--device", "cpu", "--out", str(tmp_path)]
     args += ["--options", "max_steps=2", "--recipe", *recipe]
-    assert interrupted(args, (tmp_path / "policy.pt").exists) == (130, "")
+    status, errors = interrupted(args, (tmp_path / "policy.pt").exists)
+    assert status == 130
+    assert "Traceback" not in errors  # TorchRL may have advised a newer torch
     assert load_policy(tmp_path)(torch.zeros(4, 18)).shape == (4, 2)
     config = Config.load(tmp_path).replace(max_env_steps=64)
     assert train(config, tmp_path, resume=True).env_steps >= 64
