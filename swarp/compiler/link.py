@@ -41,7 +41,7 @@ _OPTIONS = {
 HINTS = "#undef WP_FORCEINLINE\n#define WP_FORCEINLINE inline\n"
 _HINTED = " -mllvm -inlinehint-threshold=100000"
 # LLVM 22.1's register coalescer can take a copy of a vector's first lane for the whole vector. If
-# that copy is then spilled, the other lanes come back as zeros. Kernels are as fast without it.
+# that copy is then spilled, the other lanes come back as zeros. Kernels hardly slow without it.
 _FLAGS = "-march=native -Wno-pass-failed -mllvm -join-liveintervals=false"
 _UNROLL = " -mllvm -unroll-threshold=2000"
 
