@@ -248,9 +248,10 @@ def test_a_seed_for_each_env_plays_what_a_lone_env_would():
     assert torch.equal(obs[1], twin.reset()[1])
     for e, seed in ((0, 7), (2, 2)):
         assert torch.equal(obs[e], navigation(n_envs=1, seed=seed)[1][0])
-    again = env.reset_at(torch.tensor([False, False, True]), seed=torch.tensor(4))
+    again = env.reset_at(torch.tensor([False, False, True]), seed=4)
     assert torch.equal(again[:2], obs[:2])
     assert torch.equal(again[2], twin.reset(seed=4)[2])
+    assert torch.equal(env.reset(seed=torch.tensor(4)), twin.reset(seed=4))
     assert torch.equal(env.reset(seed=4), twin.reset(seed=4))
 
 

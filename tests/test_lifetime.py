@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -66,8 +67,8 @@ def test_ctrl_c_stops_training_and_keeps_its_checkpoint(tmp_path):
     args = ["-m", "swarp", "train", "navigation", "--device", "cpu", "--out", str(tmp_path)]
     args += ["--options", "max_steps=2", "--recipe", *recipe]
     status, errors = interrupted(args, (tmp_path / "policy.pt").exists)
-    assert status == 130
-    assert "Traceback" not in errors  # TorchRL may have advised a newer torch
+    advice = r".*DeprecationWarning: TorchRL support for torch<.*\n.*warnings\.warn\(\n"
+    assert (status, re.sub(advice, "", errors)) == (130, "")
     assert load_policy(tmp_path)(torch.zeros(4, 18)).shape == (4, 2)
     config = Config.load(tmp_path).replace(max_env_steps=64)
     assert train(config, tmp_path, resume=True).env_steps >= 64
