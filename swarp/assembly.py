@@ -93,7 +93,8 @@ def _core(scenario: Scenario, chosen: Settings, hooks: set[str], *, whole: bool)
     choices = set(layout.world.choices(chosen.action_bins))
     if chosen.action_mode == "discrete" and max(map(math.prod, choices)) > MAX_INDEX:
         raise ValueError(f"action_bins={chosen.action_bins} gives over 2**31 discrete actions")
-    held = layout.with_role(*set(Role) - {Role.SCRATCH if chosen.kind == "fused" else None})
+    kind = chosen.kind(layout.world.n_agents)
+    held = layout.with_role(*set(Role) - {Role.SCRATCH if kind == "fused" else None})
     nbytes = sum(field.nbytes(chosen.dtype.itemsize) for field in held)
     chosen.check_size(max(field.count for field in layout.fields.values()), nbytes)
 
@@ -104,9 +105,7 @@ def _core(scenario: Scenario, chosen: Settings, hooks: set[str], *, whole: bool)
         core = registry.companion(scenario, "oracle")(*parts)
     else:
         auto_reset, copy = chosen.auto_reset and whole, chosen.copy or not whole
-        core = WarpBackend(
-            *parts, chosen.kind, auto_reset=auto_reset, graph=chosen.graph, copy=copy
-        )
+        core = WarpBackend(*parts, kind, auto_reset=auto_reset, graph=chosen.graph, copy=copy)
     for name, values in layout.parameters.items():
         core.buffers[name].copy_(core.buffers[name].new_tensor(values))
     return core

@@ -56,6 +56,7 @@ class Environment:
         self.max_steps = chosen.max_steps or scenario.horizon
         self._seed(chosen.seed)
         self._seed_chosen = "seed" in settings or "env_offset" in settings
+        self.schedule = chosen.kind(self.n_agents)
         self._actions = Actions(self._backend)
         self._started = False
         self._neighbour_graph: NeighbourGraph | None = None
@@ -168,7 +169,8 @@ class Environment:
             self._seed(seed)
         self._ledger.detach(self._backend.drawn())
         self._started = True
-        return self.reset_at(torch.ones(self.n_envs, dtype=torch.bool, device=self.device))
+        everyone = torch.ones(self.n_envs, dtype=torch.bool, device=self.device)
+        return self._checked_now(self.reset_at(everyone))
 
     def reset_at(self, mask: Tensor, seed: Seed | None = None) -> Tensor:
         """Like `reset`, where the `[n_envs]` bool `mask` is true. Returns every env's obs."""
@@ -230,9 +232,8 @@ class Environment:
 
     def _graph(self) -> NeighbourGraph:
         if self._neighbour_graph is None or self._neighbour_graph.world is not self.world:
-            self._neighbour_graph = NeighbourGraph(
-                self._backend.layout, self._backend.batch, self.settings.kind
-            )
+            layout, batch = self._backend.layout, self._backend.batch
+            self._neighbour_graph = NeighbourGraph(layout, batch, self.schedule)
         return self._neighbour_graph
 
     def raster(self, sensor: Raster | None = None, /, **options: Any) -> Tensor:
@@ -245,7 +246,7 @@ class Environment:
         if sensor not in self._cameras or self._cameras[sensor].layout is not layout:
             image = image_field(layout, sensor)
             self.settings.check_size(image.count, image.nbytes(self.dtype.itemsize))
-            self._cameras[sensor] = Camera(layout, self._backend.batch, self.settings.kind, sensor)
+            self._cameras[sensor] = Camera(layout, self._backend.batch, self.schedule, sensor)
         return self._cameras[sensor].draw(self._ledger.current)
 
     def pure_step(self, state: Mapping[str, Tensor], actions: Tensor) -> tuple[Tensors, StepResult]:
@@ -271,8 +272,11 @@ class Environment:
     def _run(self, plan: str, given: Tensor) -> Tensors:
         ledger = self._ledger
         if self._differentiating(given):
-            changed, outputs = self._backend.pure(plan, ledger.frozen(), given)
-            ledger.adopt(changed)
+            backend = self._backend
+            state = backend.buffers | ledger.shown if backend.pure_copies_state else ledger.frozen()
+            changed, outputs = backend.pure(plan, state, given)
+            backend.store(changed)
+            ledger.show(changed)
             return outputs
         if ledger.shown:  # saves a call in the usual step
             ledger.detach()
@@ -288,6 +292,11 @@ class Environment:
             if faults:
                 raise SimulationError.of(faults, result)
         return result
+
+    def _checked_now(self, result: Result) -> Result:
+        """Like `_checked`, once the device has caught up with every call so far."""
+        self._backend.wait()
+        return self._checked(result)
 
     def detach(self) -> None:
         """Cut the state's autograd history, as between the windows of truncated backpropagation."""
@@ -345,9 +354,10 @@ class Environment:
                 raise RuntimeError("call env.reset() first")
             present = buffers | self._ledger.shown
             fields, self._started = snapshots.merge(present, fields, envs, source), True
+        del fields["fault"]  # the env's own may not have been raised yet
         self._ledger.adopt(fields)
         self._seed_chosen = True
-        return self.observe()
+        return self._checked_now(self.observe())
 
     def render(
         self,
@@ -362,10 +372,12 @@ class Environment:
         return frame
 
     def close(self) -> None:
-        """Free graphs and cached buffers. The env stays usable."""
+        """Free graphs and cached buffers, and raise any pending fault. The env stays usable."""
+        self._backend.wait()
         self._backend.close()
         self._cameras = {}
         self._neighbour_graph = None
+        self._checked(None)
 
     def __enter__(self) -> Self:
         return self

@@ -45,6 +45,19 @@ def raise_to(element: Any, value: Any) -> Any:
     _device_only("raise_to")
 
 
+def exchange(element: Any, value: int) -> int:
+    """Atomically set a field's `element` to `value`, and return what was there."""
+    _device_only("exchange")
+
+
+ATOMICS = (count_up, raise_to, exchange)
+
+
+def opaque_zero() -> float:
+    """0.0. In the fused schedule the optimiser cannot know that, and so keeps what uses it."""
+    _device_only("opaque_zero")
+
+
 def alarm() -> None:
     """Tell the host to look at the `fault` field."""
     _device_only("alarm")

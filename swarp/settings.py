@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
 
 import torch
 
+from swarp.engine import cuda
+from swarp.engine.block_layout import MAX_TEAM
 from swarp.engine.search import Kind
 from swarp.options import Options, bounded, check_range, coerce
 
@@ -22,24 +25,29 @@ def check_seed(seed: Any) -> int:
     return checked
 
 
+def cuda_schedule(n_agents: int) -> Kind:
+    """The default schedule on a GPU: one launch, if a team fits a block."""
+    return "block" if n_agents <= MAX_TEAM else "phased"
+
+
 class Settings(Options):
     """How a scenario is run.
 
     Attributes:
         n_envs: envs in the batch.
-        device: CUDA if there is one, else the CPU.
+        device: CUDA if there is a GPU that Warp can use, else the CPU.
         seed: with an env's index and episode, decides all that is random in it.
         max_steps: steps after which an episode is truncated; by default the scenario's horizon.
         auto_reset: reset an env within the step in which it ends.
         end_on_success: if False, an episode plays on after a success, until it fails or times out.
         dtype: torch.float32 or torch.float64.
-        use_graph: replay each call as one graph; "auto" does so on CUDA if there are several
-            launches to replay.
+        use_graph: replay the phased schedule's launches as one graph; "auto" does so on CUDA. The
+            other schedules are one launch as they are.
         copy: if False, results are views that last until the next call.
         env_offset: the global index of this batch's first env.
         backend: "torch" runs the scenario's oracle instead of its kernels.
-        schedule: "fused" is one launch a call, for the CPU. For CUDA, "phased" is a launch a phase
-            and the default, and "block" is one launch a call.
+        schedule: "fused" is one launch a call, for the CPU. "block" is one launch a call, and the
+            default on CUDA for up to 1024 agents. "phased" is a launch a phase, for larger teams.
         action_mode: "multi_discrete" takes an integer for each slot of an action, which picks one
             of `action_bins` values spread evenly over its bounds. "discrete" takes one integer an
             agent, whose digits in base `action_bins` are those, the first slot's leading.
@@ -92,24 +100,31 @@ class Settings(Options):
         count = torch.cuda.device_count()
         if (device.index or 0) >= count:
             raise RuntimeError(f"device={self.device!r}, but torch finds {count} CUDA devices")
-        return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+        if device.index is None:
+            device = torch.device("cuda", torch.cuda.current_device())
+        if self.backend == "torch" or not (cause := cuda.obstacle(device)):
+            return device
+        if self.device:
+            raise RuntimeError(f"device={self.device!r} cannot be used: {cause}")
+        warnings.warn(f"swarp runs on the CPU, since {cause}", stacklevel=1)
+        return torch.device("cpu")
 
     @property
     def _plain_cpu(self) -> bool:
         return self.torch_device.type == "cpu" and self.use_graph is not True
 
-    @property
-    def kind(self) -> Kind:
-        """The schedule that runs."""
+    def kind(self, n_agents: int) -> Kind:
+        """The schedule that runs a team."""
         if self.schedule != "auto":
             return self.schedule
-        return "fused" if self._plain_cpu else "phased"
+        if self.torch_device.type == "cpu":
+            return "fused" if self._plain_cpu else "phased"
+        return cuda_schedule(n_agents)
 
     @property
     def graph(self) -> bool:
-        if self.use_graph != "auto":
-            return self.use_graph
-        return self.torch_device.type == "cuda" and self.kind == "phased"
+        """Whether the phased schedule is replayed as a graph."""
+        return self.torch_device.type == "cuda" if self.use_graph == "auto" else self.use_graph
 
     def check_size(self, longest_field: int, env_bytes: int, what: str = "") -> None:
         """Refuse a batch that cannot be indexed or held, before allocating it."""

@@ -60,6 +60,11 @@ class Ledger:
         """Take on new values, and their history."""
         for name, tensor in changed.items():
             self.buffers[name].copy_(tensor.detach())
+        self.show(changed)
+
+    def show(self, changed: dict[str, Tensor]) -> None:
+        """Take on the history of new values that the buffers already hold."""
+        for name, tensor in changed.items():
             if tensor.requires_grad:
                 self.shown[name] = tensor
             else:

@@ -21,9 +21,16 @@ def _shifted(x: Tensor, bits: int) -> Tensor:
     return (x >> bits) & ((1 << (64 - bits)) - 1)
 
 
+def _integers(value: Tensor | int, device: torch.device) -> Tensor:
+    """An int is filled in on the device, since copying it there would wait for the device."""
+    if isinstance(value, Tensor):
+        return value.to(device, torch.int64)
+    return torch.full((), value, dtype=torch.int64, device=device)
+
+
 def splitmix(seed: Tensor, position: Tensor | int) -> Tensor:
     """The output at `position` of the SplitMix64 generator."""
-    count = torch.as_tensor(position, dtype=torch.int64, device=seed.device) + 1
+    count = _integers(position, seed.device) + 1
     z = seed + count * _signed(0x9E3779B97F4A7C15)
     for bits, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         z = (z ^ _shifted(z, bits)) * _signed(factor)
@@ -36,7 +43,7 @@ def episode_key(s: Any) -> Tensor:
 
 def unit_square(s: Any, entity: Tensor | int, draw: Tensor | int) -> Tensor:
     """Points of [0, 1)², shaped [E, ..., 2] where `entity` and `draw` broadcast to `...`."""
-    entity, draw = (torch.as_tensor(x, device=s.steps.device) for x in (entity, draw))
+    entity, draw = (_integers(x, s.steps.device) for x in (entity, draw))
     per_env = (-1,) + (1,) * max(entity.ndim, draw.ndim)
     place = s.steps.long().view(per_env) * 2**32 + entity
     word = splitmix(splitmix(s.episode_key.view(per_env), place), draw)

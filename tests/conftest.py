@@ -7,6 +7,8 @@ import warp as wp
 from hypothesis.internal.conjecture import providers
 
 from swarp.compiler import link
+from swarp.compiler.memory import Slot
+from swarp.engine import block_code
 
 pytest.register_assert_rewrite("twins")
 
@@ -44,6 +46,16 @@ def pytest_configure(config):
         link.Module.__init__ = quickly
 
 
+# No block kernel reads its table's LAST, so here a zero there reverses the threads.
+REVERSIBLE = f"""
+static bool backwards;
+#undef THREAD
+#define THREAD ((unsigned)(backwards ? THREADS - 1 - WP_TILE_THREAD_IDX : WP_TILE_THREAD_IDX))
+#undef BLOCK_INDEX
+#define BLOCK_INDEX(tid) (backwards = !WORD({Slot.LAST:d}), tid / THREADS)
+"""
+block_code._CPU_THREADS += REVERSIBLE
+
 PROGRAMS = {"bounds": defaultdict(list), "optimised": defaultdict(list)}
 
 
@@ -58,6 +70,12 @@ def _marked_builds(request, monkeypatch):
                 monkeypatch.setattr("warp.config.mode", "debug")
             else:
                 monkeypatch.setattr(link.Module, "__init__", BUILD)
+
+
+@pytest.fixture
+def fibers(monkeypatch):
+    """Play each thread of a GPU's block as a fiber. `reverse_threads` turns their order round."""
+    monkeypatch.setattr(wp.config, "enable_cpu_blocks", True)
 
 
 def pytest_runtest_setup(item):

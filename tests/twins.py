@@ -4,6 +4,7 @@ import torch
 
 import swarp
 from swarp import AgentInfo, PerAgent, Scenario, real, vec2
+from swarp.compiler.memory import Slot
 from swarp.device import norm, uniform2
 from swarp.testing.compare import named
 
@@ -49,6 +50,12 @@ def started(scenario="navigation", **options):
     """A reset env; by default five envs on the CPU."""
     env = swarp.make(scenario, **{"n_envs": 5, "device": "cpu"} | options)
     env.reset()
+    return env
+
+
+def reverse_threads(env):
+    """Have the fibers of an env's blocks run from the last thread to the first."""
+    env._backend._runner.table.words[Slot.LAST] = 0
     return env
 
 

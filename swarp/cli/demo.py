@@ -82,6 +82,7 @@ def demo(
     elapsed, total = time.perf_counter() - first, steps * env.n_envs
     who = "the expert" if skilled else "a random policy (there is no expert)"
     out.print(f"{scenario}: {env.n_envs:,} envs of {env.n_agents} agents on {hardware(env.device)}")
+    out.print(f"schedule: {env.schedule}" if env.settings.backend == "warp" else "backend: torch")
     out.print(f"solve rate: {solved:.3f} under {who}")
     out.print(
         f"env-steps/s: {total / (elapsed - thinking):,.0f} ({total / elapsed:,.0f} with the policy)"

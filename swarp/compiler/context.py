@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import inspect
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -77,6 +78,12 @@ class Context:
         self.assumed: dict[Path, Any] = {}
         self.names = Names()
         self.remembered: dict[Field, Field] = {}
+        self._stems: Counter[str] = Counter()
+
+    def new_name(self, stem: str) -> str:
+        """A name that no other generated function has."""
+        self._stems[stem] += 1
+        return f"{stem}{self._stems[stem]}"
 
     def lookup(self, path: Path, owner: View | None = None) -> Any:
         """The compile-time value that stands for the host object at `path`."""

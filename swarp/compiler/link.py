@@ -102,13 +102,20 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextlib.contextmanager
-def building() -> Iterator[None]:
-    """Use Warp alone, without its banner and timings, and without pauses to collect garbage."""
-    quiet = wp.LOG_WARNING if wp.config.log_level == wp.LOG_INFO else wp.config.log_level
-    with _Lock.held, wp.ScopedLogLevel(quiet), contextlib.ExitStack() as stack:
+def collector_paused() -> Iterator[None]:
+    """Keep the garbage collector from running."""
+    with contextlib.ExitStack() as stack:
         if gc.isenabled():
             gc.disable()
             stack.callback(gc.enable)
+        yield
+
+
+@contextlib.contextmanager
+def building() -> Iterator[None]:
+    """Use Warp alone, without its banner and timings, and without pauses to collect garbage."""
+    quiet = wp.LOG_WARNING if wp.config.log_level == wp.LOG_INFO else wp.config.log_level
+    with _Lock.held, wp.ScopedLogLevel(quiet), collector_paused():
         try:
             yield
         except ScenarioError as error:  # its message has the line, and our frames would bury it
@@ -126,6 +133,18 @@ def start(*, expect_gpu: bool) -> None:
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
+
+
+def _codegen_with_zeroed_locals(module: Any, options: Any, is_cpu: bool) -> tuple[Any, ...]:
+    """Warp's source for a module, in which on CUDA every scalar variable starts at zero.
+
+    Warp merges branches by selecting between variables of which only one is set. The GPU's compiler
+    keeps the unset ones live around every enclosing loop, which doubles a kernel's registers.
+    """
+    source, *rest = type(module)._run_codegen(module, options, is_cpu)
+    if not is_cpu:
+        source = re.sub(r"(?m)^( *(?:wp::\w+|bool) var_\d+);$", r"\1{};", source)
+    return source, *rest
 
 
 class Module:
@@ -151,6 +170,7 @@ class Module:
         self.names: dict[str, Any] = {"__name__": name, **externals}
         with building():
             self.warp = wp.get_module(name)
+            self.warp._run_codegen = functools.partial(_codegen_with_zeroed_locals, self.warp)
             extra = wp.ModuleBuildOptions(
                 extra_cuda_preamble=PREAMBLE + preambles[0],
                 extra_cpu_preamble=PREAMBLE + preambles[1],
@@ -182,11 +202,13 @@ class Module:
                         raise self.hooks[name].error(wrong) from None
             raise (authored or known)[-1].error(cause) from None
 
-    def launch(self, kernel: str, dim: int, device: str, table: Any, threads: int = 1) -> wp.Launch:
+    def launch(
+        self, kernel: str, dim: int, device: str, args: Sequence[Any], threads: int = 1
+    ) -> wp.Launch:
         """Build the module if need be, and record a launch of one of its kernels."""
         with self.compiling():
             launch: wp.Launch = wp.launch(
-                self.names[kernel], dim, [table], device=device, record_cmd=True, block_dim=threads
+                self.names[kernel], dim, args, device=device, record_cmd=True, block_dim=threads
             )
         return launch
 

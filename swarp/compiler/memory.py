@@ -8,25 +8,62 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from swarp.fields import Field, Role
 
 
 class Slot(enum.IntEnum):
-    """The table's first entries. Fields follow in order of role, then their gradients."""
+    """The table's first entries.
+
+    Fields follow in order of role. In a backward pass, so do their gradients, and then the values
+    that those start from.
+    """
 
     FIRST = 0  # the fused schedule's range of envs, and then its tile
     LAST = 1
     SCRATCH = 2
     SCRATCH_GRAD = 3
     N_ENVS = 4
-    NUMBERS = 5
-    ALARM = 6  # an int32 that the host can read without waiting for the device
+    BLOCK_ENVS = 5  # the block schedule's envs in a block
+    STEPS = 6  # and how many steps it takes in this launch
+    NUMBERS = 7
+    ALARM = 8  # an int32 that the host can read without waiting for the device
 
 
-PREAMBLE = "template <int Field, typename T> struct Cell { T v; };\n"
+PREAMBLE = """
+#define WORD(k) ((const wp::uint64*)t)[k]
+// A GPU is slower with an address that might also be in shared memory.
+#ifdef __CUDA_ARCH__
+#define GLOBAL(address) ((char*)__cvta_global_to_generic(address))
+#else
+#define GLOBAL(address) ((char*)(address))
+#endif
+template <int Field, typename T> struct Cell { T v; };
+struct alignas(16) Chunk { int parts[4]; };
+
+// One thread's share of copying `size` bytes from `start` on. With no source, they become zeros.
+static WP_NOINLINE CUDA_CALLABLE void copy_bytes(
+    wp::uint64 target, wp::uint64 source, wp::uint64 start, wp::uint64 size,
+    wp::uint64 thread, wp::uint64 threads
+) {
+    if (!target || target == source) return;
+    char *to = GLOBAL(target + start), *from = GLOBAL(source + start);
+#ifndef __CUDA_ARCH__
+    if (threads == 1) {
+        source ? __builtin_memcpy(to, from, size) : __builtin_memset(to, 0, size);
+        return;
+    }
+#endif
+    const bool aligned = ((wp::uint64)to | (wp::uint64)from) % sizeof(Chunk) == 0;
+    const wp::uint64 chunks = aligned ? size / sizeof(Chunk) : 0;
+    _Pragma("unroll 1") for (wp::uint64 k = thread; k < chunks; k += threads)
+        ((Chunk*)to)[k] = source ? ((const Chunk*)from)[k] : Chunk{};
+    _Pragma("unroll 1") for (wp::uint64 k = chunks * sizeof(Chunk) + thread; k < size; k += threads)
+        to[k] = source ? from[k] : 0;
+}
+"""
 
 SCALAR_TYPES = {"real": "real", "int32": "int", "int64": "wp.int64", "bool": "bool"}
 
@@ -39,15 +76,16 @@ def element_type(field: Field) -> str:
 
 def word(slot: int) -> str:
     """C++ for an entry of the table at `t`."""
-    return f"((const wp::uint64*)t)[{slot:d}]"
+    return f"WORD({slot:d})"
 
 
 @dataclass(frozen=True)
 class Block:
-    """A CUDA block's size, and where in its shared memory each field is, after the numbers."""
+    """A CUDA block's threads, its most envs, their agents, and each field's place in its memory."""
 
     threads: int
     envs: int
+    team: int
     offsets: Mapping[str, int]
     nbytes: int
 
@@ -63,6 +101,7 @@ class Memory:
         staged: the fields that it then keeps there transposed, with the env as their last axis.
         block: if blocks of threads take envs, what each keeps in its shared memory.
         gradients: the module runs backwards. Outputs are then scratch, with outside gradients.
+        overwritten: the fields that it then stores to. It works on copies of them in scratch.
     """
 
     def __init__(
@@ -75,6 +114,7 @@ class Memory:
         staged: Iterable[str] = (),
         block: Block | None = None,
         gradients: bool,
+        overwritten: Collection[str] = (),
     ) -> None:
         self.real_size, self.real = real_size, f"wp::float{8 * real_size}"
         self.n_numbers = n_numbers
@@ -84,19 +124,23 @@ class Memory:
         self.names = [field.name for field in fields]
         self.external: list[str] = []
         self.differentiable: list[str] = []
+        self.copied: list[str] = []
         self.offsets: dict[str, int] = {}
         self.scratch_bytes = 0  # for one env
         for field in sorted(fields, key=lambda field: list(Role).index(field.role)):
             inner = field.role is Role.SCRATCH or (gradients and field.role is Role.OUTPUT)
             self.external += [] if inner else [field.name]
+            if not inner and field.name in overwritten and field.name not in self.staged:
+                self.copied.append(field.name)
+            in_scratch = inner or field.name in self.staged or field.name in self.copied
             if field.name == "final_obs" and field.name in self.staged and not gradients:
                 self.offsets[field.name] = self.offsets["obs"]  # it departs before any reset
-            elif (inner or field.name in self.staged) and field.name not in self.shared:
+            elif in_scratch and field.name not in self.shared:
                 self.offsets[field.name] = self.scratch_bytes
                 self.scratch_bytes += -(-field.nbytes(real_size) // 16) * 16
             if gradients and field.scalar == "real" and field.role is not Role.SCRATCH:
                 self.differentiable.append(field.name)
-        self.n_slots = len(Slot) + len(self.external) + len(self.differentiable)
+        self.n_slots = len(Slot) + len(self.external) + 2 * len(self.differentiable)
 
     def slot(self, name: str, *, grad: bool = False) -> str:
         """C++ for the address of an external field, or of its gradient."""
@@ -106,7 +150,16 @@ class Memory:
     def scratch(self, name: str, *, grad: bool = False) -> str:
         """C++ for the address of a field in scratch, or of its gradient there."""
         start = word(Slot.SCRATCH_GRAD if grad else Slot.SCRATCH)
-        return f"(char*){start} + {self.offsets[name]} * {self.tile or word(Slot.N_ENVS)}"
+        return f"GLOBAL({start}) + {self.offsets[name]} * {self.tile or word(Slot.N_ENVS)}"
+
+    def working_copies(self, fields: Mapping[str, Field]) -> Iterator[tuple[str, str, int]]:
+        """What a backward pass copies first: C++ for the target and source, and an env's bytes."""
+        for name in self.copied:
+            nbytes = fields[name].nbytes(self.real_size)
+            tile = f" - {word(Slot.FIRST)} * {nbytes}" if self.tile else ""
+            yield f"(wp::uint64)({self.scratch(name)}){tile}", self.slot(name), nbytes
+        for k, name in enumerate(self.differentiable, self.n_slots - len(self.differentiable)):
+            yield self.slot(name, grad=True), word(k), fields[name].nbytes(self.real_size)
 
     def element(self, field: Field, *, grad: bool = False) -> tuple[str, int]:
         """C++ for the address of the accessor's element, and the distance between its parts."""
@@ -123,8 +176,8 @@ class Memory:
             index = f"({index}) * {size}u + (unsigned)i{axis}"
         if field.name in self.shared:
             base = f"{pointer}(BLOCK_MEMORY + {self.shared[field.name]})"
-        elif field.name in (self.differentiable if grad else self.external):
-            base = f"{pointer}({self.slot(field.name, grad=grad)})"
+        elif field.name in (self.differentiable if grad else {*self.external} - {*self.copied}):
+            base = f"{pointer}GLOBAL({self.slot(field.name, grad=grad)})"
         else:
             base = f"{pointer}({self.scratch(field.name, grad=grad)})"
             base += f" - {word(Slot.FIRST)} * {field.count * width}" if self.tile else ""
@@ -155,12 +208,14 @@ class Memory:
             f"wp::vec_t<{field.width}, {self.ctype(field)}>" if field.width else self.ctype(field)
         )
         # Two floats that are only moved get packed into one value, which LLVM cannot vectorise.
-        anew = " + 0" * (field.scalar == "real" and field.width > 0)
+        packed = self.tile and field.scalar == "real" and field.width > 0
+        anew = f" - {self._opaque_zero}" if packed else ""
         forward = {
             "load": f"{ctype} r; {''.join(f'r{c} = {p}{anew}; ' for p, c in parts)}return r;",
             "store": " ".join(f"{p} = value{c};" for p, c in parts),
             "unstore": "",
             "count_up": "return wp::atomic_add(&p->v, value);",
+            "exchange": "return wp::atomic_exch(&p->v, value);",
             "raise_to": "return value > p->v ? wp::atomic_max(&p->v, value) : p->v;",
         }[kind]
         if sink and kind == "store" and field.role is Role.SCRATCH:
@@ -195,17 +250,30 @@ class Memory:
         promise = f"p = (decltype(p))__builtin_assume_aligned(p, {step});"
         return f"\n#ifdef __CUDA_ARCH__\n{promise}\n#endif\n"
 
+    @property
+    def numbers(self) -> str:
+        """C++ for the address of the live numbers. A block keeps them after its table."""
+        start = f"GLOBAL({word(Slot.NUMBERS)})"
+        if self.block:
+            start = f"BLOCK_MEMORY + {8 * self.n_slots}"
+        return f"(({self.real}*)({start}))"
+
+    @property
+    def _opaque_zero(self) -> str:
+        """C++ for 0.0. A fused loop keeps it after its own copy of the numbers."""
+        return f"{self.numbers}[{self.n_numbers}]" if self.tile else "0"
+
     def prelude(self) -> str:
         """Warp source of the table's type and of the accessors of its first entries."""
-        number = (
-            f"return (({self.real}*){'BLOCK_MEMORY' if self.block else word(Slot.NUMBERS)})[k];"
-        )
         return f"""
 Words = wp.types.vector({self.n_slots}, wp.uint64)
 Table = wp.uint64  # the address of the kernel's Words
 
-@wp.func_native({number!r})
+@wp.func_native("return {self.numbers}[k];")
 def _number(t: Table, k: int) -> real: ...
+
+@wp.func_native("return {self._opaque_zero};")
+def _opaque_zero(t: Table) -> real: ...
 
 @wp.func_native("*(volatile int*){word(Slot.ALARM)} = 1;")
 def _alarm(t: Table): ...

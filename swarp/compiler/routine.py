@@ -6,7 +6,7 @@ import ast
 import enum
 import linecache
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,6 +62,8 @@ class Routine:
     mode: Mode
     tree: ast.FunctionDef
     params: list[str]
+    function: Callable[..., Any] | None = None  # the Python function, unless the compiler wrote it
+    statics: dict[str, Any] = field(default_factory=dict)  # its compile-time arguments
     accesses: list[Access] = field(default_factory=list)
     callees: list[Routine] = field(default_factory=list)
     externals: dict[str, Any] = field(default_factory=dict)

@@ -25,6 +25,7 @@ class Source:
     tree: ast.FunctionDef
     file: str
     names: Mapping[str, Any]
+    function: Callable[..., Any] | None = None
 
     @property
     def origin(self) -> Origin:
@@ -56,7 +57,8 @@ def read(function: Callable[..., Any]) -> Source:
     args.args = [*args.posonlyargs, *args.args, *args.kwonlyargs]
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     closure = {name: cell.cell_contents for name, cell in cells}
-    return Source(tree, code.co_filename, ChainMap(closure, function.__globals__, vars(builtins)))
+    names = ChainMap(closure, function.__globals__, vars(builtins))
+    return Source(tree, code.co_filename, names, function)
 
 
 def bind(

@@ -11,7 +11,7 @@ import ast
 import dataclasses
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from swarp import intrinsics
 from swarp.compiler import components, loops, reductions
@@ -28,13 +28,30 @@ _MISTAKES = (TypeError, NameError, AttributeError, LookupError, ValueError, Arit
 _LOOP_HINT = "write it with sum(), min() or max() over a generator, or in a function `-> int`"
 
 
+Call = tuple[Callable[..., Any], Mapping[str, Any]]
+"""A function, and its arguments by name."""
+
+
 class Translator:
-    """Translates functions for one context, each specialisation once."""
+    """Translates functions for one context, each specialisation once.
+
+    A subclass may compile the same functions differently, by replacing calls and stores.
+    """
+
+    entity: ClassVar[str] = ""
+    """If not empty, the name of one more parameter of every routine: its phase's entity."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self._routines: dict[Any, Routine | None] = {}
-        self._names: Counter[str] = Counter()
+
+    def replace_call(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Call:
+        """The call to make in place of one in the source."""
+        return function, arguments
+
+    def replace_store(self, field: Field, caller: Any) -> Call | None:
+        """A call to make in place of `field[e, j] = value`, with those three arguments added."""
+        return None
 
     def function(self, function: Callable[..., Any], mode: Mode, /, **statics: Any) -> Routine:
         """Translate `function`, given the values of its compile-time parameters."""
@@ -53,8 +70,9 @@ class Translator:
         self._routines[key] = None
         try:
             stem = f"{source.tree.name.strip('_')}_{mode.value[0]}"
-            self._names[stem] += 1
-            routine = Routine(f"{stem}{self._names[stem]}", source.file, mode, source.tree, [])
+            routine = Routine(self.context.new_name(stem), source.file, mode, source.tree, [])
+            routine.function = source.function
+            routine.statics = {name: static.value for name, static in statics.items()}
             _Function(self, source, routine, statics).translate()
         finally:
             del self._routines[key]
@@ -89,6 +107,7 @@ class _Function(Expressions):
     ) -> None:
         super().__init__(translator.context, source, routine)
         self.translator = translator
+        self.implicit = [translator.entity] if translator.entity else []
         self.bound.update(statics)
         self.assigned = Counter(loops.assignments(source.tree))
         self.stored: set[str] = set()  # fields that may have been written so far
@@ -103,7 +122,9 @@ class _Function(Expressions):
         self.variables = {arg.arg for arg in params} | {
             n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
         }
-        args = [ast.arg("_t", ast.Name("Table"))] + [
+        args = [ast.arg("_t", ast.Name("Table"))]
+        args += [ast.arg(name, ast.Name("int")) for name in self.implicit]
+        args += [
             ast.arg(variable(arg.arg), self.annotation(self.source, arg) or ast.Name("Any"))
             for arg in params
         ]
@@ -292,6 +313,12 @@ class _Function(Expressions):
             raise TypeError(f"all envs share {field.name!r}, so it cannot be written")
         kind = "store" if self.routine.mode is Mode.FORWARD else "unstore"
         access = self.access(field, index, kind)
+        if instead := self.translator.replace_store(field, self.source.function):
+            given = dict(zip(("e", "j", "value"), [*access.args[1:], value], strict=True))
+            function, arguments = instead
+            return ast.Expr(
+                self.lower(self.invoke(read(function), {**arguments, **given}, used=False))
+            )
         access.args.append(value)
         return ast.Expr(access)
 
@@ -345,7 +372,7 @@ class _Function(Expressions):
         if function is super:
             owner = self.constant(ast.Name(self.source.tree.args.args[0].arg))
             return Static(dataclasses.replace(owner, after=self.source.names["__class__"]))
-        if function is intrinsics.count_up or function is intrinsics.raise_to:
+        if any(function is atomic for atomic in intrinsics.ATOMICS):
             element: Any = node.args[0]
             atomic = self.access(self.constant(element.value), element.slice, function.__name__)
             atomic.args.append(self.runtime(node.args[1]))
@@ -371,6 +398,7 @@ class _Function(Expressions):
             function, args = function.function, [Static(function.owner), *args]
         if python := python_function(function):
             arguments = bind(python, args, keywords, self.origin)
+            python, arguments = self.translator.replace_call(python, arguments)
             return self.invoke(read(python), arguments, used=node is not self.discarded)
         lowered = [ast.keyword(name, self.lower(value)) for name, value in keywords.items()]
         return ast.Call(self.lower(callee), [self.lower(arg) for arg in args], lowered)
@@ -424,7 +452,7 @@ class _Function(Expressions):
                 dataclasses.replace(access, entity=entity, indices=names, certain=certain)
             )
         self.stored |= callee.fields(store=True)
-        return table_call(callee.name, *passed)
+        return table_call(callee.name, *map(ast.Name, self.implicit), *passed)
 
 
 def _bindable(value: Static) -> bool:

@@ -27,12 +27,10 @@ class _Plan(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, backend: WarpBackend, plan: str, given: Tensor, *tensors: Tensor) -> Any:
-        state = dict(zip(backend.buffers, tensors, strict=True))
-        changed, outputs = backend.forward(plan, state, given)
-        # A reset is differentiable only in what it observes, which is the state after it.
-        saved = state if plan == "step" else state | {k: v.clone() for k, v in changed.items()}
+        state, saved = dict(zip(backend.buffers, tensors, strict=True)), backend.room_to_save(plan)
+        changed, outputs = backend.forward(plan, state, given, saved)
         ctx.backend, ctx.plan = backend, plan
-        ctx.save_for_backward(backend.numbers.clone(), given.clone(), *saved.values())
+        ctx.save_for_backward(saved)
         ctx.set_materialize_grads(False)
         return *changed.values(), *outputs.values()
 
@@ -40,36 +38,25 @@ class _Plan(torch.autograd.Function):
     def backward(ctx: Any, *incoming: Tensor | None) -> Any:
         refuse_second_derivatives()
         backend: WarpBackend = ctx.backend
-        call, written = backend.calls[ctx.plan], backend.written(ctx.plan)
-        numbers, given, *tensors = ctx.saved_tensors
-        inputs = [call.input.name, *backend.buffers]
-        values = {
-            name: tensor.clone() if name in written else tensor
-            for name, tensor in zip(inputs, [given, *tensors], strict=True)
-        }
-        wanted = [name for name, need in zip(inputs, ctx.needs_input_grad[2:], strict=True) if need]
-
-        # Gradients pass through every field that is both written and read, so those need memory.
-        fields, loaded = backend.program.context.fields, backend.program.backward(ctx.plan).loaded
-        made = dict(zip([*written, *call.names], incoming, strict=True))
-        grads = {}
-        for name in made.keys() | wanted:
-            grad = made.get(name)
-            if name not in loaded and grad is not None:
-                grads[name] = grad.contiguous()
-            elif grad is not None:
-                grads[name] = grad.clone(memory_format=torch.contiguous_format)
-            elif name in loaded and fields[name].scalar == "real":
-                grads[name] = backend.batch.zeros(fields[name])
-        backend.backward(ctx.plan, numbers, values, grads)
-        return None, None, *(grads[name] if name in wanted else None for name in inputs)
+        call = backend.calls[ctx.plan]
+        inputs = dict(
+            zip([call.input.name, *backend.buffers], ctx.needs_input_grad[2:], strict=True)
+        )
+        made = dict(zip([*call.written, *call.names], incoming, strict=True))
+        seeds = {name: grad.contiguous() for name, grad in made.items() if grad is not None}
+        wanted = [name for name, needed in inputs.items() if needed]
+        grads = backend.backward(ctx.plan, ctx.saved_tensors[0], seeds, wanted)
+        return None, None, *(grads[name] if needed else None for name, needed in inputs.items())
 
 
 def apply(
     backend: WarpBackend, plan: str, state: Tensors, given: Tensor
 ) -> tuple[Tensors, Tensors]:
     """The changed fields and the outputs of `plan`, attached to the autograd graph."""
-    results = _Plan.apply(backend, plan, given, *state.values())  # type: ignore[no-untyped-call]
-    written = backend.written(plan)
-    changed = dict(zip(written, results, strict=False))
-    return changed, dict(zip(backend.calls[plan].names, results[len(written) :], strict=True))
+    tensors = given, *state.values()
+    if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)):
+        return backend.forward(plan, state, given)
+    results = _Plan.apply(backend, plan, *tensors)  # type: ignore[no-untyped-call]
+    call = backend.calls[plan]
+    changed = dict(zip(call.written, results, strict=False))
+    return changed, dict(zip(call.names, results[len(changed) :], strict=True))

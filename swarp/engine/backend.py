@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -25,6 +26,9 @@ class Backend:
 
     obs_dims: tuple[int, ...]
 
+    pure_copies_state: ClassVar[bool] = False
+    """Whether `pure` keeps nothing of the state that it is given, which may thus be the buffers."""
+
     @property
     def obs_dim(self) -> int:
         return max(self.obs_dims)
@@ -44,9 +48,13 @@ class Backend:
         """Run `plan` on the buffers, and return its outputs."""
         with torch.no_grad():
             changed, outputs = self.pure(plan, self.buffers, given)
-            for name, value in changed.items():
-                self.buffers[name].copy_(value)
+        self.store(changed)
         return outputs
+
+    def store(self, changed: Mapping[str, Tensor]) -> None:
+        """Copy the fields that `pure` changed into the buffers."""
+        for name, value in changed.items():
+            self.buffers[name].copy_(value.detach())
 
     def rollout(self, actions: Tensor) -> Tensors:
         """Step the buffers once for each of `actions`, and return the outputs stacked."""
@@ -68,6 +76,9 @@ class Backend:
 
     def alarm_if(self, flawed: Tensor) -> None:
         """Sound the alarm if any of `flawed` is true, without waiting for the device."""
+
+    def wait(self) -> None:
+        """Return once the device has raised every alarm that the calls so far will."""
 
     def configure(self, layout: Layout) -> None:
         """Take on a layout that differs in its numbers alone."""

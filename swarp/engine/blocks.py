@@ -1,197 +1,188 @@
 """The block schedule: one launch, in which each CUDA block takes a few envs through every phase.
 
 A block copies what its envs need into shared memory, waits at a barrier wherever the phased
-schedule starts a new launch, and writes its results out in whole cache lines. On the CPU one thread
-plays each block, or with `wp.config.enable_cpu_blocks` a fiber plays each of its threads.
+schedule starts a new launch, and writes its results out in whole cache lines. In a rollout it goes
+through all the steps, and its state stays in shared memory meanwhile.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 
-from swarp.compiler.memory import Block, Memory, Slot, word
-from swarp.engine.schedules import Source, groups, indent, statements, up_to_last_loop
-from swarp.engine.stages import REPORTS, Plan, Stage, stages_of
+from swarp.compiler.memory import Slot, word
+from swarp.engine.schedules import Source, groups, indent, restarts, sections, statements
+from swarp.engine.stages import Item, Plan, Repeat, Rounds, Stage, stages_of
 from swarp.fields import Field, Role
 
-THREADS = 128
-"""A block's threads, unless one team needs more."""
 
-SHARED_SCALARS = 64
-"""Floats of shared memory for each thread. More would leave room for too few blocks."""
+class BlockPhases:
+    """Statements by which a block's threads take `envs` envs, from `first` on, through stages.
 
-MAX_SHARED = 48 * 1024
+    `capacity` is the most envs that a block may have.
+    """
 
-_CUDA = """
-__shared__ __align__(16) char block_bytes[{nbytes}];
-#define BLOCK_MEMORY block_bytes
-#define BLOCK_FIRST ((blockIdx.y * gridDim.x + blockIdx.x) * {envs}u)
-#define BLOCK_BEGIN(tid)
-#define BLOCK_READ __ldg
-#define BLOCK_WAIT __syncthreads()
-#define THREAD threadIdx.x
-#define THREADS {threads}
-#define UNROLL _Pragma("unroll")
-"""
+    def __init__(self, source: Source, capacity: int) -> None:
+        self.source, self.native, self.capacity = source, source.native, capacity
 
-_CPU = """
-#define BLOCK_MEMORY ((char*)({memory}))
-#define BLOCK_FIRST ((unsigned){first})
-#define BLOCK_BEGIN(tid) ((wp::uint64*)t)[{slot:d}] = tid / THREADS * {envs}; \\
-    BLOCK_WAIT; if (THREAD == 0) __builtin_memset(BLOCK_MEMORY, -1, {nbytes}); BLOCK_WAIT;
-#define BLOCK_READ *
-#define BLOCK_WAIT WP_TILE_SYNC()
-#define THREAD ((unsigned)WP_TILE_THREAD_IDX)
-#define THREADS WP_TILE_BLOCK_DIM
-#define UNROLL
-"""
+    def for_each(self, width: int, body: str) -> str:
+        """Share `body` out among the threads, for each of `width` entities `i` of each env `e`."""
+        count = f"return ({self.capacity * width} + THREADS - 1) / THREADS;"
+        task = self.native("task", "return turn * THREADS + THREAD;", "turn", returns="int")
+        lines = [
+            f"for turn in range({self.native('turns', count, returns='int')}):",
+            f"    k = {task}",
+            f"    if k < envs * {width}:",
+            indent(indent(f"e = first + k // {width}\ni = k % {width}\n{body}")),
+        ]
+        return "\n".join(lines)
 
-_COPIES = """
-struct alignas(16) Chunk { int parts[4]; };
+    def together(self, stages: Sequence[Stage], substep: int | str) -> str:
+        """Stages that each thread runs back to back, and the barrier after them."""
+        width, body = max(stage.over for stage in stages), []
+        for stage in stages:
+            period, turn = stage.turn
+            due = [f"s % {period} == {turn}"] if period > 1 else []
+            body.append(statements(stage, substep, width, self.source, due))
+        return _lines(self.for_each(width, _lines(*body)), self.native("wait", "BLOCK_WAIT;"))
 
-// A field on its way in. All are fetched before any is put down, so that their waits overlap.
-template <typename Unit, int Units> struct Arrival {
-    static constexpr int turns = (Units + THREADS - 1) / THREADS;
-    Unit held[turns];
-    CUDA_CALLABLE Arrival(const Unit* from, unsigned count) {
-        UNROLL for (int k = 0; k < turns; ++k)
-            held[k] = THREAD + k * THREADS < count ? BLOCK_READ(from + THREAD + k * THREADS) : 0;
-    }
-    CUDA_CALLABLE void put(char* to) {
-        UNROLL for (int k = 0; k < turns; ++k)
-            if (THREAD + k * THREADS < Units) ((Unit*)to)[THREAD + k * THREADS] = held[k];
-    }
-};
+    def in_order(self, stages: Sequence[Stage], substep: int | str) -> str:
+        runs = ([stages[k] for k in group] for group in groups(stages))
+        return "\n".join(self.together(run, substep) for run in runs)
 
-template <typename Unit, int Units>
-inline CUDA_CALLABLE void depart(Unit* to, const char* from, unsigned count) {
-    constexpr int bytes = Units * sizeof(Unit);
-    if (bytes % 16 == 0 && count == Units && (wp::uint64)to % 16 == 0) {
-        UNROLL for (int k = 0; k < bytes / 16; k += THREADS)
-            if (THREAD + k < bytes / 16) ((Chunk*)to)[THREAD + k] = ((Chunk*)from)[THREAD + k];
-    } else {
-        _Pragma("nounroll")
-        for (unsigned k = THREAD; k < count; k += THREADS) to[k] = ((const Unit*)from)[k];
-    }
-}
-"""
+    def vote(self, flags: Field, where: str = "") -> tuple[str, str]:
+        """Statements, and then a test that all threads answer alike: is any of `flags` set?"""
+        tests = [self.source.load(where, "e")] if where else []
+        tests.append(self.source.load(flags.name, "e, i" if flags.shape else "e"))
+        gather = self.for_each(flags.count, f"if {' and '.join(tests)}:\n    vote = 1")
+        test = self.native("any", "return BLOCK_ANY(vote);", "vote", returns="bool")
+        return f"vote = int(0)\n{gather}", test
+
+    def rounds(self, item: Rounds) -> str:
+        gather, again = self.vote(item.again, item.stages[0].where)
+        body = [self.in_order(item.stages, 0), gather, f"if not {again}:\n    break"]
+        return f"for _round in range({item.most}):\n" + indent("\n".join(body))
+
+    def section(self, section: Sequence[Item]) -> str:
+        match section:
+            case [Repeat(substeps, stages)]:
+                return f"for s in {substeps}:\n{indent(self.in_order(stages, 's'))}"
+            case [Rounds() as item]:
+                return self.rounds(item)
+        return self.together(list(stages_of(section)), 0)
 
 
-def block_of(
-    fields: Mapping[str, Field], stages: Sequence[Stage], n_agents: int, real_size: int, start: int
-) -> Block:
-    """The blocks for a team, and which fields of `stages` they keep after their `start` bytes."""
-    envs = max(1, THREADS // n_agents)
-    envs -= envs % 4 * (envs > 16)  # so that most fields are whole 16-byte chunks
-    threads = -(-envs * n_agents // 32) * 32
-    read = {name for stage in stages for name in stage.loads if not stage.where}
-    kept = [
-        field
-        for field in (fields[name] for stage in stages for name in stage.loads | stage.stores)
-        if field.name in read or (field.role is Role.OUTPUT and field.width > 2)
-    ]
-    kept += [fields[stage.where] for stage in stages if stage.where]
-    room = min(MAX_SHARED, start + threads * SHARED_SCALARS * real_size)
-    offsets, used = dict[str, int](), -(-start // 16) * 16
-    for field in sorted(set(kept), key=lambda f: (f.name != "obs", f.nbytes(real_size), f.name)):
-        size = -(-envs * field.nbytes(real_size) // 16) * 16
-        if field.name == "final_obs":  # it leaves before a reset changes `obs`
-            offsets |= {field.name: offsets["obs"]} if "obs" in offsets else {}
-        elif used + size <= room and not field.ragged and field.name not in REPORTS:
-            offsets[field.name], used = used, used + size
-    return Block(threads, envs, offsets, max(used, 16))
-
-
-def preambles(memory: Memory) -> tuple[str, str]:
-    """The C++ that a module of blocks starts with, for CUDA and for the CPU."""
-    assert memory.block is not None
-    after_scratch = f"{word(Slot.SCRATCH)} + {memory.scratch_bytes} * {word(Slot.N_ENVS)}"
-    sizes = vars(memory.block)
-    cpu = _CPU.format(memory=after_scratch, first=word(Slot.FIRST), slot=Slot.FIRST, **sizes)
-    return _CUDA.format(**sizes) + _COPIES, cpu + _COPIES
-
-
-class _Kernel:
-    """The statements of one kernel."""
+class _Transfers:
+    """Statements that move a block's share of fields into shared memory and out of it."""
 
     def __init__(self, source: Source) -> None:
         assert source.memory.block is not None
         self.source, self.memory, self.block = source, source.memory, source.memory.block
-        self.native = source.native
 
-    def transfer(self, name: str) -> tuple[str, str, str, str]:
+    def staged(self, names: Iterable[str], *roles: Role) -> set[str]:
+        """Those of `names` that have one of `roles`, and a copy in shared memory."""
+        shared = self.block.offsets.keys() & set(names)
+        return {name for name in shared if self.source.fields[name].role in roles}
+
+    def parts(self, name: str) -> tuple[str, str, str, str]:
         """A field's template arguments, and a block's share of it: outside, inside, length."""
         field = self.source.fields[name]
-        nbytes = field.nbytes(self.memory.real_size)
         units = field.count * (field.width or 1)
-        unit = {1: "char", 4: "int", 8: "long long"}[nbytes // units]
-        outside = f"({unit}*){self.memory.slot(name)} + (wp::uint64)BLOCK_FIRST * {units}"
+        unit = {1: "char", 4: "int", 8: "long long"}[field.nbytes(self.memory.real_size) // units]
+        outside = f"({unit}*)GLOBAL({self.memory.slot(name)}) + (wp::uint64)BLOCK_FIRST * {units}"
         inside = f"BLOCK_MEMORY + {self.block.offsets[name]}"
         return f"<{unit}, {units * self.block.envs}>", outside, inside, f"envs * {units}"
 
-    def arrive(self, names: Iterable[str]) -> str:
+    def arrive(self, names: Iterable[str], *, numbers: bool = False) -> str:
         fetches, puts = [], []
-        if count := self.memory.n_numbers:
+        if numbers and (count := self.memory.n_numbers):
             real = self.memory.real
             fetches = [f"Arrival<{real}, {count}> numbers(({real}*){word(Slot.NUMBERS)}, {count});"]
-            puts = ["numbers.put(BLOCK_MEMORY);"]
-        for k, (kind, outside, inside, length) in enumerate(map(self.transfer, names)):
+            puts.append(f"numbers.put((char*){self.memory.numbers});")
+        for k, (kind, outside, inside, length) in enumerate(map(self.parts, sorted(names))):
             fetches.append(f"Arrival{kind} field{k}({outside}, {length});")
             puts.append(f"field{k}.put({inside});")
-        return self.native("arrive", "\n".join([*fetches, *puts, "BLOCK_WAIT;"]), "envs")
+        snippet = "\n".join([*fetches, *puts, "BLOCK_WAIT;"])
+        return self.source.native("arrive", snippet, "envs")
 
     def depart(self, names: Iterable[str]) -> str:
-        lines = [
-            f"depart{kind}({outside}, {inside}, {length});"
-            for kind, outside, inside, length in map(self.transfer, names)
-        ]
-        return self.native("depart", "\n".join(lines), "envs")
-
-    def depart_final_obs(self) -> str:
-        kind, outside, inside, length = self.transfer("final_obs")
-        apart = f"{self.memory.slot('final_obs')} != {self.memory.slot('obs')}"
-        snippet = f"if ({apart}) depart{kind}({outside}, {inside}, {length}); BLOCK_WAIT;"
-        return self.native("depart", snippet, "envs")
-
-    def phases(self, stages: Sequence[Stage], substep: int | str) -> str:
         lines = []
-        for group in groups(stages):
-            run = [stages[k] for k in group]
-            width = max(stage.over for stage in run)
-            count = f"({self.block.envs * width} + THREADS - 1) / THREADS"
-            body = [f"e = first + k // {width}", f"i = k % {width}"]
-            for stage in run:
-                period, turn = stage.turn
-                due = [f"s % {period} == {turn}"] * (period > 1)
-                body.append(statements(stage, substep, width, self.source, due))
-            task = self.native("task", "return turn * THREADS + THREAD;", "turn", returns="int")
-            lines += [
-                f"for turn in range({self.native('turns', f'return {count};', returns='int')}):",
-                f"    k = {task}",
-                f"    if k < envs * {width}:",
-                indent(indent("\n".join(body))),
-                self.native("wait", "BLOCK_WAIT;"),
-            ]
-            if any("final_obs" in s.stores for s in run) and "final_obs" in self.block.offsets:
-                lines.append(self.depart_final_obs())
-        return "\n".join(lines)
+        for name in sorted(names):
+            kind, outside, inside, length = self.parts(name)
+            if name == "final_obs":  # without auto-reset, it is `obs` itself
+                lines.append(f"if ({self.memory.slot(name)} != {self.memory.slot('obs')})")
+            lines.append(f"depart{kind}({outside}, {inside}, {length});")
+        return self.source.native("depart", "\n".join(lines), "envs") if lines else ""
+
+    def share_table(self) -> str:
+        """Copy the kernel's argument into shared memory, and give the copy's address."""
+        snippet = f"""
+const wp::uint64* given = (const wp::uint64*)t;
+BLOCK_BEGIN(tid)
+for (unsigned k = THREAD; k < {self.memory.n_slots}; k += THREADS)
+    ((wp::uint64*)BLOCK_MEMORY)[k] = given[k];
+BLOCK_WAIT;
+return (wp::uint64)BLOCK_MEMORY;"""
+        return self.source.native("share_table", snippet, "tid", returns="Table")
+
+    def next_rows(self) -> str:
+        """Move the table on to the next step's inputs and outputs."""
+        fields, size = map(self.source.fields.get, self.memory.external), self.memory.real_size
+        moves = [
+            f"(wp::uint64&){self.memory.slot(f.name)} += {f.nbytes(size)} * {word(Slot.N_ENVS)};"
+            for f in fields
+            if f and f.role in (Role.INPUT, Role.OUTPUT) and not f.ragged
+        ]
+        snippet = f"BLOCK_WAIT; if (THREAD == 0) {{ {' '.join(moves)} }} BLOCK_WAIT;"
+        return self.source.native("next_rows", snippet)
+
+
+def _stores(items: Iterable[Item]) -> set[str]:
+    return {name for stage in stages_of(list(items)) for name in stage.stores}
+
+
+def _lines(*statements: str) -> str:
+    return "\n".join(filter(None, statements))
 
 
 def blocked(plan: Plan, source: Source) -> list[tuple[str, int]]:
-    """Define the one kernel that runs `plan`."""
-    kernel, fields = _Kernel(source), source.fields
-    block, stages = kernel.block, list(stages_of(plan))
-    outside = block.offsets.keys() & set(source.memory.external)
-    stored = outside & {name for stage in stages for name in stage.stores}
-    touched = outside & {name for stage in stages for name in stage.loads} | stored
-    left = f"{word(Slot.N_ENVS)} - BLOCK_FIRST"
+    """Define the one kernel that runs `plan`, `Slot.STEPS` times over."""
+    moves, memory, native = _Transfers(source), source.memory, source.native
+    phases, persistent = BlockPhases(source, moves.block.envs), (Role.STATE, Role.PARAM)
+    touched = _stores(plan) | {name for stage in stages_of(plan) for name in stage.loads}
+    stepped = moves.staged(_stores(item for item in plan if not restarts(item)), *persistent)
+
+    step = []
+    for rare, run in itertools.groupby(sections(plan), lambda section: restarts(section[0])):
+        run_sections, body = list(run), []
+        for section in run_sections:
+            final = moves.staged(_stores(section) & {"final_obs"}, Role.OUTPUT)
+            body += [phases.section(section), moves.depart(final)]
+        if rare:  # most blocks have no env to restart, and skip all its barriers
+            drawn = moves.staged(_stores(itertools.chain(*run_sections)), *persistent)
+            gather, wanted = phases.vote(source.fields["restart"])
+            body = [gather, f"if {wanted}:", indent(_lines(*body, moves.depart(drawn - stepped)))]
+        step += body
+    step.append(moves.depart(moves.staged(_stores(plan) - {"final_obs"}, Role.OUTPUT)))
+
+    count = f"return wp::min({word(Slot.BLOCK_ENVS)}, {word(Slot.N_ENVS)} - BLOCK_FIRST);"
+    place = _lines(
+        f"first = {native('first', 'return BLOCK_FIRST;', returns='int')}",
+        f"envs = {native('envs', count, returns='int')}",
+    )
     body = [
         "tid = wp.tid()",
-        kernel.native("begin", "BLOCK_BEGIN(tid)", "tid"),
-        f"first = {kernel.native('first', 'return BLOCK_FIRST;', returns='int')}",
-        f"envs = min({block.envs}, {kernel.native('left', f'return {left};', returns='int')})",
-        kernel.arrive(sorted(name for name in touched if fields[name].role is not Role.OUTPUT)),
+        f"_t = {moves.share_table()}",
+        place,
+        source.copy_in("first", "envs", "THREAD", "THREADS", "first", "envs"),
+        moves.arrive(moves.staged(touched, Role.INPUT, *persistent), numbers=True),
     ]
-    looped, rest = up_to_last_loop(plan, kernel.phases)
-    body += [*looped, kernel.phases(rest, 0), kernel.depart(sorted(stored - {"final_obs"}))]
-    return [(source.kernel("block", "\n".join(filter(None, body)), threads=block.threads), 0)]
+    if memory.gradients:
+        body += step
+    else:
+        steps = native("steps", f"return {word(Slot.STEPS)};", returns="int")
+        onward = _lines(moves.next_rows(), moves.arrive(moves.staged(touched, Role.INPUT)))
+        # Finding its envs again keeps their addresses from being hoisted into registers.
+        loop = _lines("if step > 0:", indent(onward), place, *step)
+        body += [f"for step in range({steps}):", indent(loop), moves.depart(stepped)]
+    return [(source.kernel("block", _lines(*body), threads=moves.block.threads), 0)]

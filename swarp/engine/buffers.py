@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import operator
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,6 +11,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from swarp.engine.cuda import Queue, queue_of
 from swarp.engine.layout import Layout
 from swarp.fields import Field
 
@@ -23,6 +26,14 @@ class Batch:
 
     def __init__(self, n_envs: int, dtype: torch.dtype, device: torch.device) -> None:
         self.n_envs, self.dtype, self.device = n_envs, dtype, device
+
+    @property
+    def queue(self) -> Queue:
+        """Where the batch's kernels are launched."""
+        return queue_of(self.device)
+
+    def nbytes(self, field: Field) -> int:
+        return self.n_envs * field.nbytes(self.dtype.itemsize)
 
     def dtype_of(self, field: Field) -> torch.dtype:
         return _INTEGERS.get(field.scalar, self.dtype)
@@ -47,28 +58,50 @@ class Batch:
             }
 
 
-class Fresh:
-    """Outputs that are new on each call. With `steps`, they have that leading axis."""
+class Outputs:
+    """A source of tensors for a call to write into. With `steps`, they have that leading axis."""
 
     def __init__(self, batch: Batch, fields: Sequence[Field], *steps: int) -> None:
         self.batch, self.fields, self.steps = batch, fields, steps
 
-    def take(self) -> tuple[list[Tensor], list[int]]:
+    def take(self) -> tuple[list[Tensor], Iterable[int]]:
         """A tensor for each field, and their addresses."""
-        tensors = [self.batch.empty(field, *self.steps) for field in self.fields]
-        return tensors, [tensor.data_ptr() for tensor in tensors]
+        raise NotImplementedError
 
 
-class Fixed(Fresh):
+class Fresh(Outputs):
+    """New tensors from torch's allocator, which alone knows when all streams are done with one."""
+
+    def __init__(self, batch: Batch, fields: Sequence[Field], *steps: int) -> None:
+        super().__init__(batch, fields, *steps)
+        shapes = [(*steps, batch.n_envs, *field.axes) for field in fields]
+        self._specs = [
+            (shape, torch.empty(shape, device="meta").stride(), batch.dtype_of(field))
+            for shape, field in zip(shapes, fields, strict=True)
+        ]
+        # As compiled graphs allocate. With `torch.empty`, a step's time on the host would triple.
+        self._empty = getattr(torch._C._dynamo.guards, f"_empty_strided_{batch.device.type}")
+        self._queue = batch.queue
+
+    def take(self) -> tuple[list[Tensor], Iterable[int]]:
+        if self._queue.is_selected():
+            tensors = list(itertools.starmap(self._empty, self._specs))
+            return tensors, map(Tensor.data_ptr, tensors)
+        with self._queue.selected():
+            return self.take()
+
+
+class Fixed(Outputs):
     """The same outputs on each call."""
 
-    def __init__(self, batch: Batch, fields: Sequence[Field]) -> None:
-        self.tensors = [batch.zeros(field) for field in fields]
+    @functools.cached_property
+    def tensors(self) -> list[Tensor]:
+        return [self.batch.zeros(field) for field in self.fields]
 
-    def take(self) -> tuple[list[Tensor], list[int]]:
+    def take(self) -> tuple[list[Tensor], Iterable[int]]:
         # A graph that saved one of them must fail, not use the new values.
         torch.autograd.graph.increment_version(self.tensors)
-        return self.tensors, [tensor.data_ptr() for tensor in self.tensors]
+        return self.tensors, map(Tensor.data_ptr, self.tensors)
 
 
 class _Kept:
@@ -104,7 +137,7 @@ class _Set:
         return sum(map(_users, self._storages)), sum(map(sys.getrefcount, self._arrays))
 
 
-class Recycled(Fresh):
+class Recycled(Outputs):
     """New CPU tensors over memory that nothing refers to any longer.
 
     Large allocations page-fault, which can cost more than the step.
@@ -128,8 +161,3 @@ class Recycled(Fresh):
         ]
         self._sets.append(new := _Set(kept))
         return list(map(_alias, new.tensors)), new.addresses
-
-
-def owned(batch: Batch, fields: Sequence[Field], *steps: int) -> Fresh:
-    """The quickest source of outputs that belong to the caller."""
-    return (Recycled if batch.device.type == "cpu" else Fresh)(batch, fields, *steps)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from swarp.engine.buffers import Batch, owned
+from swarp.engine.buffers import Batch, Fresh, Recycled
 from swarp.engine.layout import Layout
 from swarp.engine.plan import Planner
 from swarp.engine.probe import Probe
@@ -41,7 +41,7 @@ class Camera:
     def __init__(self, layout: Layout, batch: Batch, kind: Kind, raster: Raster) -> None:
         self.layout, self.raster = layout, raster
         scenario, self._image = layout.scenario, image_field(layout, raster)
-        self._images = owned(batch, [self._image])
+        self._images = (Recycled if kind == "fused" else Fresh)(batch, [self._image])
         self._goals = goal_fields(scenario) if raster.goals is None else raster.goals
         points = {f.name for f in layout.persistent if f.scalar == "real" and f.width in (2, 3)}
         for name in set(self._goals) - points:

@@ -9,8 +9,8 @@ from operator import attrgetter
 from swarp.compiler.memory import Slot
 from swarp.compiler.routine import Mode
 from swarp.engine import staging
-from swarp.engine.schedules import Source, call, groups, indent, up_to_last_loop
-from swarp.engine.stages import Plan, Stage, stages_of
+from swarp.engine.schedules import Source, call, groups, indent
+from swarp.engine.stages import Plan, Repeat, Stage, stages_of
 
 
 def _marked(stage: Stage, run: str, source: Source) -> str:
@@ -95,6 +95,7 @@ wp::uint64 table[{memory.n_slots}];
 {memory.real} numbers[{memory.n_numbers + 1}];
 __builtin_memcpy(table, (void*)shared, sizeof(table));
 __builtin_memcpy(numbers, (void*)table[{Slot.NUMBERS:d}], {memory.n_numbers * memory.real_size});
+numbers[{memory.n_numbers}] = table[{Slot.N_ENVS:d}] == 0;  // see `opaque_zero`
 table[{Slot.NUMBERS:d}] = (wp::uint64)numbers;
 const wp::uint64 t = (wp::uint64)table;
 wp::uint64 unused = 0;
@@ -136,7 +137,17 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
     memory, stages = source.memory, list(stages_of(plan))
     traffic = staging.Traffic(memory, source.fields)
     source.fetches = traffic.prefetches(stages)
-    body, rest = up_to_last_loop(plan, sweeps)
+    body, rest = [], list[Stage]()
+    for item in plan:
+        if isinstance(item, Repeat) and len(item.substeps) > 1:
+            body += [
+                sweeps(rest, 0),
+                f"for s in {item.substeps}:",
+                indent(sweeps(item.stages, "s")),
+            ]
+            rest = []
+        else:
+            rest += stages_of([item])
 
     def move(snippet: str) -> str:
         return source.native("move", snippet) if "<" in snippet else ""
@@ -157,6 +168,7 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
     first, last = f"{Slot.FIRST:d}", f"{Slot.LAST:d}"
     focus = f"((wp::uint64*)t)[{first}] = e; ((wp::uint64*)t)[{last}] = stop;"
     head = [f"stop = e + min({memory.tile}, end - e)", source.native("focus", focus, "e", "stop")]
+    head.append(source.copy_in("e", "(stop - e)", "0", "1", "e", "stop"))
     lines = filter(None, [*head, move(traffic.arrive(stages)), *body])
     tiles = f"end = int(words[{last}])\nfor e in range(int(words[{first}]), end, {memory.tile}):"
     return [(source.kernel("fused", "\n".join([tiles, *map(indent, lines)])), 0)]

@@ -56,7 +56,7 @@ class Layout:
     Attributes:
         parameters: for each field that the world describes, its value in one env.
         tables: the values of each field that all envs share.
-        starts: each field of the catalogue of start states, with the field that it sets.
+        starts: each field that the catalogue of start states sets, with its own in the catalogue.
     """
 
     def __init__(self, scenario: Scenario, interface: Interface) -> None:
@@ -242,7 +242,7 @@ class Layout:
         field = self.fields[name]
         catalogue = replace(field, name=f"starts_{name}", role=Role.INPUT, shape=(), ragged=True)
         self.fields[catalogue.name] = catalogue
-        return catalogue, field
+        return field, catalogue
 
     @property
     def input(self) -> Field:

@@ -10,12 +10,10 @@ import warp as wp
 from swarp.errors import Fault
 from swarp.fields import Discrete, Sim, real
 from swarp.intrinsics import differentiating, unrolled, zero
-from swarp.physics.dynamics import is_kind
-from swarp.physics.maths import finite, planar, report
+from swarp.physics.maths import finite, report
 from swarp.physics.membership import is_alive
-from swarp.physics.random import episode_key, normal2, uniform
+from swarp.physics.random import normal2
 
-START_DRAW = -1023
 OBSERVATION_NOISE = -1024
 """The first of the engine's draws for observation noise; the rest count down."""
 
@@ -175,40 +173,3 @@ def observe_step(self: Sim, e: int, i: int, views: Any) -> None:
     self.final_obs[e, i] = seen
     if not (differentiating() and self.restart[e]):
         self.obs[e, i] = seen
-
-
-def choose(self: Sim, e: int, i: int) -> None:
-    """Mark the envs that the caller resets, and forgive their faults."""
-    self.restart[e] = self.mask[e]
-    if self.mask[e]:
-        self.fault[e] = 0
-
-
-def restart(self: Sim, e: int, i: int, state: Any, starts: Any) -> None:
-    """Begin an env's next episode. One thread does it all, so each agent sees the earlier ones."""
-    for field in state:
-        for k in range(field.count):
-            field.flat[e, k] = zero(field)
-    episode = self.episode[e] + 1
-    self.episode[e] = episode
-    self.episode_key[e] = episode_key(self, e, episode)
-    for agent in range(self.world.n_agents):
-        if self.world.alive_mask:
-            self.alive[e, agent] = True
-        for kind, model in enumerate(self.world.kinds):
-            if is_kind(self, e, agent, kind):
-                model.begin(e, agent)
-    for b in range(self.world.n_bodies):
-        start = self.body_start[e, b]
-        self.body_pos[e, b] = planar(start)
-        self.body_angle[e, b] = start[2]
-    self.reset_env(e)
-    for agent in range(self.world.n_agents):
-        self.reset(e, agent)
-    if starts:
-        pick = int(uniform(self, e, 0, START_DRAW) * self.interface.n_starts)
-        pick = min(pick, int(self.interface.n_starts) - 1)
-        self.start_index[e] = pick
-        for catalogue, field in starts:
-            for k in range(field.count):
-                field.flat[e, k] = catalogue[pick * field.count + k]

@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import Any
 
 from swarp.compiler.translate import Translator
-from swarp.engine import choices, phases
+from swarp.engine import choices, phases, reset_phases
 from swarp.engine.layout import RESULTS, Layout
+from swarp.engine.resets import ResetPlanner
 from swarp.engine.search import GRID_FIELDS
 from swarp.engine.stages import REPORTS, Plan, Repeat, Stage
 from swarp.fields import Field, Role
@@ -146,7 +147,7 @@ class Planner:
             add(stage)
         return result
 
-    def stateless(self, stage: Stage) -> Stage:
+    def stateless(self, stage: Stage, *, resetting: bool = False) -> Stage:
         """Check that a hook which runs outside a step reads nothing that only a step provides."""
         provided = {"obs", "neighbour", "neighbour_sq", *GRID_FIELDS, *self.summaries}
         for access in stage.accesses:
@@ -157,17 +158,15 @@ class Planner:
                 raise access.origin.error(
                     f"{name!r} exists only during a step, and this also runs at reset"
                 )
-            if stage.function is phases.restart:
+            if resetting:
                 raise access.origin.error(
                     f"{name!r} exists only during a step, or once a reset is done"
                 )
         return stage
 
     @cached_property
-    def restart(self) -> Stage:
-        state = tuple(self.layout.with_role(Role.STATE))
-        stage = self.stage(phases.restart, 1, state=state, starts=self.layout.starts)
-        return self.stateless(replace(stage, where="restart", simd=False))
+    def reset(self) -> ResetPlanner:
+        return ResetPlanner(self)
 
     @cached_property
     def look(self) -> list[Stage]:
@@ -360,6 +359,6 @@ class Planner:
         """The plans of `step` and `reset`."""
         after_restart = [replace(stage, where="restart") for stage in self.look]
         return {
-            "step": [*self.advance, self.restart, *after_restart],
-            "reset": [self.discrete(phases.choose, 1), self.restart, *self.look],
+            "step": [*self.advance, *self.reset.plan, *after_restart],
+            "reset": [self.discrete(reset_phases.mark_resets, 1), *self.reset.plan, *self.look],
         }

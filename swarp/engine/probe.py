@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from swarp.compiler.context import Context
-from swarp.compiler.link import building, start
+from swarp.compiler.link import building
 from swarp.compiler.translate import Translator
 from swarp.engine.buffers import Batch
 from swarp.engine.build import build
+from swarp.engine.cuda import queue_of
 from swarp.engine.layout import Layout
 from swarp.engine.plan import Planner
 from swarp.engine.program import live_numbers, roots
@@ -38,7 +39,7 @@ class Probe:
         work: int,
         **more: Any,
     ) -> None:
-        start(expect_gpu=torch.cuda.is_available())
+        queue_of(batch.device)  # starts Warp
         host = roots(layout, kind, auto_reset=False, staging=False) | more
         self.schedule = host["schedule"]
         named = {field.name: field for field in fields}

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from swarp.compiler.routine import Mode
-from swarp.engine import phases
+from swarp.engine import phases, reset_phases
 from swarp.engine.plan import Planner
 from swarp.engine.stages import Plan, Repeat, Stage, stages_of
 from swarp.fields import Field, Role
@@ -34,9 +34,8 @@ def _adjoint(stage: Stage) -> Stage:
 
 def backward(planner: Planner, name: str) -> Plan:
     """The gradient of "step", from the state before it, or of "reset", from the state after."""
-    plan = (
-        planner.advance if name == "step" else [planner.discrete(phases.choose, 1), *planner.look]
-    )
+    marking = planner.discrete(reset_phases.mark_resets, 1)
+    plan = planner.advance if name == "step" else [marking, *planner.look]
     redo: Plan = []
     reverse: Plan = []
     read: set[str] = set()
@@ -66,7 +65,7 @@ def backward(planner: Planner, name: str) -> Plan:
     drawn = [
         f
         for f in planner.layout.persistent
-        if f.name in planner.restart.stores and f.scalar == "real"
+        if f.name in planner.reset.stores and f.scalar == "real"
     ]
     wipes = planner.elementwise(phases.clear, fields=drawn)
     cut = [replace(wipe, mode=Mode.ADJOINT, where="restart") for wipe in wipes]

@@ -11,9 +11,11 @@ import torch
 import warp as wp
 
 from swarp.compiler.memory import Slot
-from swarp.engine import cuda, team
+from swarp.engine import block_code, phased, team
+from swarp.engine.block_layout import envs_per_block
 from swarp.engine.buffers import Batch
 from swarp.engine.build import Build
+from swarp.engine.table import Table
 
 MIN_WORK = 768
 """Agent-substeps that make it worth waking one more thread."""
@@ -21,20 +23,19 @@ MIN_WORK = 768
 CHUNK = 8
 """Tiles that go through all the steps of a rollout together."""
 
-PHASE_THREADS = 256
-
 _PAGE = 4096
 
 
 class Runner:
     """The table of addresses and the scratch memory of one build, for one batch."""
 
-    def __init__(self, build: Build, n_envs: int, device: torch.device) -> None:
+    def __init__(self, build: Build, batch: Batch) -> None:
         team.survive_forks()
-        self.build, self.n_envs, self.device = build, n_envs, device
-        self.table = build.module.names["Words"]()
-        self._words = (ctypes.c_uint64 * build.memory.n_slots).from_buffer(self.table)
-        self._words[Slot.LAST] = self._words[Slot.N_ENVS] = n_envs
+        self.build, self.n_envs, self.device = build, batch.n_envs, batch.device
+        self.queue, self.table = batch.queue, Table(build.memory.n_slots)
+        self._words = self.table.words
+        self._words[Slot.LAST] = self._words[Slot.N_ENVS] = batch.n_envs
+        self._words[Slot.STEPS] = 1
         self._pack = struct.Struct(f"{build.memory.n_slots - Slot.NUMBERS}Q").pack_into
 
     def allocate(self, nbytes: int) -> None:
@@ -60,32 +61,34 @@ class Runner:
 
     def repeat(self, plan: str, steps: int, strides: Sequence[int]) -> None:
         """Run a plan `steps` times, moving the table's last entries on by `strides` bytes."""
-        start = len(self._words) - len(strides)
-        for _ in range(steps):
-            self.run(plan)
-            for slot, stride in enumerate(strides, start):
-                self._words[slot] += stride
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Free what can be made again."""
 
 
-def runner_for(build: Build, batch: Batch, work: int) -> Runner:
+def runner_for(build: Build, batch: Batch, work: int, *, graph: bool = False) -> Runner:
     """The runner of a build's schedule. `work` is an env's size in agent-substeps."""
     if build.memory.tile:
-        return FusedRunner(build, batch.n_envs, work)
-    return DeviceRunner(build, batch.n_envs, batch.device)
+        return FusedRunner(build, batch, work)
+    if build.memory.block:
+        return BlockRunner(build, batch)
+    return PhasedRunner(build, batch, graph=graph)
 
 
 class FusedRunner(Runner):
     """One launch on the CPU, its envs shared among `torch.get_num_threads()` threads."""
 
-    def __init__(self, build: Build, n_envs: int, work: int) -> None:
-        super().__init__(build, n_envs, torch.device("cpu"))
+    def __init__(self, build: Build, batch: Batch, work: int) -> None:
+        super().__init__(build, batch)
         if build.memory.n_slots > team.MAX_SLOTS:
-            raise ValueError(f"a scenario may have {team.MAX_SLOTS // 2} fields at most")
+            raise ValueError(f"a scenario may have {team.MAX_SLOTS // 3} fields at most")
+        n_envs = batch.n_envs
         self._work, self._most_workers = work, max(1, min(n_envs, n_envs * work // MIN_WORK))
         self._stride = -(-build.memory.scratch_bytes * build.memory.tile // _PAGE) * _PAGE + _PAGE
         self._blocks = 0
         self._launches = {
-            plan: build.module.launch(kernel, 1, "cpu", self.table)
+            plan: self.table.launch(build.module, kernel, 1, self.queue)
             for plan, [(kernel, _)] in build.launches.items()
         }
         self._alone = {
@@ -93,15 +96,7 @@ class FusedRunner(Runner):
             for plan, launch in self._launches.items()
         }
         self._jobs = {
-            plan: team.Job(
-                entry=team.address(launch.hooks.forward),
-                bounds=ctypes.addressof(launch.bounds),
-                table=ctypes.addressof(self._words),
-                n_slots=len(self._words),
-                scratch_stride=self._stride,
-                steps=1,
-                chunk=n_envs,
-            )
+            plan: team.job_of(launch, self._words, chunk=n_envs, scratch_stride=self._stride)
             for plan, launch in self._launches.items()
         }
 
@@ -134,27 +129,84 @@ class FusedRunner(Runner):
             team.run(job)
 
 
-class DeviceRunner(Runner):
-    """The launches of the block or the phased schedule, on CUDA or the CPU."""
+def _check_threads(n_envs: int, threads: int) -> int:
+    if threads >= 2**31:
+        raise ValueError(f"n_envs={n_envs} needs more than 2**31 threads in one launch")
+    return threads
 
-    def __init__(self, build: Build, n_envs: int, device: torch.device) -> None:
-        super().__init__(build, n_envs, device)
-        block, threads = build.memory.block, PHASE_THREADS
-        self.allocate(build.memory.scratch_bytes * n_envs + (block.nbytes if block else 0))
-        sizes = {k: n_envs * width for plan in build.launches.values() for k, width in plan}
-        if block:
-            threads = block.threads if device.type == "cuda" or wp.config.enable_cpu_blocks else 1
-            sizes = dict.fromkeys(sizes, -(-n_envs // block.envs) * threads)
-        if max(sizes.values()) >= 2**31:
-            raise ValueError(f"n_envs={n_envs} needs more than 2**31 threads in one launch")
+
+class BlockRunner(Runner):
+    """The block schedule's one launch, on CUDA or the CPU."""
+
+    def __init__(self, build: Build, batch: Batch) -> None:
+        super().__init__(build, batch)
+        memory, block, n_envs = build.memory, build.memory.block, batch.n_envs
+        assert block is not None
+        self.allocate(memory.scratch_bytes * n_envs + block_code.spare_bytes(memory))
+        self.envs_per_block = envs_per_block(block, n_envs, self.queue.multiprocessors)
+        self._words[Slot.BLOCK_ENVS] = self.envs_per_block
+        threads = self.queue.block_size(block.threads)
+        size = _check_threads(n_envs, -(-n_envs // self.envs_per_block) * threads)
         self._launches = {
-            kernel: build.module.launch(kernel, size, str(device), self.table, threads)
-            for kernel, size in sizes.items()
+            plan: self.table.launch(build.module, kernel, size, self.queue, threads)
+            for plan, [(kernel, _)] in build.launches.items()
         }
 
-    def run(self, plan: str, stream: wp.Stream | None = None) -> None:
-        stream = stream or cuda.current_stream(self.device)
-        with cuda.alone(self.device):
-            for kernel, _ in self.build.launches[plan]:
-                self._launches[kernel].set_param_at_index(0, self.table)
-                self._launches[kernel].launch(stream)
+    def run(self, plan: str) -> None:
+        self.queue.launch(self._launches[plan])
+
+    def repeat(self, plan: str, steps: int, strides: Sequence[int]) -> None:
+        """The kernel loops over the steps, and finds each one's rows by itself."""
+        self._words[Slot.STEPS] = steps
+        try:
+            self.run(plan)
+        finally:
+            self._words[Slot.STEPS] = 1
+
+
+class PhasedRunner(Runner):
+    """A launch that sends the table to the device, and then the phases or a `graph` of them."""
+
+    def __init__(self, build: Build, batch: Batch, *, graph: bool) -> None:
+        super().__init__(build, batch)
+        memory, module, queue = build.memory, build.module, self.queue
+        table_offset = memory.scratch_bytes * batch.n_envs + block_code.spare_bytes(memory)
+        self.allocate(table_offset + -(-memory.n_slots // 2) * 16)
+        address = wp.uint64(self._words[Slot.SCRATCH] + table_offset)
+        threads = queue.block_size(phased.THREADS)
+        self._send_table = self.table.launch(module, build.table_kernel, 1, queue, threads, address)
+        sizes = {
+            kernel: _check_threads(batch.n_envs, batch.n_envs * (width or threads))
+            for plan in build.launches.values()
+            for kernel, width in plan
+        }
+        with queue.selected():
+            launches = {
+                kernel: module.launch(kernel, size, str(self.device), [address], threads)
+                for kernel, size in sizes.items()
+            }
+        self._launches = {
+            name: [launches[kernel] for kernel, _ in plan] for name, plan in build.launches.items()
+        }
+        self._wants_graph = graph
+        self._graphs: dict[str, wp.Graph] = {}
+
+    def run(self, plan: str) -> None:
+        self.queue.launch(self._send_table)
+        if self._wants_graph and not self.queue.capturing():
+            if plan not in self._graphs:
+                self._graphs[plan] = self.queue.capture(self._launches[plan])
+            self.queue.replay(self._graphs[plan])
+        else:
+            for launch in self._launches[plan]:
+                self.queue.launch(launch)
+
+    def repeat(self, plan: str, steps: int, strides: Sequence[int]) -> None:
+        start = len(self._words) - len(strides)
+        for _ in range(steps):
+            self.run(plan)
+            for slot, stride in enumerate(strides, start):
+                self._words[slot] += stride
+
+    def close(self) -> None:
+        self._graphs = {}

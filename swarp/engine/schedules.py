@@ -1,16 +1,14 @@
-"""What the schedules share, and the phased one. `fused.py` and `blocks.py` have the others.
-
-Phased: a thread for each (env, entity), and a new kernel wherever all threads must wait.
-"""
+"""What the schedules in `fused.py`, `blocks.py` and `phased.py` share."""
 
 from __future__ import annotations
 
+import itertools
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from swarp.compiler.memory import Memory
+from swarp.compiler.memory import Memory, Slot, word
 from swarp.compiler.routine import Mode
-from swarp.engine.stages import Plan, Repeat, Stage
+from swarp.engine.stages import Item, Plan, Repeat, Stage, stages_of
 from swarp.fields import Field
 
 
@@ -40,6 +38,26 @@ class Source:
         name = self.define(stem, f"@wp.func_native({snippet!r})\n{head}: ...")
         return f"{name}({', '.join(['_t', *args])})"
 
+    def load(self, name: str, indices: str) -> str:
+        """A load of one element of a field."""
+        accessor = self.memory.accessor("NAME", self.fields[name], "load", sink=False)
+        return f"{self.define('load', accessor)}(_t, {indices})"
+
+    def n_envs(self) -> str:
+        return self.native("n_envs", f"return {word(Slot.N_ENVS)};", returns="int")
+
+    def copy_in(self, first: str, envs: str, thread: str, threads: str, *args: str) -> str:
+        """A backward pass's first statement: it copies what it will change, for some envs.
+
+        The four are C++, which may use the kernel's ints `args`.
+        """
+        lines = [
+            f"copy_bytes({target}, {origin}, (wp::uint64){first} * {nbytes}, "
+            f"(wp::uint64){envs} * {nbytes}, {thread}, {threads});"
+            for target, origin, nbytes in self.memory.working_copies(self.fields)
+        ]
+        return self.native("copy_in", "\n".join(lines), *args) if lines else ""
+
     def wanted(self, stage: Stage) -> list[str]:
         """A test of whether any gradient comes into an adjoint that only writes results."""
         sinks = set(self.memory.differentiable) - self.loaded
@@ -50,14 +68,19 @@ class Source:
 
     def kernel(self, stem: str, body: str, threads: int | None = None) -> str:
         """Define a kernel, whose `body` finds the table at `_t`, for blocks of `threads`."""
-        head = f"@wp.kernel(grid_stride=False, launch_bounds={threads})\ndef NAME(words: Words):"
+        bounds = threads and (
+            threads,
+            1,
+        )  # asked for one block, the compiler does not spill for more
+        head = f"@wp.kernel(grid_stride=False, launch_bounds={bounds})\ndef NAME(words: Words):"
         return self.define(stem, f"{head}\n    _t = wp.address_of(words)\n{indent(body)}")
 
 
 def call(stage: Stage, substep: int | str) -> str:
     """The statement that calls a stage's routine for entity `i` of env `e`."""
     extra = f", {substep}" if "substep" in stage.routine.params else ""
-    return f"{stage.routine.name}(_t, e, i{extra})"
+    implicit = "i, " if stage.translator.entity else ""
+    return f"{stage.routine.name}(_t, {implicit}e, i{extra})"
 
 
 def groups(stages: Sequence[Stage]) -> Iterator[list[int]]:
@@ -72,18 +95,23 @@ def groups(stages: Sequence[Stage]) -> Iterator[list[int]]:
         yield group
 
 
-def up_to_last_loop(
-    plan: Plan, emit: Callable[[Sequence[Stage], int | str], str]
-) -> tuple[list[str], list[Stage]]:
-    """A kernel's statements, by `emit(stages, substep)`, and the stages after its last loop."""
-    body, pending = [], list[Stage]()
+def restarts(item: Item) -> bool:
+    """Whether it runs only in the envs that restart."""
+    return {stage.where for stage in stages_of([item])} == {"restart"}
+
+
+def sections(plan: Plan) -> Iterator[Sequence[Item]]:
+    """A plan cut at its barriers. A section is one loop, or stages that run back to back."""
+    items: list[Item] = []
     for item in plan:
-        if isinstance(item, Repeat) and len(item.substeps) > 1:
-            body += [emit(pending, 0), f"for s in {item.substeps}:", indent(emit(item.stages, "s"))]
-            pending = []
+        once = isinstance(item, Repeat) and (len(item.substeps) == 1 or not item.stages)
+        items += stages_of([item]) if once else [item]
+    for (plain, _), run in itertools.groupby(items, lambda x: (isinstance(x, Stage), restarts(x))):
+        if plain:
+            stages = list(stages_of(list(run)))
+            yield from ([stages[k] for k in group] for group in groups(stages))
         else:
-            pending += item.stages if isinstance(item, Repeat) else [item]
-    return body, pending
+            yield from ([loop] for loop in run)
 
 
 def statements(
@@ -92,34 +120,13 @@ def statements(
     """What thread `i` of the `width` that env `e` has does for a stage."""
     guards = [*guards, *[f"i < {stage.over}"] * (stage.over < width), *source.wanted(stage)]
     if stage.where:
-        load = source.memory.accessor("NAME", source.fields[stage.where], "load", sink=False)
-        guards.append(f"{source.define('where', load)}(_t, e)")
+        guards.append(source.load(stage.where, "e"))
     line = call(stage, substep)
     if stage.mode is Mode.ADJOINT:
         # wp.grad needs a result. The gradients themselves move through the accessors.
-        head = "@wp.func(inline=True)\ndef NAME(_t: Table, e: int, i: int, s: int):"
+        # In a block's one kernel, inlining them all would take several times as long to compile.
+        inline = source.memory.block is None
+        head = f"@wp.func(inline={inline})\ndef NAME(_t: Table, e: int, i: int, s: int):"
         reverse = source.define("reverse", f"{head}\n    {call(stage, 's')}\n    return real(0.0)")
         line = f"wp.grad({reverse})(_t, e, i, {substep})"
     return f"if {' and '.join(guards)}:\n{indent(line)}" if guards else line
-
-
-def phased(plan: Plan, source: Source) -> list[tuple[str, int]]:
-    """Define the kernels that run `plan`. Returns each launch's kernel and threads an env."""
-    flat: list[tuple[Stage, int]] = []
-    for item in plan:
-        if isinstance(item, Repeat):
-            flat += [
-                (stage, s)
-                for s in item.substeps
-                for stage in item.stages
-                if s % stage.turn[0] == stage.turn[1]
-            ]
-        else:
-            flat.append((item, 0))
-    launches = []
-    for group in groups([stage for stage, _ in flat]):
-        width = max(flat[k][0].over for k in group)
-        lines = ["thread = wp.tid()", f"e = thread // {width}", f"i = thread % {width}"]
-        lines += [statements(*flat[k], width, source) for k in group]
-        launches.append((source.kernel("phase", "\n".join(lines)), width))
-    return launches

@@ -10,6 +10,7 @@ from typing import Any
 from swarp.compiler.context import View
 from swarp.compiler.routine import Access, Mode, Routine
 from swarp.compiler.translate import Translator
+from swarp.fields import Field
 
 REPORTS = ("fault",)  # any thread may write these, and no kernel reads them
 
@@ -73,10 +74,20 @@ class Repeat:
     stages: Sequence[Stage]
 
 
-Plan = list[Stage | Repeat]
+@dataclass(frozen=True)
+class Rounds:
+    """Stages run until they leave the field `again` false for every entity, or `most` times."""
+
+    stages: Sequence[Stage]
+    again: Field
+    most: int
 
 
-def stages_of(plan: Sequence[Stage | Repeat]) -> Iterator[Stage]:
+Item = Stage | Repeat | Rounds
+Plan = list[Item]
+
+
+def stages_of(plan: Sequence[Item]) -> Iterator[Stage]:
     """Each stage of a plan, once."""
     for item in plan:
-        yield from item.stages if isinstance(item, Repeat) else [item]
+        yield from [item] if isinstance(item, Stage) else item.stages

@@ -14,12 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
+import warp as wp
 
 from swarp.compiler.link import Module
 from swarp.compiler.memory import Slot
 from swarp.engine.staging import WIDTH
 
-MAX_SLOTS = 1024
+MAX_SLOTS = 1536
 
 
 class Job(ctypes.Structure):
@@ -91,10 +92,22 @@ def address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
+def job_of(launch: wp.Launch, words: Any, **fields: int) -> Job:
+    """A job that runs a CPU launch of one thread once, on the table `words`."""
+    return Job(
+        entry=address(launch.hooks.forward),
+        bounds=ctypes.addressof(launch.bounds),
+        table=ctypes.addressof(words),
+        n_slots=len(words),
+        steps=1,
+        **fields,
+    )
+
+
 @functools.cache
 def _launcher() -> tuple[Callable[[Any], None], Any]:
     module = Module(_SOURCE, {})
-    launch = module.launch("team", 1, "cpu", module.names["Words"]())
+    launch = module.launch("team", 1, "cpu", [module.names["Words"]()])
     return functools.partial(launch.hooks.forward, ctypes.byref(launch.bounds)), launch
 
 

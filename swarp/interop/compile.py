@@ -36,7 +36,7 @@ _descriptions: weakref.WeakKeyDictionary[Environment, Description] = weakref.Wea
 def _written(backend: Backend) -> Names:
     """The fields that a step may change. A layer's resets may miss a sample, so all count."""
     if isinstance(backend, WarpBackend):
-        return tuple(backend.written("step"))
+        return tuple(backend.calls["step"].written)
     with torch.no_grad():
         changed, _ = backend.pure(
             "step", backend.buffers, backend.batch.zeros(backend.layout.input)

@@ -99,6 +99,9 @@ class Layer(Backend):
     def alarmed(self) -> bool:
         return self.inner.alarmed()
 
+    def wait(self) -> None:
+        self.inner.wait()
+
     def configure(self, layout: Layout) -> None:
         self.inner.configure(layout)
         super().configure(layout)

@@ -34,7 +34,5 @@ class AutoReset(Layer):
 
     def step(self, session: Session, actions: Tensor) -> Tensors:
         outputs = session.call("step", actions)
-        fault = session.keep("fault")  # only the caller's own reset forgives one
         obs = session.call("reset", outputs["ended"] | outputs["timed_out"])["obs"]
-        session.set("fault", session.state["fault"].maximum(fault))
         return outputs | {"final_obs": outputs["obs"], "obs": obs}

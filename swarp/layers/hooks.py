@@ -46,7 +46,8 @@ class HookState:
 
     def _next(self, law: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
         self._draws: int = self._draws - 1
-        return law(self, torch.arange(math.prod(shape)).view(shape), self._draws)[..., 0]
+        entities = torch.arange(math.prod(shape), device=self.steps.device).view(shape)
+        return law(self, entities, self._draws)[..., 0]
 
     def uniform(self, *shape: int) -> Tensor:
         """`[envs, *shape]` new numbers in [0, 1), each from its own env's stream."""

@@ -7,7 +7,7 @@ import warp as wp
 from swarp.errors import Fault
 from swarp.fields import Sim, real, vec2
 from swarp.physics.geometry import body_gap, obstacle_gap
-from swarp.physics.maths import planar, report
+from swarp.physics.maths import greater, planar, report
 from swarp.physics.random import DRAWS, uniform2
 from swarp.physics.tiles import tile_gap
 
@@ -25,19 +25,50 @@ def sample(self: Sim, e: int, i: int, draw: int, half: vec2, fits: Any) -> vec2:
     return point
 
 
-def apart(points: Any, e: int, count: int, p: vec2, distance: real, radii: Any = None) -> bool:
+def apart(
+    points: Any,
+    e: int,
+    count: int,
+    p: vec2,
+    distance: real,
+    radii: Any = None,
+    skip: Any = None,
+    square: Any = False,
+) -> bool:
     """Whether `p` is `distance` or more from the first `count` entries of the field `points`.
 
-    With a field of `radii`, distances are to the discs' edges.
+    With a field of `radii`, distances are to the discs' edges. The entry `skip` does not count.
+    If `square`, a distance is the larger of those along x and y.
     """
+    return clear_of_all(points, radii, e, 0, count, p, distance, skip, square)
+
+
+def clear_of_all(
+    points: Any,
+    radii: Any,
+    e: int,
+    first: int,
+    stop: int,
+    p: vec2,
+    distance: real,
+    skip: Any,
+    square: Any,
+) -> bool:
     return all(
-        farther(planar(points[e, j]) - p, distance if radii is None else distance + radii[e, j])
-        for j in range(count)
+        clear_of_one(points, radii, e, j, p, distance, skip, square) for j in range(first, stop)
     )
 
 
-def farther(offset: vec2, distance: real) -> bool:
-    return wp.dot(offset, offset) >= distance * distance
+def clear_of_one(
+    points: Any, radii: Any, e: int, j: int, p: vec2, distance: real, skip: Any, square: Any
+) -> bool:
+    offset = planar(points[e, j]) - p
+    least = distance if radii is None else distance + radii[e, j]
+    if square:
+        clear = greater(abs(offset[0]), abs(offset[1])) >= least
+    else:
+        clear = wp.dot(offset, offset) >= least * least
+    return clear or (skip is not None and j == skip)
 
 
 def clear_of_shapes(self: Sim, e: int, p: vec2, distance: real) -> bool:

@@ -214,7 +214,6 @@ class Oracle(Backend):
         if plan == "step":
             outputs = self._step(s, given)
         else:
-            s.fault = s.fault.masked_fill(given, 0)
             self._restart(s, given)
         outputs["obs"] = self._sense(s)
         return {name: new for name, new in vars(s).items() if new is not state[name]}, outputs

@@ -22,6 +22,7 @@ from swarp import (
 )
 from swarp.config import MAX_GRID_SIDE
 from swarp.device import (
+    apart,
     cell_centre,
     column_at,
     is_wall,
@@ -232,7 +233,7 @@ class Maze(Scenario):
         centre, columns = self.centre(cell), self.world.wall_grid.columns
         if is_wall(self, e, cell % columns, cell // columns):
             return False
-        return not any(self.in_cell(taken[e, j], centre) for j in range(count))
+        return apart(taken, e, count, centre, 0.5 * self.cell, square=True)
 
     def start_is_free(self, e: int, i: int, p: vec2) -> bool:
         if self.paired and not self.vacant(e, i, self.offer(p, 1), self.goal):

@@ -165,11 +165,7 @@ class Hover(Scenario):
         p = planar(self.goal[e, i]) + offset
         if wall_gap(self, p) < BORDER or not apart(self.pos, e, i, p, START_SPACING):
             return False
-        return all(
-            norm(planar(self.goal[e, j]) - p) >= START_SPACING + PAD
-            for j in range(self.n_agents)
-            if j != i
-        )
+        return apart(self.goal, e, self.n_agents, p, START_SPACING + PAD, skip=i)
 
     def room_left(self, e: int, i: int) -> real:
         """How far a drone is from crashing."""

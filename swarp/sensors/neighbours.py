@@ -97,10 +97,9 @@ def nearest_in(self: Sim, e: int, block: int, places: Any, cells: wp.vec4i) -> A
             p = self.pos[e, j]
             for lane in range(lanes):
                 offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
+                itself = real(slot) == own[lane] if self.schedule.fused else slot == block
                 distance_sq = wp.where(
-                    real(slot) == own[lane] or not is_alive(self, e, j),
-                    wp.inf,
-                    wp.dot(offset, offset),
+                    itself or not is_alive(self, e, j), wp.inf, wp.dot(offset, offset)
                 )
                 # A branch-free insertion into a sorted list. Ties keep the lower index first.
                 carried_sq, carried = distance_sq, j

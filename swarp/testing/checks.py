@@ -18,6 +18,7 @@ from swarp.reference import geometry
 from swarp.reference.manifold import manifold
 from swarp.reference.tiles import nearest_tile
 from swarp.scenario import Scenario
+from swarp.settings import cuda_schedule
 from swarp.testing.compare import gradient_errors, held, named, oracle_mismatch
 from swarp.testing.soaking import rough_steps
 
@@ -146,8 +147,11 @@ def spawns(maker: Maker) -> None:
 
 def schedules(maker: Maker) -> None:
     common = {"n_envs": 5, "auto_reset": True, "max_steps": 7, "device": "cpu"}
-    fused, graph = (_play(maker(**common, use_graph=graph), 16) for graph in (False, True))
-    _expect_equal(fused, graph, "differs between the CPU's schedule and the GPU's")
+    fused = maker(**common)
+    gpus = maker(**common, schedule=cuda_schedule(fused.n_agents))
+    _expect_equal(
+        _play(fused, 16), _play(gpus, 16), "differs between the CPU's schedule and the GPU's"
+    )
 
 
 def _large(maker: Maker, **settings: Any) -> Environment:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import torch
 
+from swarp.compiler.link import collector_paused
+
 WARM_UP = 2
 """Plain calls before the capture, in which libraries make their handles and Adam its state."""
 
@@ -30,7 +32,10 @@ class Captured:
         if self.graph is None:
             graph = torch.cuda.CUDAGraph()
             # Thread-local: NCCL's watchdog polls its events meanwhile.
-            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+            capture = torch.cuda.graph(
+                graph, stream=self._stream, capture_error_mode="thread_local"
+            )
+            with collector_paused(), capture:  # freeing an earlier run's graph would break this one
                 self._work()
             self.graph = graph
         return self.graph.replay()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Independent, Normal
 
-from swarp.engine.cuda import capturing
+from swarp.engine.cuda import queue_of
 from swarp.extras import needs
 from swarp.train.capture import Captured
 from swarp.train.networks import Actor, Critic
@@ -169,7 +169,7 @@ class Learner:
         self._stopped.copy_(~usable)
         self._gradient /= (norm / MAX_GRAD_NORM).clamp_min(1.0)
         # Fused Adam does the same either way, but torch complains unless this matches.
-        self.optimizer.param_groups[0]["capturable"] = capturing(self.ranks.device)
+        self.optimizer.param_groups[0]["capturable"] = queue_of(self.ranks.device).capturing()
         self.optimizer.step()
         self.actor.bound_scale()
         self._applied += usable

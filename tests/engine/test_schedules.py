@@ -4,7 +4,6 @@ import itertools
 
 import pytest
 import torch
-import warp as wp
 from twins import RUNNERS, actions_for, assert_same, play, rows, started
 
 from swarp.engine import cuda, team
@@ -49,12 +48,34 @@ def test_the_gpus_schedule_equals_the_cpus(scenario, runner, copy):
         assert_same(dict(other.state), dict(fused.state))
 
 
-def test_a_block_of_many_threads_equals_a_block_of_one(monkeypatch):
-    alone = staggered(n_envs=70, schedule="block")
-    monkeypatch.setattr(wp.config, "enable_cpu_blocks", True)
-    together = staggered(n_envs=70, schedule="block")
-    assert_same(play(together, 16), play(alone, 16))
-    assert_same(dict(together.state), dict(alone.state))
+@pytest.mark.parametrize("multiprocessors", [3, 7, 132])
+@pytest.mark.usefixtures("fibers")
+def test_blocks_of_any_size_give_the_same_bits(monkeypatch, multiprocessors):
+    monkeypatch.setattr(cuda.Queue, "multiprocessors", multiprocessors)
+    fused, block = staggered(n_envs=70), staggered(n_envs=70, schedule="block")
+    assert block._backend._runner.envs_per_block == {3: 24, 7: 12, 132: 8}[multiprocessors]
+    assert_same(play(block, 16), play(fused, 16))
+    assert_same(dict(block.state), dict(fused.state))
+
+
+@pytest.mark.parametrize("runner", ["block", "graph"])
+@pytest.mark.usefixtures("fibers")
+def test_the_gpus_gradient_is_the_cpus(runner):
+    grads = []
+    for env in (staggered(n_envs=37), staggered(n_envs=37, **RUNNERS[runner])):
+        plan = (0.6 * actions_for(env, 9)).requires_grad_()
+        env.state.radius = radius = env.state.radius.clone().requires_grad_()
+        loss = sum(t.sin().sum() for actions in plan for t in env.step(actions)[:2])
+        grads.append(torch.autograd.grad(loss, [plan, radius]))
+    assert all(grad.any() for grad in grads[0])
+    torch.testing.assert_close(*grads, rtol=1e-4, atol=1e-4)  # their sums have another order
+
+
+@pytest.mark.parametrize("runner", ["fused", "block", "graph"])
+def test_every_schedule_keeps_the_sign_of_a_zero(runner):
+    env = staggered(**RUNNERS[runner])
+    env.state.vel = -0.0
+    assert env.observe()[..., 2:4].signbit().all()
 
 
 @pytest.mark.parametrize("scenario", CROWDED)
@@ -93,8 +114,10 @@ def test_a_fault_on_another_thread_is_reported(set_threads):
 def test_a_graph_is_captured_once_whatever_numbers_change(monkeypatch):
     env = staggered(use_graph=True)
     play(env, 1)
-    captures, capture = [], cuda.capture
-    monkeypatch.setattr(cuda, "capture", lambda *args: captures.append(args) or capture(*args))
+    captures, capture = [], cuda.Queue.capture
+    monkeypatch.setattr(
+        cuda.Queue, "capture", lambda *args: captures.append(args) or capture(*args)
+    )
     snapshot = env.snapshot()
     env.configure(margin=0.1, agent_radius=0.1, dt=0.02)
     env.max_steps, env.state.mass = 3, 2.0

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from cuda_build import compile_for_gpu
+from cuda_build import build_of, compile_build
 from sandbox import TEE, Sandbox, close, random_actions, run, sandbox, tensor
 
 import swarp
@@ -57,9 +57,10 @@ def test_schedules_give_the_same_bits():
 
 @rich_group
 @pytest.mark.slow
-def test_it_compiles_for_a_gpu(tmp_path):
-    env = rich(dtype=torch.float32, schedule="phased")
-    assert compile_for_gpu(env, tmp_path).startswith(b"\x7fELF")
+@pytest.mark.parametrize("schedule", ["block", "phased"])
+def test_it_compiles_for_a_gpu(tmp_path, schedule):
+    env = rich(dtype=torch.float32, schedule=schedule)
+    assert compile_build(build_of(env), tmp_path).spills == 0
 
 
 @rich_group
@@ -103,7 +104,7 @@ def test_parameters_are_drawn_or_set_with_no_compile_or_capture(use_graph, monke
     env = swarp.make(Randomised, config=config, n_agents=1, **options)
     env.reset()
     s = run(env, 1)
-    for target in ("swarp.compiler.link.Module.__init__", "swarp.engine.cuda.capture"):
+    for target in ("swarp.compiler.link.Module.__init__", "swarp.engine.cuda.Queue.capture"):
         monkeypatch.setattr(target, lambda *_, **__: pytest.fail("compiled or captured again"))
 
     earlier = s.mass.clone()

@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from cuda_build import compile_for_gpu
+from cuda_build import ARCHS, build_of, compile_build
+from twins import actions_for, assert_same, copied, reverse_threads, started
 
 import swarp
 from swarp.evaluation import idle_policy, random_policy, solve_rate
@@ -77,7 +78,8 @@ def test_the_table_lists_every_built_in():
 
 @every
 def test_it_passes_every_check(name):
-    check_scenario(name, device="cpu", skip=["gradients"] * (name == "balance"))  # the next test's
+    tested_below = ["schedules", "gradients"] if name == "balance" else ["schedules"]
+    check_scenario(name, device="cpu", skip=tested_below)
 
 
 @pytest.mark.optimised
@@ -120,9 +122,55 @@ def test_its_oracle_has_the_same_gradient_in_either_precision(name):
     assert errors.quantile(0.85) < 1e-4  # the rest may be at a kink
 
 
+def episodes(env, actions):
+    """Every result and the final state, of steps, a rollout and a reset in staggered episodes."""
+    env.state.steps = env.state.env_index % env.max_steps
+    half = len(actions) // 2
+    results = [named(env.step(each)) for each in actions[:half]]
+    results += [named(env.rollout(actions[half:])), env.reset_at(env.state.env_index % 3 == 0)]
+    return [*results, copied(env.state)]
+
+
+def skilled_and_blind(name, **options):
+    """Actions that bring agents into contact, and what the fused schedule makes of them."""
+    env = started(name, **options)
+    policy, obs, actions = swarp.expert(env), env.observe(), []
+    blind = actions_for(env, 1)[0, ::2]
+    for _ in range(40):
+        actions.append(policy(obs))
+        actions[-1][::2] = blind
+        obs = env.step(actions[-1])[0]
+    return torch.stack(actions), episodes(started(name, **options), torch.stack(actions))
+
+
+BATCH = {"n_envs": 67, "max_steps": 25, "auto_reset": True}  # the last block is never full
+
+
 @every
-def test_it_compiles_for_the_gpu(name, tmp_path):
-    assert compile_for_gpu(swarp.make(name, device="cpu", use_graph=True), tmp_path)
+@pytest.mark.usefixtures("fibers")
+def test_the_single_launch_gives_the_fused_bits_in_either_order_of_threads(name):
+    actions, expected = skilled_and_blind(name, **BATCH)
+    forwards, backwards = (started(name, schedule="block", **BATCH) for _ in range(2))
+    assert_same(episodes(forwards, actions), expected)
+    assert_same(episodes(reverse_threads(backwards), actions), expected)
+
+
+@every
+@pytest.mark.slow
+def test_the_phased_graph_gives_the_fused_bits(name):
+    actions, expected = skilled_and_blind(name, **BATCH)
+    assert_same(episodes(started(name, use_graph=True, **BATCH), actions), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RATES)
+@pytest.mark.parametrize("gradient_of", [None, "step"], ids=["forward", "backward"])
+def test_it_compiles_for_gpus_without_spills(name, gradient_of, tmp_path):
+    build = build_of(swarp.make(name, device="cpu", schedule="block"), gradient_of)
+    for arch in ARCHS:
+        used = compile_build(build, tmp_path, arch)
+        assert used.spills == 0
+        assert gradient_of or used.stack == 0
 
 
 def play(env, actions):

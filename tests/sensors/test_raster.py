@@ -97,7 +97,7 @@ def test_the_kernels_compile_for_a_gpu(tmp_path):
     env = make("pusht", schedule="phased")
     env.raster(size=16)
     [camera] = env._cameras.values()
-    assert compile_build(camera._probe._runner.build, tmp_path).startswith(b"\x7fELF")
+    assert compile_build(camera._probe._runner.build, tmp_path).spills == 0
 
 
 def test_bad_rasters_are_refused():

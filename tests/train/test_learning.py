@@ -10,8 +10,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from twins import assert_same, copied
 
 import swarp
-from swarp.engine import warp_backend
-from swarp.engine.buffers import Fresh
 from swarp.evaluation import Episodes, Z
 from swarp.scenarios import SCENARIOS
 from swarp.train import RECIPES, Config, Recipe
@@ -113,9 +111,8 @@ class Forbidding(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("env", [{}, {"frame_stack": 2}])
-def test_all_that_cuda_captures_stays_on_the_device(tiny, env, monkeypatch):
-    monkeypatch.setattr(warp_backend, "owned", Fresh)  # as on CUDA
-    trainer = started(tiny("navigation", env=env))
+def test_all_that_cuda_captures_stays_on_the_device(tiny, env):
+    trainer = started(tiny("navigation", env=env | {"schedule": "block"}))
     trainer.iterate()
     learner = trainer.learners["agents"]
     for work in (trainer.rollout._play, learner.estimate, learner.differentiate, learner.apply):
