@@ -53,9 +53,9 @@ def exchange(element: Any, value: int) -> int:
 ATOMICS = (count_up, raise_to, exchange)
 
 
-def opaque_zero() -> float:
-    """0.0. In the fused schedule the optimiser cannot know that, and so keeps what uses it."""
-    _device_only("opaque_zero")
+def vectorising() -> bool:
+    """Whether this code is being compiled for the fused schedule, whose loops LLVM vectorises."""
+    _device_only("vectorising")
 
 
 def alarm() -> None:

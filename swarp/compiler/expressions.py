@@ -208,8 +208,8 @@ class Expressions:
             return ast.parse(text, mode="eval").body
         if function is intrinsics.alarm:
             return table_call("_alarm")
-        if function is intrinsics.opaque_zero:
-            return table_call("_opaque_zero")
+        if function is intrinsics.vectorising:
+            return Static(self.context.roots["schedule"].fused)
         if function is intrinsics.differentiating:
             return Static(self.routine.mode is not Mode.FORWARD)
         if (

@@ -209,7 +209,7 @@ class Memory:
         )
         # Two floats that are only moved get packed into one value, which LLVM cannot vectorise.
         packed = self.tile and field.scalar == "real" and field.width > 0
-        anew = f" - {self._opaque_zero}" if packed else ""
+        anew = " + 0" if packed else ""
         forward = {
             "load": f"{ctype} r; {''.join(f'r{c} = {p}{anew}; ' for p, c in parts)}return r;",
             "store": " ".join(f"{p} = value{c};" for p, c in parts),
@@ -258,11 +258,6 @@ class Memory:
             start = f"BLOCK_MEMORY + {8 * self.n_slots}"
         return f"(({self.real}*)({start}))"
 
-    @property
-    def _opaque_zero(self) -> str:
-        """C++ for 0.0. A fused loop keeps it after its own copy of the numbers."""
-        return f"{self.numbers}[{self.n_numbers}]" if self.tile else "0"
-
     def prelude(self) -> str:
         """Warp source of the table's type and of the accessors of its first entries."""
         return f"""
@@ -271,9 +266,6 @@ Table = wp.uint64  # the address of the kernel's Words
 
 @wp.func_native("return {self.numbers}[k];")
 def _number(t: Table, k: int) -> real: ...
-
-@wp.func_native("return {self._opaque_zero};")
-def _opaque_zero(t: Table) -> real: ...
 
 @wp.func_native("*(volatile int*){word(Slot.ALARM)} = 1;")
 def _alarm(t: Table): ...

@@ -95,7 +95,6 @@ wp::uint64 table[{memory.n_slots}];
 {memory.real} numbers[{memory.n_numbers + 1}];
 __builtin_memcpy(table, (void*)shared, sizeof(table));
 __builtin_memcpy(numbers, (void*)table[{Slot.NUMBERS:d}], {memory.n_numbers * memory.real_size});
-numbers[{memory.n_numbers}] = table[{Slot.N_ENVS:d}] == 0;  // see `opaque_zero`
 table[{Slot.NUMBERS:d}] = (wp::uint64)numbers;
 const wp::uint64 t = (wp::uint64)table;
 wp::uint64 unused = 0;

@@ -30,8 +30,8 @@ from swarp.physics.spawn import apart
 if TYPE_CHECKING:
     from swarp.engine.plan import Planner
 
-INDEX_FROM = 256
-"""The length from which `apart` finds points through an index. Below it, a scan is faster."""
+INDEX_FROM = 64
+"""The length from which `apart` finds points through an index, in a world that has a grid."""
 
 _AGENT = "_agent"
 

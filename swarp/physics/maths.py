@@ -6,7 +6,7 @@ import warp as wp
 
 from swarp.errors import Fault
 from swarp.fields import Sim, real, vec, vec2, vec3, vec4
-from swarp.intrinsics import alarm, opaque_zero, unrolled
+from swarp.intrinsics import alarm, unrolled, vectorising
 
 TINY = 1e-18
 """Added under square roots: lengths below 1e-9 count as none."""
@@ -94,11 +94,8 @@ def core_distance(p: vec2, core: vec2) -> tuple[vec2, real]:
 
 
 def anew(x: real) -> real:
-    """`x`. LLVM cannot vectorise a loop that builds a vector straight from loaded numbers.
-
-    Subtracting zero changes no bit, and costs nothing outside the fused schedule.
-    """
-    return x - opaque_zero()
+    """`x`. LLVM cannot vectorise a loop that builds a vector straight from loaded numbers."""
+    return x + 0.0 if vectorising() else x
 
 
 def planar(v: Any) -> vec2:

@@ -4,11 +4,13 @@ import contextlib
 import gc
 import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 import torch
-from twins import actions_for, assert_same, copied, dense_run, play, rows, started
+from torch.autograd import DeviceType
+from torch.profiler import ProfilerActivity, profile
+from twins import Beacon, actions_for, assert_same, copied, dense_run, play, rows, started
 
 from swarp import Lidar, SimulationError
 from swarp.planning import Planner
@@ -18,10 +20,10 @@ from swarp.testing.compare import TOLERANCES, named, oracle_mismatch
 pytestmark = pytest.mark.gpu
 
 WAYS = {
-    "block": {"schedule": "block"},
-    "block graph": {"schedule": "block", "use_graph": True},
-    "phased": {"use_graph": False},
-    "phased graph": {},
+    "default": {},
+    "use_graph": {"use_graph": True},
+    "phased": {"schedule": "phased", "use_graph": False},
+    "phased graph": {"schedule": "phased"},
 }
 each_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 DELAY = 200_000  # GPU clock cycles: long enough for unordered work to overtake
@@ -61,6 +63,7 @@ def test_the_gpu_agrees_with_the_cpu(scenario):
         ("navigation", {"n_agents": 17, "frame_skip": 3, "n_obstacles": 2, "lidar": Lidar()}),
         ("navigation", {"n_agents": 100, "action_noise": 0.1, "observation_noise": 0.1}),
         ("navigation", {"n_agents": 300, "info_keys": ()}),
+        ("navigation", {"n_agents": 1024, "agent_radius": 0.2}),
     ],
 )
 def test_blocks_and_phases_give_the_same_bits(scenario, options):
@@ -69,6 +72,7 @@ def test_blocks_and_phases_give_the_same_bits(scenario, options):
         for schedule in ("block", "phased")
     )
     assert_same(play(block, 90), play(phased, 90))
+    assert_same(*(env.rollout(actions_for(env, 5)) for env in (block, phased)))
     assert_same(dict(block.state), dict(phased.state))
     assert_same(block.radius_graph(0.5), phased.radius_graph(0.5))
 
@@ -99,7 +103,7 @@ def test_the_gradient_agrees_with_the_cpus_across_resets(schedule):
 
 
 def test_a_graph_equals_plain_launches_after_options_change():
-    graph, plain = on_gpu(), on_gpu(use_graph=False)
+    graph, plain = (on_gpu(**WAYS[way]) for way in ("phased graph", "phased"))
     assert_same(play(graph, 9), play(plain, 9))
     for env in (graph, plain):
         env.configure(margin=0.4, max_speed=0.5)
@@ -190,12 +194,80 @@ def test_a_fault_is_raised_by_the_first_call_after_the_device_finds_it(way):
     assert_same(play(env, 3), play(twin, 3))
 
 
+@each_way
+@pytest.mark.parametrize("call", ["reset", "reset_at", "restore"])
+def test_a_reset_does_not_erase_a_fault_that_the_host_has_not_seen(way, call):
+    env = on_gpu(**way)
+    snapshot, [actions] = env.snapshot(), actions_for(env, 1)
+    everyone = torch.ones(64, dtype=torch.bool, device=env.device)
+    arguments = {"reset": (), "reset_at": (everyone,), "restore": (snapshot,)}[call]
+    env.step(actions)
+    actions[9] = torch.nan
+    torch.cuda._sleep(1000 * DELAY)
+    env.step(actions)
+    with pytest.raises(SimulationError, match=r"env 9$"), env:  # leaving it waits for the device
+        getattr(env, call)(*arguments)
+
+
+def test_a_default_step_or_rollout_is_one_kernel():
+    env = on_gpu()
+    plan = actions_for(env, 5)
+    first = plan[0]
+    with profile(activities=[ProfilerActivity.CUDA]) as profiled:
+        env.step(first)
+        env.rollout(plan)
+        torch.cuda.synchronize()
+    names = [event.name for event in profiled.events() if event.device_type == DeviceType.CUDA]
+    assert [name[:5] for name in names] == ["block"] * 2
+
+
+def test_a_result_that_another_stream_still_reads_is_not_reused():
+    env, twin, side = on_gpu(), on_gpu(), torch.cuda.Stream()
+    plan, expected = actions_for(env, 5), play(twin, 5)[0]["obs"]
+    obs = env.step(plan[0])[0]
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(1000 * DELAY)
+        late = obs.clone()
+    obs.record_stream(side)
+    del obs
+    for actions in plan[1:]:
+        env.step(actions)
+    torch.cuda.synchronize()
+    assert_same(late, expected)
+
+
+@each_way
+def test_another_thread_steps_an_env_on_the_last_gpu_and_keeps_its_own_device(way):
+    last = f"cuda:{torch.cuda.device_count() - 1}"
+    with ThreadPoolExecutor(1) as pool:
+        env = pool.submit(on_gpu, device=last, **way).result()
+        assert pool.submit(torch.cuda.current_device).result() == 0
+    with ThreadPoolExecutor(1) as pool:
+        steps = pool.submit(play, env, 9).result()
+        assert pool.submit(torch.cuda.current_device).result() == 0
+    torch.testing.assert_close(steps, play(on_gpu(), 9), rtol=0, atol=0, check_device=False)
+
+
+class Jittery(Beacon):
+    def torch_reward(self, s):
+        return s.reward + s.uniform(self.n_agents) + s.normal(self.n_agents)
+
+
+def test_a_torch_hook_that_draws_never_waits():
+    env = on_gpu(Jittery)
+    [actions] = actions_for(env, 1)
+    with without_syncs():
+        reward = env.step(actions)[1]
+    assert reward.isfinite().all()
+
+
 def test_envs_come_and_go_beside_a_live_one_in_flat_memory():
     if "PYTEST_XDIST_WORKER" in os.environ:
         pytest.skip("other workers change the device's free memory: run this with -n 0")
     live, twin, held = on_gpu(), on_gpu(), []
     for k in range(100):
-        play(on_gpu(n_envs=4096, seed=k, use_graph=k % 2 == 0), 2)
+        play(on_gpu(n_envs=4096, seed=k, schedule=["block", "phased"][k % 2]), 2)
         assert_same(play(live, 1, k), play(twin, 1, k))
         if k in (9, 99):
             gc.collect()

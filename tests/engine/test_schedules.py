@@ -4,8 +4,10 @@ import itertools
 
 import pytest
 import torch
+import warp as wp
 from twins import RUNNERS, actions_for, assert_same, play, rows, started
 
+from swarp import Scenario
 from swarp.engine import cuda, team
 from swarp.engine.build import TILE
 from swarp.engine.runners import MIN_WORK
@@ -71,11 +73,18 @@ def test_the_gpus_gradient_is_the_cpus(runner):
     torch.testing.assert_close(*grads, rtol=1e-4, atol=1e-4)  # their sums have another order
 
 
-@pytest.mark.parametrize("runner", ["fused", "block", "graph"])
-def test_every_schedule_keeps_the_sign_of_a_zero(runner):
-    env = staggered(**RUNNERS[runner])
-    env.state.vel = -0.0
-    assert env.observe()[..., 2:4].signbit().all()
+class Bearing(Scenario):
+    n_agents: int = 1
+
+    def observe(self, e: int, i: int):
+        return [wp.atan2(self.vel[e, i][1], self.vel[e, i][0])]
+
+
+def test_the_sign_of_a_zero_turns_no_angle_round_in_one_schedule_alone():
+    for schedule in ("fused", "block"):
+        env = started(Bearing, dtype=torch.float64, schedule=schedule)
+        env.state.vel = [-1.0, -0.0]
+        assert (env.observe() == torch.pi).all()
 
 
 @pytest.mark.parametrize("scenario", CROWDED)

@@ -22,7 +22,7 @@ def trained(config, iterations):
     return trainer, [trainer.iterate() for _ in range(iterations)]
 
 
-@pytest.mark.parametrize("env", [{}, {"frame_stack": 2, "frame_skip": 2}, {"schedule": "block"}])
+@pytest.mark.parametrize("env", [{}, {"frame_stack": 2, "frame_skip": 2}, {"schedule": "phased"}])
 def test_graphs_train_exactly_as_plain_calls_do(tiny, monkeypatch, env):
     captured, rows = trained(tiny(env=env, **PACED), 6)
     monkeypatch.setattr(capture, "WARM_UP", 10**9)
