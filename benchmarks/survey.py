@@ -133,6 +133,16 @@ def calls() -> Table:
     return table
 
 
+def teams() -> Table:
+    """`env.reset()` of one env, which includes its observation."""
+    table = Table("Agents", "ms a reset", "ns an agent")
+    for agents in (400, 4000, 40_000, 100_000):
+        env = swarp.make("navigation", n_agents=agents, device=CPU)
+        seconds = median_seconds(lambda env=env: None if env.reset() is None else 0.0, CPU, SECONDS)
+        table.add_row(f"{agents:,}", f"{1e3 * seconds:.3g}", f"{1e9 * seconds / agents:,.0f}")
+    return table
+
+
 def threads() -> Table:
     table, usual = Table("", "One thread, µs", "Two", "Speed-up"), torch.get_num_threads()
     for policy in (False, True):
@@ -205,7 +215,8 @@ def start() -> Table:
 
 
 PARTS = {
-    part.__name__: part for part in (scenarios, sizes, variants, calls, threads, memory, start)
+    part.__name__: part
+    for part in (scenarios, sizes, variants, calls, teams, threads, memory, start)
 }
 
 
