@@ -15,8 +15,8 @@ import tyro
 from rich.table import Table
 
 import swarp
-from swarp.benchmark.timing import hardware, median_seconds
-from swarp.commands import console, reporting
+from swarp.cli.common import console, reporting
+from swarp.cli.timing import hardware, median_seconds
 from swarp.evaluation import random_policy
 
 Adapter = Literal["torchrl", "gymnasium", "pettingzoo", "compile"]

@@ -11,7 +11,7 @@ from compare_sims import rounded
 from peers.harness import EPISODE_STEPS
 from rich.table import Table
 
-from swarp.commands import console
+from swarp.cli.common import console
 from swarp.planning import Map, load_map
 
 

@@ -15,7 +15,7 @@ from rich.table import Table
 
 import swarp
 from swarp.benchmark.throughput import Options, measure
-from swarp.commands import console
+from swarp.cli.common import console
 from swarp.evaluation import random_policy
 from swarp.scenarios import SCENARIOS
 

@@ -4,7 +4,7 @@ import tyro
 from rich.table import Table
 
 from swarp.benchmark.throughput import Options, measure
-from swarp.commands import console
+from swarp.cli.common import console
 
 
 def table(agents: tuple[int, ...] = (32, 64, 80, 96, 128), device: str | None = None) -> Table:

@@ -17,7 +17,7 @@ import torch
 import tyro
 import warp
 
-from swarp.benchmark.timing import copy_bandwidth, hardware
+from swarp.cli.timing import copy_bandwidth, hardware
 
 ROOT = Path(__file__).resolve().parent.parent
 LIMITS = {"steps": 130, "tests": 270, "memory": 25, "peers": 140}

@@ -14,8 +14,8 @@ import tyro
 from matplotlib.figure import Figure
 from rich.table import Table
 
-from swarp.commands import console
-from swarp.options import suggest
+from swarp._core.options import suggest
+from swarp.cli.common import console
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
 NEARBY = ("50x5", "5001x3", "5001x15", "3001x17", "901x70")

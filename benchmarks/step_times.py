@@ -14,9 +14,9 @@ import torch
 import tyro
 
 import swarp
+from swarp._engine.queue import queue_of
 from swarp.benchmark.throughput import Options, workload
-from swarp.benchmark.timing import REPEATS, median_seconds, synchronize
-from swarp.engine.cuda import queue_of
+from swarp.cli.timing import REPEATS, median_seconds, synchronize
 
 CASES = (
     "navigation:1024x4",

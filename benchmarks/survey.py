@@ -15,8 +15,8 @@ from rich.table import Table
 
 import swarp
 from swarp.benchmark.throughput import Options, measure
-from swarp.benchmark.timing import copy_bandwidth, median_seconds
-from swarp.commands import console
+from swarp.cli.common import console
+from swarp.cli.timing import copy_bandwidth, median_seconds
 from swarp.evaluation import random_policy
 from swarp.scenarios import SCENARIOS
 

@@ -3,12 +3,8 @@
 import importlib
 from types import ModuleType
 
-from swarp.config import Integrator, WallGrid, WorldConfig
-from swarp.dynamics import Dynamics, signed, unsigned
-from swarp.environment import Environment, make
-from swarp.errors import ScenarioError, SimulationError
-from swarp.evaluation import expert
-from swarp.fields import (
+from swarp._core.errors import ScenarioError, SimulationError
+from swarp._core.fields import (
     AgentInfo,
     EnvInfo,
     PerAgent,
@@ -22,16 +18,20 @@ from swarp.fields import (
     vec3,
     vec4,
 )
-from swarp.groups import Channel, Group
-from swarp.joints import Anchor, Distance, Fixed, Revolute
-from swarp.options import bounded
-from swarp.physics.models import Bicycle, DifferentialDrive, Holonomic, Stationary
-from swarp.physics.quadrotor import Quadrotor
+from swarp._core.options import bounded
+from swarp._sensors.lidar import Hit, Lidar
+from swarp._sensors.raster import Raster
+from swarp._world.dynamics import Dynamics, signed, unsigned
+from swarp._world.groups import Channel, Group
+from swarp._world.joints import Anchor, Distance, Fixed, Revolute
+from swarp._world.models import Bicycle, DifferentialDrive, Holonomic, Stationary
+from swarp._world.quadrotor import Quadrotor
+from swarp._world.shapes import Body, Box, Capsule, Circle, occupancy
+from swarp._world.world import Integrator, WallGrid, WorldConfig
+from swarp.environment import Environment, make
+from swarp.evaluation import expert
 from swarp.registry import make_scenario, register_scenario
 from swarp.scenario import Scenario
-from swarp.sensors.lidar import Hit, Lidar
-from swarp.sensors.raster import Raster
-from swarp.shapes import Body, Box, Capsule, Circle, occupancy
 
 __version__ = "0.3.1"
 

@@ -1,16 +1,7 @@
 """The helpers that a scenario's hooks may call. They work only in device code."""
 
-from swarp.intrinsics import argmax, argmin, unrolled
-from swarp.physics.dynamics import facing
-from swarp.physics.geometry import (
-    body_distance,
-    body_gap,
-    clearance,
-    obstacle_distance,
-    obstacle_gap,
-    wall_gap,
-)
-from swarp.physics.maths import (
+from swarp._core.intrinsics import argmax, argmin, unrolled
+from swarp._core.maths import (
     clamp,
     cross,
     direction,
@@ -24,13 +15,22 @@ from swarp.physics.maths import (
     rotate,
     to_frame,
 )
-from swarp.physics.membership import in_group, is_alive
-from swarp.physics.messages import heard, hears
-from swarp.physics.overlap import box_overlap
-from swarp.physics.random import normal, normal2, uniform, uniform2
-from swarp.physics.spawn import apart, clear_of_shapes, sample
-from swarp.physics.tiles import cell_centre, column_at, is_wall, row_at, tile_gap
-from swarp.sensors.neighbours import nearest, neighbour_gap, to_neighbour
+from swarp._physics.geometry import (
+    body_distance,
+    body_gap,
+    clearance,
+    obstacle_distance,
+    obstacle_gap,
+    wall_gap,
+)
+from swarp._physics.integration import facing
+from swarp._physics.membership import in_group, is_alive
+from swarp._physics.messages import heard, hears
+from swarp._physics.overlap import box_overlap
+from swarp._physics.random import normal, normal2, uniform, uniform2
+from swarp._physics.spawn import apart, clear_of_shapes, sample
+from swarp._physics.wall_grid import cell_centre, column_at, is_wall, row_at, tile_gap
+from swarp._sensors.neighbours import nearest, neighbour_gap, to_neighbour
 
 __all__ = [
     "apart",

@@ -4,64 +4,64 @@ from __future__ import annotations
 
 import importlib
 import math
-import weakref
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from swarp import registry, snapshots
-from swarp.arguments import Actions, as_tensor
-from swarp.assembly import assemble, sample_step
-from swarp.config import WorldConfig
-from swarp.engine.backend import Tensors
-from swarp.engine.camera import Camera, image_field
-from swarp.engine.graph import NeighbourGraph
-from swarp.engine.layout import BOOKKEEPING, Layout
-from swarp.errors import SimulationError
-from swarp.options import coerce, suggest
+from swarp import registry
+from swarp._core.options import coerce, suggest
+from swarp._engine.backend import Tensors
+from swarp._engine.layout import BOOKKEEPING, Layout
+from swarp._engine.queries.camera import Camera, image_field
+from swarp._engine.queries.neighbour_graph import NeighbourGraph
+from swarp._runtime import snapshots
+from swarp._runtime.assembly import assemble, sample_step
+from swarp._runtime.inputs import as_tensor
+from swarp._runtime.runtime import Runtime, Seed, StepResult, step_result
+from swarp._runtime.schema import Schema, Spec
+from swarp._runtime.state import State
+from swarp._sensors.raster import Raster
+from swarp._world.action_space import ActionSpace
+from swarp._world.world import WorldConfig
 from swarp.roster import Roster
 from swarp.scenario import Scenario
-from swarp.schema import Schema, Spec
-from swarp.sensors.raster import Raster
-from swarp.settings import Settings, check_seed
-from swarp.state import Ledger, State
+from swarp.settings import Settings
 
-Result = TypeVar("Result")
-Seed = int | Sequence[int | None]
-StepResult = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
-
-LIVE: weakref.WeakValueDictionary[int, Environment] = weakref.WeakValueDictionary()
-"""Every env, by its `id`, which `torch.compile` takes for a constant."""
+__all__ = ["Environment", "Seed", "StepResult", "make"]
 
 
 class Environment:
-    """`n_envs` copies of a scenario, stepped together. The keywords are those of `Settings`."""
+    """`n_envs` copies of a scenario, stepped together. The keywords are those of `Settings`.
+
+    Attributes:
+        state: every field that lasts between steps, as a live tensor.
+        groups: the rows and slots of each group of agents.
+        schedule: the name of the schedule that runs the kernels.
+        runtime: what swarp's own adapters and renderer use. It may change in any release.
+    """
 
     def __init__(self, scenario: Scenario, **settings: Any) -> None:
         if not isinstance(scenario, Scenario):
             raise TypeError(f"expected a Scenario, got {scenario!r}: swarp.make takes names")
         self.settings = chosen = Settings(**settings)
         self.n_envs, self.dtype, self.device = chosen.n_envs, chosen.dtype, chosen.torch_device
-        self._backend = assemble(scenario, chosen)
+        self._backend = backend = assemble(scenario, chosen)
+        self.runtime = Runtime(backend, chosen.env_offset)
+        self._store = self.runtime.store
         self.n_agents, self.act_dim = self.world.n_agents, self.world.act_dim
-        self.obs_dim = self._backend.obs_dim
-        self.groups = Roster.of(self.world, chosen, self._backend.obs_dims)
-        self._ledger = Ledger(self._backend.buffers, self._backend.shared)
-        self.state = State(self._ledger)
+        self.obs_dim, self.schedule = backend.obs_dim, chosen.kind_for(self.n_agents)
+        self.groups = Roster.of(self.action_space, backend.obs_dims, chosen.frame_stack)
+        self.state = State(self._store)
         self.max_steps = chosen.max_steps or scenario.horizon
-        self._seed(chosen.seed)
-        self._seed_chosen = "seed" in settings or "env_offset" in settings
-        self.schedule = chosen.kind(self.n_agents)
-        self._actions = Actions(self._backend)
-        self._started = False
+        self.runtime.seed(chosen.seed)
+        self.runtime.seed_chosen = "seed" in settings or "env_offset" in settings
         self._neighbour_graph: NeighbourGraph | None = None
         self._cameras: dict[Raster, Camera] = {}
-        LIVE[id(self)] = self
 
     @property
     def scenario(self) -> Scenario:
@@ -72,6 +72,10 @@ class Environment:
     def world(self) -> WorldConfig:
         """The scenario's `WorldConfig`."""
         return self._backend.layout.world
+
+    @property
+    def action_space(self) -> ActionSpace:
+        return self._backend.layout.action_space
 
     @property
     def auto_reset(self) -> bool:
@@ -99,19 +103,14 @@ class Environment:
                 if agent.kind == model.kind and self.world.slots[i]
             ]
             for slot, (name, signed) in enumerate(model.actions):
-                high[agents, slot] = self._ledger.current(name).amax(0)[agents]
+                high[agents, slot] = self._store.current(name).amax(0)[agents]
                 low[agents, slot] = -high[agents, slot] if signed else 0.0
         return low, high
 
     @property
     def action_counts(self) -> Tensor | None:
         """How many choices each integer of one env's actions has; None if they are continuous."""
-        if self.settings.action_mode == "continuous":
-            return None
-        choices = self.world.choices(self.settings.action_bins)
-        padded = [(*each, *[1] * (self.act_dim - len(each))) for each in choices]
-        counts = torch.tensor(padded, device=self.device)
-        return counts.prod(1) if self.settings.action_mode == "discrete" else counts
+        return self.action_space.counts(self.device)
 
     @cached_property
     def schema(self) -> Schema:
@@ -122,7 +121,7 @@ class Environment:
                 tuple(tensor.shape), tensor.dtype, "owned" if self.settings.copy else "borrowed"
             )
 
-        obs, reward, terminated, truncated, info = _step_result(sample_step(self._backend))
+        obs, reward, terminated, truncated, info = step_result(sample_step(self._backend))
         specs = MappingProxyType({name: spec(tensor) for name, tensor in info.items()})
         return Schema(spec(obs), spec(reward), spec(terminated), spec(truncated), specs)
 
@@ -134,31 +133,8 @@ class Environment:
 
     def global_state(self) -> Tensor:
         """`[n_envs, size]` numbers for a central critic: the state, and all that resets draw."""
-        fields = (self._ledger.current(name).reshape(self.n_envs, -1) for name in self._varying)
+        fields = (self._store.current(name).reshape(self.n_envs, -1) for name in self._varying)
         return torch.cat([field.to(self.dtype) for field in fields], 1)
-
-    def _seed(self, seed: Seed, mask: Tensor | None = None) -> None:
-        """Rewind the streams of the envs in `mask`, or of all."""
-        first, chosen = self.settings.env_offset, mask
-        values: dict[str, Any] = {
-            "episode": -1,
-            "env_index": torch.arange(first, first + self.n_envs, device=self.device),
-        }
-        seed = seed.tolist() if hasattr(seed, "tolist") else seed
-        if isinstance(seed, Sized):
-            seeds = list(seed)
-            if len(seeds) != self.n_envs:
-                raise ValueError(f"expected one seed or {self.n_envs}, got {len(seeds)}")
-            values |= {"env_index": 0, "seed": [check_seed(0 if s is None else s) for s in seeds]}
-            chosen = torch.tensor([s is not None for s in seeds], device=self.device)
-            chosen = chosen if mask is None else chosen & mask
-        else:
-            values["seed"] = check_seed(seed)
-        for name, value in values.items():
-            old = self._ledger.current(name)
-            new = torch.as_tensor(value, dtype=old.dtype, device=self.device)
-            self._ledger.set(name, new if chosen is None else new.where(chosen, old))
-        self._seed_chosen = True
 
     def reset(self, seed: Seed | None = None) -> Tensor:
         """Start the next episode in every env or, given a seed, that seed's first.
@@ -166,11 +142,11 @@ class Environment:
         Given a seed for each env, each plays what a lone env with its seed would; None skips one.
         """
         if seed is not None:
-            self._seed(seed)
-        self._ledger.detach(self._backend.drawn())
-        self._started = True
+            self.runtime.seed(seed)
+        self._store.detach(self._backend.drawn())
+        self.runtime.started = True
         everyone = torch.ones(self.n_envs, dtype=torch.bool, device=self.device)
-        return self._checked_now(self.reset_at(everyone))
+        return self.runtime.checked_now(self.reset_at(everyone))
 
     def reset_at(self, mask: Tensor, seed: Seed | None = None) -> Tensor:
         """Like `reset`, where the `[n_envs]` bool `mask` is true. Returns every env's obs."""
@@ -178,8 +154,8 @@ class Environment:
         if mask.dtype != torch.bool:
             raise TypeError(f"mask must be bool, got {mask.dtype}")
         if seed is not None:
-            self._seed(seed, mask)
-        return self._checked(self._run("reset", mask.contiguous())["obs"])
+            self.runtime.seed(seed, mask)
+        return self.runtime.checked(self.runtime.run("reset", mask.contiguous())["obs"])
 
     def observe(self) -> Tensor:
         """The observation of the present state, as after changing `env.state`."""
@@ -187,27 +163,22 @@ class Environment:
 
     def step(self, actions: Tensor) -> StepResult:
         """Advance every env. Returns obs, reward, terminated, truncated and info."""
-        return self._checked(_step_result(self._run("step", self._actions.of_step(actions))))
+        runtime = self.runtime
+        return runtime.checked(step_result(runtime.run("step", runtime.actions.of_step(actions))))
 
     def rollout(self, actions: Tensor) -> StepResult:
         """What a `step` for each of `actions` `[T, n_envs, ...]` gives, stacked along that axis.
 
         Python stays out of the loop. The results are yours, and a fault is raised at the end.
         """
-        steps = self._actions.count(actions)
+        steps = self.runtime.actions.count(actions)
         self.settings.check_size(1, steps * self._result_bytes, f"a rollout of {steps} steps at ")
-        given = self._actions.converted(actions, steps)
-        if self._differentiating(given):
-            each = [self._run("step", one) for one in given.unbind()]
-            outputs = {name: torch.stack([step[name] for step in each]) for name in each[0]}
-        else:
-            self._ledger.detach()
-            outputs = self._backend.rollout(given)
-        return self._checked(_step_result(outputs))
+        outputs = self.runtime.rollout(self.runtime.actions.converted(actions, steps))
+        return self.runtime.checked(step_result(outputs))
 
     @cached_property
     def _result_bytes(self) -> int:
-        """Of one env's step."""
+        """Bytes of output that one env produces in a step."""
         *specs, info = self.schema
         sizes = (
             math.prod(spec.shape[1:]) * spec.dtype.itemsize for spec in (*specs, *info.values())
@@ -220,7 +191,7 @@ class Environment:
         The result is `[2, n_edges]`: sources over targets, sorted by target and then by source.
         Agent `i` of env `e` is node `e * n_agents + i`. This waits for the device.
         """
-        return self._graph().edges(self._ledger.current, radius)
+        return self._graph().edges(self._store.current, radius)
 
     def neighbours(self, k: int, radius: float = math.inf) -> tuple[Tensor, Tensor]:
         """The fixed-shape form of `radius_graph`, which does not wait for the device.
@@ -228,7 +199,7 @@ class Environment:
         Returns the `[n_envs, n_agents, k]` nearest agents within `radius`, nearest first and
         padded with -1, and the `[n_envs, n_agents]` count within it, which may exceed `k`.
         """
-        return self._graph().padded(self._ledger.current, k, radius)
+        return self._graph().padded(self._store.current, k, radius)
 
     def _graph(self) -> NeighbourGraph:
         if self._neighbour_graph is None or self._neighbour_graph.world is not self.world:
@@ -247,7 +218,7 @@ class Environment:
             image = image_field(layout, sensor)
             self.settings.check_size(image.count, image.nbytes(self.dtype.itemsize))
             self._cameras[sensor] = Camera(layout, self._backend.batch, self.schedule, sensor)
-        return self._cameras[sensor].draw(self._ledger.current)
+        return self._cameras[sensor].draw(self._store.current)
 
     def pure_step(self, state: Mapping[str, Tensor], actions: Tensor) -> tuple[Tensors, StepResult]:
         """The state and result that `step` would give from `state`, changing nothing.
@@ -260,47 +231,12 @@ class Environment:
                 raise ValueError(f"the state lacks the field {name!r}")
             field = as_tensor(name, state[name], buffer.shape, self.device).to(buffer.dtype)
             fields[name] = field.clone() if field.data_ptr() == buffer.data_ptr() else field
-        changed, outputs = self._backend.pure("step", fields, self._actions.of_step(actions))
-        return fields | changed, _step_result(outputs)
-
-    def _differentiating(self, given: Tensor) -> bool:
-        if not self._started:
-            raise RuntimeError("call env.reset() first")
-        tracked = given.requires_grad or (bool(self._ledger.shown) and self._ledger.tracked())
-        return tracked and torch.is_grad_enabled()
-
-    def _run(self, plan: str, given: Tensor) -> Tensors:
-        ledger = self._ledger
-        if self._differentiating(given):
-            backend = self._backend
-            state = backend.buffers | ledger.shown if backend.pure_copies_state else ledger.frozen()
-            changed, outputs = backend.pure(plan, state, given)
-            backend.store(changed)
-            ledger.show(changed)
-            return outputs
-        if ledger.shown:  # saves a call in the usual step
-            ledger.detach()
-        return self._backend.run(plan, given)
-
-    def _checked(self, result: Result) -> Result:
-        """`result`, unless a kernel has reported a fault."""
-        if self._backend.alarmed():
-            fault = self._backend.buffers["fault"]
-            envs = fault.nonzero().flatten()
-            faults = dict(zip(envs.tolist(), fault[envs].tolist(), strict=True))
-            fault.zero_()
-            if faults:
-                raise SimulationError.of(faults, result)
-        return result
-
-    def _checked_now(self, result: Result) -> Result:
-        """Like `_checked`, once the device has caught up with every call so far."""
-        self._backend.wait()
-        return self._checked(result)
+        changed, outputs = self._backend.pure("step", fields, self.runtime.actions.of_step(actions))
+        return fields | changed, step_result(outputs)
 
     def detach(self) -> None:
         """Cut the state's autograd history, as between the windows of truncated backpropagation."""
-        self._ledger.detach()
+        self._store.detach()
 
     def configure(self, **options: float) -> None:
         """Change float options of the scenario, with no compile and no new capture."""
@@ -310,7 +246,7 @@ class Environment:
             before, after = getattr(old.scenario, name), getattr(scenario, name)
             if before != after and not (isinstance(before, float) and isinstance(after, float)):
                 raise ValueError(f"{name} is compiled in: make a new env to change it")
-        layout = Layout(scenario, old.interface)
+        layout = Layout(scenario, old.kernel_settings)
         if layout.fields != old.fields:
             raise ValueError(f"{', '.join(options)} would change the world's size: make a new env")
         for name, table in layout.tables.items():
@@ -319,15 +255,12 @@ class Environment:
         self._backend.configure(layout)
         for name, values in layout.parameters.items():
             if values != old.parameters[name]:
-                self._ledger.set(name, values)
+                self._store.set(name, values)
 
     def snapshot(self) -> snapshots.Snapshot:
         """All that decides the future: state, parameters, float options and random streams."""
-        if not self._started:
-            raise RuntimeError("call env.reset() first")
-        return snapshots.take(
-            self.scenario, self.max_steps, self._backend.buffers | self._ledger.shown
-        )
+        self.runtime.require_started()
+        return snapshots.take(self.scenario, self.max_steps, self._store.fields())
 
     def restore(self, snapshot: snapshots.Snapshot, envs: Any = None, source: Any = None) -> Tensor:
         """Return to a snapshot, and observe every env. One that does not fit changes nothing.
@@ -346,18 +279,17 @@ class Environment:
                     self.configure(**numbers)
             except (ValueError, OverflowError) as error:
                 raise ValueError(f"the snapshot's options do not fit: {error}") from None
-            self._max_steps, self._started = snapshot["max_steps"], True
+            self._max_steps = snapshot["max_steps"]
         else:
             for name in numbers:
                 raise ValueError(f"the snapshot has another {name}, which all envs share")
-            if envs is not None and not self._started:
-                raise RuntimeError("call env.reset() first")
-            present = buffers | self._ledger.shown
-            fields, self._started = snapshots.merge(present, fields, envs, source), True
+            if envs is not None:
+                self.runtime.require_started()
+            fields = snapshots.merge(self._store.fields(), fields, envs, source)
         del fields["fault"]  # the env's own may not have been raised yet
-        self._ledger.adopt(fields)
-        self._seed_chosen = True
-        return self._checked_now(self.observe())
+        self._store.adopt(fields)
+        self.runtime.started = self.runtime.seed_chosen = True
+        return self.runtime.checked_now(self.observe())
 
     def render(
         self,
@@ -377,7 +309,7 @@ class Environment:
         self._backend.close()
         self._cameras = {}
         self._neighbour_graph = None
-        self._checked(None)
+        self.runtime.checked(None)
 
     def __enter__(self) -> Self:
         return self
@@ -387,17 +319,15 @@ class Environment:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickling and deep copies rebuild the env, whose runners hold raw addresses."""
-        snapshot = snapshots.take(
-            self.scenario, self.max_steps, self._backend.buffers | self._ledger.shown
-        )
+        snapshot = snapshots.take(self.scenario, self.max_steps, self._store.fields())
         # Torch sends a tensor to a new process by reference, and these would be gone by then.
         arrays = {name: field.cpu().numpy() for name, field in snapshot["state"].items()}
         return {
             "scenario": self.scenario,
             "settings": self.settings.options(),
             "snapshot": snapshot | {"state": arrays},
-            "started": self._started,
-            "seed_chosen": self._seed_chosen,
+            "started": self.runtime.started,
+            "seed_chosen": self.runtime.seed_chosen,
         }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
@@ -405,18 +335,10 @@ class Environment:
         arrays = stored["snapshot"]["state"]
         state = {name: torch.as_tensor(arrays[name], device=self.device) for name in arrays}
         self.restore(stored["snapshot"] | {"state": state})
-        self._started, self._seed_chosen = stored["started"], stored.get("seed_chosen", True)
+        self.runtime.started, self.runtime.seed_chosen = stored["started"], stored["seed_chosen"]
 
     def __repr__(self) -> str:
         return f"Environment({self.scenario!r}, n_envs={self.n_envs}, device='{self.device}')"
-
-
-def _step_result(outputs: Tensors) -> StepResult:
-    pop = outputs.pop
-    outputs["success"] = pop("succeeded")
-    if "alive_after" in outputs:
-        outputs["alive"] = pop("alive_after")
-    return pop("obs"), pop("rewards"), pop("ended"), pop("timed_out"), outputs
 
 
 def make(scenario: str | type[Scenario] | Scenario, /, **options: Any) -> Environment:

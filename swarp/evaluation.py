@@ -20,28 +20,9 @@ Z = 1.96
 
 def adapted(env: Environment, policy: Policy) -> Policy:
     """A policy of one frame and continuous actions, as one for `env`'s stack and action mode."""
-    chosen, world = env.settings, env.world
-    frame = env.obs_dim // chosen.frame_stack
-    if chosen.action_mode == "continuous":
-        return lambda obs: policy(obs[..., -frame:])
-    (low, high), choices = env.action_bounds, world.choices(chosen.action_bins)
-    padded = [(*each, *[1] * (env.act_dim - len(each))) for each in choices]
-    counts = torch.tensor(padded, device=env.device)
-    strides = counts.flip(1).cumprod(1).flip(1) // counts
-    size = world.channel.size if world.channel and world.channel.discrete else 0
-    speakers = [i for i, each in enumerate(choices) if size and each and world.speaking[i]]
-    firsts = torch.tensor([len(choices[i]) - 1 for i in speakers], device=env.device).long()
-    rows = torch.tensor(speakers, device=env.device).long()
-
-    def adapter(obs: Tensor) -> Tensor:
-        actions = policy(obs[..., -frame:])
-        levels = (((actions - low) / (high - low)).clamp(0, 1) * (counts - 1)).round().long()
-        if speakers:
-            slots = firsts[:, None] + torch.arange(size, device=env.device)
-            levels[..., rows, firsts] = actions[..., rows[:, None], slots].argmax(-1)
-        return (levels * strides).sum(-1) if chosen.action_mode == "discrete" else levels
-
-    return adapter
+    frame = env.obs_dim // env.settings.frame_stack
+    encode = env.action_space.encoder(*env.action_bounds)
+    return lambda obs: encode(policy(obs[..., -frame:]))
 
 
 def expert(env: Environment) -> Policy:
@@ -55,13 +36,10 @@ def random_policy(env: Environment, seed: int = 0) -> Policy:
     (low, high), counts = env.action_bounds, env.action_counts
 
     def policy(obs: Tensor) -> Tensor:
-        shape = low.shape if counts is None else counts.shape
-        unit = low.new_empty(env.n_envs, *shape).uniform_(generator=generator)
-        return (
-            low + (high - low) * unit
-            if counts is None
-            else (unit * counts).long().minimum(counts - 1)
-        )
+        unit = low.new_empty(env.n_envs, *env.action_space.shape).uniform_(generator=generator)
+        if counts is None:
+            return low + (high - low) * unit
+        return (unit * counts).long().minimum(counts - 1)
 
     return policy
 

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from swarp import registry
+from swarp._core.errors import SimulationError
+from swarp._core.options import coerce
+from swarp._runtime.wrappers.base import where
 from swarp.environment import Environment, Seed, make
-from swarp.errors import SimulationError
-from swarp.layers.base import where
-from swarp.options import coerce
-from swarp.reference import tiles
-from swarp.reference.geometry import length, unit_at
-from swarp.reference.pusht import coverage
+from swarp.reference.geometry import length
 from swarp.scenario import Scenario
-from swarp.scenarios import SCENARIOS
-from swarp.scenarios.pusht import REACH
 
 Observation = dict[str, Tensor]
 
@@ -64,70 +60,16 @@ class Goals:
             )
 
 
-class _Maze(Goals):
-    def revealing(self) -> Sequence[int]:
-        return range(4, 8)
-
-    def check(self, goal: Tensor) -> None:
-        super().check(goal)
-        world, state = self.env.world, self.env.state
-        if tiles.blocked_at(state, world, tiles.cells_of(world, goal), True).any():
-            raise ValueError("a goal must not be in a wall")
-
-
-class _Transport(Goals):
-    def achieved(self, state: Any) -> Tensor:
-        package: Tensor = state["body_pos"][:, 0]
-        return package
-
-    def revealing(self) -> Sequence[int]:
-        return range(9, 15)
-
-
-class _PushT(Goals):
-    """A pose: x, y, and the cosine and sine of the heading."""
-
-    fields = ("goal", "goal_axis")
-
-    def achieved(self, state: Any) -> Tensor:
-        return torch.cat([state["body_pos"][:, 0], unit_at(state["body_angle"][:, 0])], -1)
-
-    def reached(self, achieved: Tensor, desired: Tensor) -> Tensor:
-        # The share that is off the target moves at most across both, which bounds the offset.
-        least = float(self.task.success_coverage)
-        near = length(achieved[..., :2] - desired[..., :2]) <= 2 * REACH * (1 - least) / least
-        (pos, axis), (goal, goal_axis) = (pose[near].split(2, 1) for pose in (achieved, desired))
-        parts = self.env.world.bodies[0].parts
-        tee = SimpleNamespace(
-            part_pos=pos.new_tensor([[part.pos for part in parts]]),
-            part_core=pos.new_tensor([[part.core for part in parts]]),
-            goal=goal,
-            goal_axis=goal_axis / length(goal_axis)[:, None],
-        )
-        covered = coverage(tee, pos, torch.atan2(axis[:, 1], axis[:, 0]))
-        return near.masked_scatter(near, covered >= least)
-
-    def revealing(self) -> Sequence[int]:
-        return [11, 12, *range(15, 20), *range(24, 29)]
-
-    def check(self, goal: Tensor) -> None:
-        super().check(goal)
-        if ((length(goal[..., 2:]) - 1).abs() > 1e-4).any():
-            raise ValueError("a pose's last two numbers must be a cosine and a sine")
-
-
-_BUILT_IN = {"navigation": Goals, "maze": _Maze, "transport": _Transport, "pusht": _PushT}
-
-
 def goals_of(env: Environment) -> Goals:
     """The goals of a built-in scenario."""
-    for name, goals in _BUILT_IN.items():
-        if isinstance(env.scenario, SCENARIOS[name]):
-            return goals(env)
-    raise ValueError(
-        f"goals are built in for {', '.join(_BUILT_IN)}. For {type(env.scenario).__name__}, "
-        "subclass swarp.goals.Goals, or give a search your own heuristic"
-    )
+    if not registry.has_companion(env.scenario, "goals"):
+        raise ValueError(
+            f"goals are built in for {', '.join(registry.names_with('goals'))}. For "
+            f"{type(env.scenario).__name__}, subclass swarp.goals.Goals, or give a search your own "
+            "heuristic"
+        )
+    goals: Goals = registry.companion(env.scenario, "goals")(env)
+    return goals
 
 
 class GoalEnv:

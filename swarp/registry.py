@@ -1,31 +1,43 @@
-"""Scenarios by name, with their experts and oracles. Each is imported when first needed."""
+"""Scenarios by name, with their companions. Each is imported when first needed.
+
+A built-in task is a line of `BUILT_IN`, and a folder of that name in `swarp/scenarios`. Its
+`__init__.py` holds the scenario. It may also have `expert.py` with a function `expert`, `oracle.py`
+and `goals.py` with a class named as the scenario is, and a training `recipe.toml`.
+"""
 
 from __future__ import annotations
 
 import functools
 import importlib.metadata
 import pkgutil
+import tomllib
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
 
-from swarp.options import suggest
+from swarp._core.options import suggest
 from swarp.scenario import Scenario
+
+Companion = Literal["expert", "oracle", "goals"]
 
 
 @dataclass(frozen=True)
 class _Entry:
+    """Each is the object itself, or its "module:attribute"."""
+
     scenario: Any
-    expert: Any
-    oracle: Any
+    expert: Any = None
+    oracle: Any = None
+    goals: Any = None
 
 
 def _resolve(target: Any) -> Any:
     return pkgutil.resolve_name(target) if isinstance(target, str) else target
 
 
-_BUILT_IN = {
+BUILT_IN = {
     "navigation": "Navigation",
     "giveway": "GiveWay",
     "caging": "Caging",
@@ -46,25 +58,39 @@ _BUILT_IN = {
 
 ENTRY_POINTS = "swarp.scenarios"
 
+_FOLDERS = Path(__file__).with_name("scenarios")
+
+
+def _built_in_entry(name: str, cls: str) -> _Entry:
+    companions = {
+        kind: f"swarp.scenarios.{name}.{kind}:{attribute}"
+        for kind, attribute in {"expert": "expert", "oracle": cls, "goals": cls}.items()
+        if (_FOLDERS / name / f"{kind}.py").exists()
+    }
+    return _Entry(f"swarp.scenarios.{name}:{cls}", **companions)
+
+
+def built_in_recipes() -> dict[str, dict[str, Any]]:
+    """The contents of each built-in task's `recipe.toml`."""
+    files = {name: _FOLDERS / name / "recipe.toml" for name in BUILT_IN}
+    return {
+        name: tomllib.loads(file.read_text(encoding="utf-8"))
+        for name, file in files.items()
+        if file.exists()
+    }
+
 
 @functools.cache
 def _entries() -> dict[str, _Entry]:
     """The built-in scenarios and those that installed packages declare; more may be added."""
-    entries = {
-        name: _Entry(
-            f"swarp.scenarios.{name}:{cls}",
-            f"swarp.experts.{name}:expert",
-            f"swarp.reference.{name}:{cls}",
-        )
-        for name, cls in _BUILT_IN.items()
-    }
+    entries = {name: _built_in_entry(name, cls) for name, cls in BUILT_IN.items()}
     for point in importlib.metadata.entry_points(group=ENTRY_POINTS):
         if point.name in entries:
             warnings.warn(
                 f"{point.value} is left out: the scenario name {point.name!r} is taken",
                 stacklevel=2,
             )
-        entries.setdefault(point.name, _Entry(point.value, None, None))
+        entries.setdefault(point.name, _Entry(point.value))
     return entries
 
 
@@ -103,7 +129,8 @@ def register_scenario(
         scenario_class(scenario)
     if name in _entries() and _label(_entries()[name].scenario) != _label(scenario):
         raise ValueError(f"{name!r} is already {_label(_entries()[name].scenario)}")
-    _entries()[name] = _Entry(scenario, expert, oracle)
+    known = _entries().get(name, _Entry(scenario))
+    _entries()[name] = replace(known, scenario=scenario, expert=expert, oracle=oracle)
 
 
 def _label(target: Any) -> str:
@@ -127,32 +154,36 @@ def make_scenario(scenario: str | type[Scenario], /, **options: Any) -> Scenario
     return scenario_class(scenario)(**options)
 
 
+def _entries_of(cls: type) -> dict[str, _Entry]:
+    """The entries that register a class, by name."""
+    return {n: entry for n, entry in _entries().items() if _label(entry.scenario) == _label(cls)}
+
+
 def name_of(scenario: Scenario) -> str:
     """The name under which its class is registered, or else the class's own."""
-    names = (
-        n for n, entry in _entries().items() if _label(entry.scenario) == _label(type(scenario))
-    )
-    return next(names, type(scenario).__name__)
+    return next(iter(_entries_of(type(scenario))), type(scenario).__name__)
 
 
-def _companion(scenario: Scenario, kind: str) -> Any:
-    lineage = type(scenario).__mro__ if kind == "expert" else (type(scenario),)
-    for cls in lineage:
-        for entry in _entries().values():
-            if _label(entry.scenario) == _label(cls) and getattr(entry, kind):
-                return getattr(entry, kind)
-    return None
+def names_with(kind: Companion) -> list[str]:
+    """The scenarios that are registered with such a companion."""
+    return [name for name, entry in _entries().items() if getattr(entry, kind)]
 
 
-def has_companion(scenario: Scenario, kind: str) -> bool:
+def _companion(scenario: Scenario, kind: Companion) -> Any:
+    lineage = (type(scenario),) if kind == "oracle" else type(scenario).__mro__
+    found = (getattr(entry, kind) for cls in lineage for entry in _entries_of(cls).values())
+    return next(filter(None, found), None)
+
+
+def has_companion(scenario: Scenario, kind: Companion) -> bool:
     return _companion(scenario, kind) is not None
 
 
-def companion(scenario: Scenario, kind: str) -> Any:
-    """The "expert" or "oracle" of a scenario.
+def companion(scenario: Scenario, kind: Companion) -> Any:
+    """A scenario's expert, oracle or goals.
 
-    A subclass inherits its parent's expert, which may or may not still solve it. It does not
-    inherit an oracle, which would silently run the parent's hooks.
+    A subclass inherits its parent's expert and goals, which may or may not still suit it. It does
+    not inherit an oracle, which would silently run the parent's hooks.
     """
     if not has_companion(scenario, kind):
         name = type(scenario).__name__

@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.config import WorldConfig
-from swarp.options import suggest
-from swarp.settings import Settings
+from swarp._core.options import suggest
+from swarp._world.action_space import ActionSpace
 
 
 @dataclass(frozen=True)
@@ -62,15 +61,14 @@ class Roster(Mapping[str, Members]):
         self.whole = (len(first.agents), first.act_dim)[: len(axes)] == self.axes
 
     @classmethod
-    def of(cls, world: WorldConfig, settings: Settings, obs_dims: Sequence[int]) -> Roster:
-        mode, groups = settings.action_mode, {}
-        used = world.slots if mode == "continuous" else [*map(len, world.choices(2))]
+    def of(cls, space: ActionSpace, obs_dims: Sequence[int], frames: int) -> Roster:
+        world, groups = space.world, {}
         for name, (first, scripted, stop), obs_dim in zip(
             world.group_names, world.spans, obs_dims, strict=True
         ):
             rows = range(first, scripted), range(scripted, stop)
-            groups[name] = Members(*rows, obs_dim, max(used[first:stop]), settings.frame_stack)
-        return cls(groups, (world.n_agents, world.act_dim)[: 1 if mode == "discrete" else 2])
+            groups[name] = Members(*rows, obs_dim, max(space.widths[first:stop]), frames)
+        return cls(groups, space.shape)
 
     def __getitem__(self, name: str) -> Members:
         if name not in self._groups:

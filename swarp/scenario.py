@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from swarp.config import MAX_AGENTS, WorldConfig
-from swarp.fields import Role, Sim, real, vec, vec2, vec3
-from swarp.options import Options, bounded
-from swarp.physics.maths import lift, planar
-from swarp.physics.models import Holonomic
-from swarp.physics.spawn import apart, clear_of_shapes, sample
+from swarp._core.fields import Role, Sim, real, vec, vec2, vec3
+from swarp._core.maths import lift, planar
+from swarp._core.options import Options, bounded
+from swarp._physics.spawn import apart, clear_of_shapes, sample
+from swarp._world.models import Holonomic
+from swarp._world.world import MAX_AGENTS, WorldConfig
 
 
 class Scenario(Options):

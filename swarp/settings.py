@@ -10,10 +10,11 @@ from typing import Any, Literal
 
 import torch
 
-from swarp.engine import cuda
-from swarp.engine.block_layout import MAX_TEAM
-from swarp.engine.search import Kind
-from swarp.options import Options, bounded, check_range, coerce
+from swarp._core.options import Options, bounded, check_range, coerce
+from swarp._engine import queue
+from swarp._engine.cuda.block_layout import MAX_TEAM
+from swarp._engine.schedule import Kind
+from swarp._world.action_space import ActionMode
 
 MAX_INDEX = 2**31 - 1
 MAX_SEED = 2**63 - 1
@@ -48,6 +49,7 @@ class Settings(Options):
         backend: "torch" runs the scenario's oracle instead of its kernels.
         schedule: "fused" is one launch a call, for the CPU. "block" is one launch a call, and the
             default on CUDA for up to 1024 agents. "phased" is a launch a phase, for larger teams.
+        optimise: if False, kernels compile sooner and run several times slower, as suits a test.
         action_mode: "multi_discrete" takes an integer for each slot of an action, which picks one
             of `action_bins` values spread evenly over its bounds. "discrete" takes one integer an
             agent, whose digits in base `action_bins` are those, the first slot's leading.
@@ -72,7 +74,8 @@ class Settings(Options):
     env_offset: int = bounded(0, least=0, most=MAX_SEED - MAX_INDEX)
     backend: Literal["warp", "torch"] = "warp"
     schedule: Literal["auto", "fused", "block", "phased"] = "auto"
-    action_mode: Literal["continuous", "discrete", "multi_discrete"] = "continuous"
+    optimise: bool = True
+    action_mode: ActionMode = "continuous"
     action_bins: int = bounded(3, least=2, most=1024)
     frame_skip: int = bounded(1, least=1, most=256)
     info_keys: Sequence[str] | None = None
@@ -102,7 +105,7 @@ class Settings(Options):
             raise RuntimeError(f"device={self.device!r}, but torch finds {count} CUDA devices")
         if device.index is None:
             device = torch.device("cuda", torch.cuda.current_device())
-        if self.backend == "torch" or not (cause := cuda.obstacle(device)):
+        if self.backend == "torch" or not (cause := queue.obstacle(device)):
             return device
         if self.device:
             raise RuntimeError(f"device={self.device!r} cannot be used: {cause}")
@@ -113,8 +116,12 @@ class Settings(Options):
     def _plain_cpu(self) -> bool:
         return self.torch_device.type == "cpu" and self.use_graph is not True
 
-    def kind(self, n_agents: int) -> Kind:
-        """The schedule that runs a team."""
+    @property
+    def kind(self) -> Kind:
+        """The schedule that runs a team which fits a CUDA block."""
+        return self.kind_for(1)
+
+    def kind_for(self, n_agents: int) -> Kind:
         if self.schedule != "auto":
             return self.schedule
         if self.torch_device.type == "cpu":

@@ -9,9 +9,7 @@ from unittest import mock
 import warp as wp
 from elftools.elf.elffile import ELFFile
 
-from swarp.compiler.link import building
-
-ARCHS = (86, 90)
+from swarp._compiler.module import building
 
 # Attributes in a cubin's `.nv.info` sections. The annotations mark each spill and each refill.
 FRAME_SIZE, REGISTER_COUNT, ANNOTATIONS, SPILL = 0x11, 0x2F, 0x55, 1

@@ -3,9 +3,18 @@
 import pytest
 
 import swarp
-from swarp import AgentInfo, EnvInfo, Holonomic, Quadrotor, Scenario, WorldConfig, real, vec2
+from swarp import (
+    AgentInfo,
+    EnvInfo,
+    Holonomic,
+    Quadrotor,
+    Scenario,
+    WorldConfig,
+    real,
+    registry,
+    vec2,
+)
 from swarp.device import planar
-from swarp.registry import _BUILT_IN
 from swarp.scenarios import SCENARIOS
 
 SIZES = [(1, 1), (1, 3), (2, 2), (2, 7), (3, 1), (3, 3), (17, 2)]
@@ -45,7 +54,7 @@ class Paid(Scenario):
 
 swarp.register_scenario("paid", Paid)
 
-BUILT_IN = [name for name in SCENARIOS if name in _BUILT_IN]
+BUILT_IN = [name for name in SCENARIOS if name in registry.BUILT_IN]
 """The registered scenarios, without those that tests add."""
 
 

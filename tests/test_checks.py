@@ -7,9 +7,9 @@ import torch
 
 import swarp
 from swarp import registry
-from swarp.reference.navigation import Navigation as NavigationOracle
 from swarp.scenarios.navigation import Navigation
-from swarp.testing import CHECKS, check_scenario
+from swarp.scenarios.navigation.oracle import Navigation as NavigationOracle
+from swarp.testing import CHECKS, check_scenario, oracle_mismatch
 
 pytestmark = pytest.mark.xdist_group("hooks")
 
@@ -76,6 +76,23 @@ def test_an_oracle_that_disagrees_is_caught(monkeypatch):
     swarp.register_scenario("twin", Twin, oracle=Generous)
     with pytest.raises(AssertionError, match=r"oracle: .*'reward'"):
         only("oracle", "twin")
+
+
+def test_an_oracle_that_is_wrong_in_one_env_step_of_hundreds_is_caught(monkeypatch):
+    judge = NavigationOracle.judge
+
+    def seldom_wrong(self, s, before):
+        reward, *rest = judge(self, s, before)
+        return reward + ((s.env_index == 5) & (s.steps == 7))[:, None], *rest
+
+    monkeypatch.setattr(NavigationOracle, "judge", seldom_wrong)
+    shares = oracle_mismatch(swarp.make("navigation", n_envs=32, device="cpu"), 20)
+    assert {name: share for name, share in shares.items() if share} == {"reward": 1 / 640}
+
+
+def test_a_check_that_cannot_run_says_so(capsys):
+    only("oracle", type("Plain", (Navigation,), {}))
+    assert "skipped the oracle, since Plain has none" in capsys.readouterr().out
 
 
 def test_an_unknown_check_is_refused():

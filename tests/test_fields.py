@@ -37,15 +37,15 @@ class Diary(Scenario):
     """Each hook appends a digit to a number, which thus records their order."""
 
     n_agents: int = 3
-    n_slots: int = 2
+    n_entries: int = 2
     n_spare: int = 0
 
     order: PerEnv[int]
     turn: PerAgent[int]
     lucky: PerAgent[bool]
-    slots: PerEnv[vec3] = sized("n_slots")
+    slots: PerEnv[vec3] = sized("n_entries")
     spare: PerEnv[real] = sized("n_spare")
-    table: PerAgent[vec4] = sized(5, "n_slots")
+    table: PerAgent[vec4] = sized(5, "n_entries")
     draws: PerAgent[real] = sized(3)
     seen: EnvInfo[int]
     first_step: AgentInfo[real]

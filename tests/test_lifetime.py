@@ -76,7 +76,7 @@ def test_ctrl_c_stops_training_and_keeps_its_checkpoint(tmp_path):
 
 STUCK = """
 import hashlib, pathlib, sys, threading
-from swarp.commands import reporting
+from swarp.cli.common import reporting
 
 with reporting():
     threading.Timer(0.5, pathlib.Path(sys.argv[1]).touch).start()

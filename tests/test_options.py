@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from swarp import Integrator, bounded
-from swarp.options import Options
+from swarp._core.options import Options
 
 
 class Record(Options):

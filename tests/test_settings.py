@@ -78,7 +78,7 @@ def test_a_batch_too_large_for_memory_is_refused_before_it_is_allocated():
 )
 def test_the_cpus_schedule_follows_the_settings(options, kind, graph):
     settings = Settings(device="cpu", **options)
-    assert (settings.kind(4), settings.graph) == (kind, graph)
+    assert (settings.kind, settings.graph) == (kind, graph)
 
 
 def test_numpy_scalars_are_accepted():

@@ -4,7 +4,7 @@ import torch
 
 import swarp
 from swarp import AgentInfo, PerAgent, Scenario, real, vec2
-from swarp.compiler.memory import Slot
+from swarp._compiler.memory import Entry
 from swarp.device import norm, uniform2
 from swarp.testing.compare import named
 
@@ -55,7 +55,7 @@ def started(scenario="navigation", **options):
 
 def reverse_threads(env):
     """Have the fibers of an env's blocks run from the last thread to the first."""
-    env._backend._runner.table.words[Slot.LAST] = 0
+    env._backend._runner.table.words[Entry.LAST] = 0
     return env
 
 

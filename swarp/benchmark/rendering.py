@@ -11,8 +11,8 @@ import tyro
 from rich.table import Table
 
 from swarp import registry
-from swarp.benchmark.timing import hardware, median_seconds, synchronize
-from swarp.commands import console, load_scenario, reporting
+from swarp.cli.common import console, load_scenario, reporting
+from swarp.cli.timing import hardware, median_seconds, synchronize
 from swarp.environment import Environment, make
 
 

@@ -14,11 +14,10 @@ import tyro
 from rich.table import Table
 
 from swarp import registry
-from swarp.benchmark.timing import hardware, median_seconds, synchronize
-from swarp.commands import console, load_scenario, parse_options, reporting
+from swarp.cli.common import console, load_scenario, parse_options, reporting
+from swarp.cli.timing import hardware, median_seconds, synchronize
 from swarp.environment import Environment, make
 from swarp.evaluation import random_policy
-from swarp.testing.checks import TIES
 from swarp.testing.compare import oracle_mismatch
 
 Row = dict[str, Any]
@@ -63,7 +62,7 @@ def gate(env: Environment) -> str:
         return f"ok at {team} agents"
     twin = Environment(env.scenario, **env.settings.options() | {"max_steps": 4})
     shares = oracle_mismatch(twin, 6, envs=envs)
-    if wrong := {name: share for name, share in shares.items() if share > TIES}:
+    if wrong := {name: share for name, share in shares.items() if share}:
         raise RuntimeError(f"the oracle disagrees on these shares of env-steps: {wrong}")
     return "ok"
 

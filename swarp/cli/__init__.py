@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 
 import tyro
 
+from swarp.cli.common import reporting
 from swarp.cli.demo import demo
 from swarp.cli.evaluate import evaluate
 from swarp.cli.listing import list_scenarios
 from swarp.cli.new import new
 from swarp.cli.train import train
 from swarp.cli.view import view
-from swarp.commands import reporting
 
 
 def main(args: Sequence[str] | None = None) -> None:

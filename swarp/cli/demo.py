@@ -10,8 +10,8 @@ from pathlib import Path
 from torch import Tensor
 
 from swarp import registry
-from swarp.benchmark.timing import hardware, synchronize
-from swarp.commands import console, load_scenario, parse_options
+from swarp.cli.common import console, load_scenario, parse_options
+from swarp.cli.timing import hardware, synchronize
 from swarp.environment import Environment, make
 from swarp.evaluation import expert, random_policy, solve_rate
 

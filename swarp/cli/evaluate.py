@@ -9,8 +9,8 @@ from typing import Any
 from rich.table import Table
 
 from swarp import train
-from swarp.commands import console, load_run, parse_options, register_file
-from swarp.options import check_range
+from swarp._core.options import check_range
+from swarp.cli.common import console, load_run, parse_options, register_file
 
 
 def evaluate(

@@ -7,7 +7,7 @@ import inspect
 
 from rich.padding import Padding
 
-from swarp.commands import console, load_scenario
+from swarp.cli.common import console, load_scenario
 from swarp.registry import SCENARIOS
 from swarp.scenario import Scenario
 

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from string import Template
 
-from swarp.commands import console
+from swarp.cli.common import console
 from swarp.registry import SCENARIOS
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from rich import progress
 
 import swarp.train
-from swarp.commands import console, load_run, parse_options, register_file
+from swarp.cli.common import console, load_run, parse_options, register_file
 from swarp.train import Config
 from swarp.train.storage import CONFIG
 

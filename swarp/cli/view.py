@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from swarp import train
-from swarp.commands import console, load_run, load_scenario, parse_options
+from swarp.cli.common import console, load_run, load_scenario, parse_options
 from swarp.environment import make
 from swarp.evaluation import random_policy
 from swarp.registry import SCENARIOS

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from swarp.extras import needs
+from swarp._core.extras import needs
 from swarp.registry import scenario_class
 
 with needs("benchmarl"):

@@ -6,8 +6,8 @@ import multiprocessing
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from swarp._core.errors import SimulationError
 from swarp.environment import Environment, Seed, make
-from swarp.errors import SimulationError
 from swarp.scenario import Scenario
 
 Source = Environment | str | type[Scenario] | Scenario
@@ -28,7 +28,7 @@ def environment(source: Source, options: Mapping[str, Any]) -> Environment:
 def seed_of(env: Environment, given: Seed | None) -> Seed | None:
     """The seed for a reset. Workers that were given none would all play the same episodes."""
     worker = multiprocessing.current_process()._identity  # its number, and its ancestors'
-    if given is not None or env._seed_chosen or not worker:
+    if given is not None or env.runtime.seed_chosen or not worker:
         return given
     return 2**62 + hash(worker) % 2**62
 

@@ -16,21 +16,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.assembly import sample_step
-from swarp.engine.autograd import refuse_second_derivatives
-from swarp.engine.backend import Backend, Tensors
-from swarp.engine.layout import Layout
-from swarp.engine.warp_backend import WarpBackend
-from swarp.environment import LIVE, Environment, StepResult, _step_result
-from swarp.errors import SimulationError
+from swarp._core.errors import SimulationError
+from swarp._engine.backend import Backend, Tensors
+from swarp._engine.layout import Layout
+from swarp._engine.warp_backend import WarpBackend, refuse_second_derivatives
+from swarp._runtime.assembly import sample_step
+from swarp._runtime.runtime import LIVE, Runtime, StepResult, step_result
+from swarp.environment import Environment
 
 Names = tuple[str, ...]
 Description = tuple[int, str, Names, Names]
 """An env's key, the shapes and dtypes of the op's results, the fields written, and the outputs."""
 
-_keys = itertools.count()  # not ids: a backward pass may outlive its env, and find another
-_envs: weakref.WeakValueDictionary[int, Environment] = weakref.WeakValueDictionary()
-_descriptions: weakref.WeakKeyDictionary[Environment, Description] = weakref.WeakKeyDictionary()
+_keys = itertools.count()  # not ids: a backward pass may outlive its runtime, and find another
+_runtimes: weakref.WeakValueDictionary[int, Runtime] = weakref.WeakValueDictionary()
+_descriptions: weakref.WeakKeyDictionary[Runtime, Description] = weakref.WeakKeyDictionary()
 
 
 def _written(backend: Backend) -> Names:
@@ -51,29 +51,31 @@ def _results(names: Names, outputs: Tensors, written: Names, fields: Tensors) ->
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _describe(identity: int) -> Description:
     """Of the env with that `id`: torch 2.11 passes such a function nothing but constants."""
-    env = LIVE[identity]
-    if env not in _descriptions:
-        backend, outputs = env._backend, sample_step(env._backend)
+    runtime = LIVE[identity]
+    if runtime not in _descriptions:
+        backend, outputs = runtime.backend, sample_step(runtime.backend)
         written = _written(backend)
         names = ("obs", *sorted(outputs.keys() - {"obs"}))  # opcheck wants a float first
         results = _results(names, outputs, written, backend.buffers)
         # Compiled graphs are cached on disk by their arguments, so shapes must be among those.
         kinds = [(each.shape, str(each.dtype).removeprefix("torch.")) for each in results]
-        shapes = json.dumps([*kinds, len(_float_options(env))])
-        _envs[key := next(_keys)] = env
-        _descriptions[env] = key, shapes, written, names
-    return _descriptions[env]
+        shapes = json.dumps([*kinds, len(_float_options(runtime))])
+        _runtimes[key := next(_keys)] = runtime
+        _descriptions[runtime] = key, shapes, written, names
+    return _descriptions[runtime]
 
 
-def _env(key: int) -> Environment:
-    env = _envs.get(key)
-    if env is None:
+def _runtime_of(key: int) -> Runtime:
+    runtime = _runtimes.get(key)
+    if runtime is None:
         raise RuntimeError("the env of this step is gone: keep it until its backward pass has run")
-    return env
+    return runtime
 
 
-def _float_options(env: Environment) -> dict[str, float]:
-    return {k: v for k, v in env.scenario.options().items() if isinstance(v, float)}
+def _float_options(runtime: Runtime) -> dict[str, float]:
+    return {
+        k: v for k, v in runtime.backend.layout.scenario.options().items() if isinstance(v, float)
+    }
 
 
 def _own(tensor: Tensor) -> Tensor:
@@ -89,36 +91,35 @@ def step_op(
     Those are copies made here: the compiler would drop a traced copy, not knowing that kernels
     overwrite the original.
     """
-    env = _env(key)
-    if not env._started:
-        raise RuntimeError("call env.reset() first")
-    backend, (_, _, written, names) = env._backend, _descriptions[env]
+    runtime = _runtime_of(key)
+    runtime.require_started()
+    backend, (_, _, written, names) = runtime.backend, _descriptions[runtime]
     fields = dict(zip(backend.buffers, map(Tensor.contiguous, state), strict=True))
     run = backend.forward if isinstance(backend, WarpBackend) else backend.pure
     with torch.no_grad():
-        changed, outputs = run("step", fields, env._actions.of_step(actions))
+        changed, outputs = run("step", fields, runtime.actions.of_step(actions))
     fields |= changed
-    if env.settings.backend == "torch" or backend.alarmed():
-        _report_faults(env, fields, outputs)
+    if not backend.raises_alarms or backend.alarmed():
+        _report_faults(runtime, fields, outputs)
     results = _results(names, outputs, written, fields)
     if not isinstance(backend, WarpBackend):
         for name in changed.keys() - written:
             raise RuntimeError(f"to be compiled, a torch hook must set s.{name} on every call")
         results = list(map(_own, results))  # an op's results may not share memory
     if save:
-        options = list(_float_options(env).values())
+        options = list(_float_options(runtime).values())
         results += [torch.tensor(options, dtype=torch.float64, device="cpu"), _own(actions)]
         results += map(_own, state)
     return results
 
 
-def _report_faults(env: Environment, fields: Tensors, outputs: Tensors) -> None:
+def _report_faults(runtime: Runtime, fields: Tensors, outputs: Tensors) -> None:
     """An error abandons the graph that would have stored the state, so store it first."""
     faults = {e: code for e, code in enumerate(fields["fault"].tolist()) if code}
     if faults:
         detached = {name: field.detach() for name, field in fields.items()}
-        env._ledger.adopt(detached | {"fault": torch.zeros_like(fields["fault"])})
-        raise SimulationError.of(faults, _step_result(outputs))
+        runtime.store.adopt(detached | {"fault": torch.zeros_like(fields["fault"])})
+        raise SimulationError.of(faults, step_result(outputs))
 
 
 @step_op.register_fake
@@ -132,14 +133,16 @@ def _(key: int, shapes: str, save: bool, actions: Tensor, state: list[Tensor]) -
 
 
 @contextlib.contextmanager
-def _configured(env: Environment, values: list[float]) -> Iterator[None]:
+def _configured(runtime: Runtime, values: list[float]) -> Iterator[None]:
     """Run the kernels with the float options that the env had earlier."""
-    backend, present = env._backend, _float_options(env)
+    backend, present = runtime.backend, _float_options(runtime)
     earlier, layout = dict(zip(present, values, strict=True)), backend.layout
     if earlier == present:
         yield
         return
-    backend.configure(Layout(env.scenario.replace(**earlier), layout.interface))
+    backend.configure(
+        Layout(runtime.backend.layout.scenario.replace(**earlier), layout.kernel_settings)
+    )
     try:
         yield
     finally:
@@ -153,13 +156,13 @@ def _backward_op(
     key: int, options: Tensor, inputs: list[Tensor], wanted: list[int], grads: list[Tensor | None]
 ) -> list[Tensor]:
     """The gradients of the `wanted` inputs, by autograd over the env's own differentiable step."""
-    env = _env(key)
-    backend, (_, _, written, names) = env._backend, _descriptions[env]
+    runtime = _runtime_of(key)
+    backend, (_, _, written, names) = runtime.backend, _descriptions[runtime]
     # An op's body runs below autograd. Leaving inference mode is what brings it back.
-    with torch.inference_mode(False), torch.enable_grad(), _configured(env, options.tolist()):
+    with torch.inference_mode(False), torch.enable_grad(), _configured(runtime, options.tolist()):
         leaves = [each.detach().requires_grad_(k in wanted) for k, each in enumerate(inputs)]
         fields = dict(zip(backend.buffers, leaves[1:], strict=True))
-        changed, outputs = backend.pure("step", fields, env._actions.of_step(leaves[0]))
+        changed, outputs = backend.pure("step", fields, runtime.actions.of_step(leaves[0]))
         fields |= changed
         results = _results(names, outputs, written, fields)
         pairs = [
@@ -208,9 +211,9 @@ step_op.register_autograd(_backward, setup_context=_save)
 
 def op_arguments(env: Environment, actions: Tensor) -> tuple[int, str, bool, Tensor, list[Tensor]]:
     """What `step_op` takes to step `env`, as for `torch.library.opcheck`."""
-    key, shapes, _, _ = _describe(id(env))
-    ledger = env._ledger
-    state = [ledger.shown.get(name, buffer) for name, buffer in ledger.buffers.items()]
+    key, shapes, _, _ = _describe(id(env.runtime))
+    store = env.runtime.store
+    state = [store.shown.get(name, buffer) for name, buffer in store.buffers.items()]
     save = torch.is_grad_enabled() and any(each.requires_grad for each in (actions, *state))
     return key, shapes, save, actions, state
 
@@ -220,13 +223,13 @@ def compiled_warp_step(env: Environment, actions: Tensor) -> StepResult:
 
     Values, gradients and the env's state are those of `env.step`, and the two may be mixed.
     """
-    _, _, written, names = _describe(id(env))
+    _, _, written, names = _describe(id(env.runtime))
     results = step_op(*op_arguments(env, actions))
-    ledger = env._ledger
+    store = env.runtime.store
     for name, new in zip(written, results[len(names) :], strict=False):
-        old = ledger.shown.get(name, ledger.buffers[name])
+        old = store.shown.get(name, store.buffers[name])
         if new.requires_grad or old.requires_grad:
-            ledger.shown[name] = new
+            store.shown[name] = new
         else:
             old.copy_(new)
-    return _step_result(dict(zip(names, results, strict=False)))
+    return step_result(dict(zip(names, results, strict=False)))

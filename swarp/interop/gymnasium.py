@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from swarp._core.extras import needs
+from swarp._core.options import coerce
 from swarp.environment import Environment, Seed, StepResult
-from swarp.extras import needs
 from swarp.interop import common
-from swarp.options import coerce
 from swarp.registry import SCENARIOS
 
 with needs("gymnasium"):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from swarp._core.extras import needs
 from swarp.environment import StepResult
-from swarp.extras import needs
 from swarp.interop import common
 from swarp.registry import name_of
 

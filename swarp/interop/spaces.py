@@ -19,12 +19,10 @@ def unbounded(env: Environment, *shape: int) -> spaces.Box:
 
 def action_space(env: Environment, agent: int | None = None) -> spaces.Space[Any]:
     """The team's actions, or one agent's without the slots that it does not use."""
-    world, continuous = env.world, env.action_counts is None
-    used = world.slots if continuous else [*map(len, world.choices(2))]
-    part = () if agent is None else (agent, slice(used[agent]))
-    if env.action_counts is None:
+    space, all_counts = env.action_space, env.action_counts
+    part = () if agent is None else space.index(agent, space.widths[agent])
+    if all_counts is None:
         low, high = (bound.numpy(force=True)[part] for bound in env.action_bounds)
         return spaces.Box(low, high, dtype=low.dtype.type)
-    counts = env.action_counts.numpy(force=True)
-    counts = counts[part[: counts.ndim]]
+    counts = all_counts.numpy(force=True)[part]
     return spaces.MultiDiscrete(counts) if counts.ndim else spaces.Discrete(int(counts))

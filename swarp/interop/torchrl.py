@@ -7,8 +7,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from swarp._core.extras import needs
 from swarp.environment import Seed, StepResult
-from swarp.extras import needs
 from swarp.interop import common
 from swarp.roster import Members
 
@@ -110,13 +110,14 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
         )
 
     def _actions(self, members: Members) -> Any:
-        env, counts, part = self.env, self.env.action_counts, (members.rows, slice(members.act_dim))
+        env, counts = self.env, self.env.action_counts
+        part = env.action_space.index(members.rows, members.act_dim)
         if counts is None:
             low, high = (bound[part].repeat(env.n_envs, 1, 1) for bound in env.action_bounds)
             return Bounded(low, high, low.shape, env.device, env.dtype)
-        counts = counts[part[: counts.ndim]]
+        counts = counts[part]
         shape = (env.n_envs, *counts.shape)
-        if env.settings.action_mode == "discrete" and counts.min() == counts.max():
+        if env.action_space.flattened and counts.min() == counts.max():
             return Categorical(int(counts.max()), shape, env.device)
         return MultiCategorical(counts.expand(shape), shape, env.device, remove_singleton=False)
 
@@ -218,7 +219,7 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
 
     def _set_seed(self, seed: int | None) -> None:
         if seed is not None:
-            self.env._seed(seed)
+            self.env.runtime.seed(seed)
 
     def render(self, mode: str = "rgb_array", env_index: int = 0) -> Any:
         """One env's picture, as a `[H, W, 3]` uint8 NumPy array."""

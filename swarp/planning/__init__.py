@@ -1,8 +1,8 @@
 """Grid maps and their shortest paths, and search with the simulator as its successor function."""
 
-from swarp.maps.grid import Map
-from swarp.maps.paths import Route, distance_field, shortest_path
-from swarp.maps.reading import as_map, load_map
+from swarp._world.maps.grid import Map
+from swarp._world.maps.paths import Route, distance_field, shortest_path
+from swarp._world.maps.reading import as_map, load_map
 from swarp.planning.search import Plan, Planner, straight_line
 from swarp.planning.successors import Moves, Nodes, held_actions
 

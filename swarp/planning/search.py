@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from swarp._core.options import check_range, coerce
 from swarp.environment import Environment
 from swarp.goals import goals_of
-from swarp.options import check_range, coerce
 from swarp.planning.successors import Moves, Nodes, Simulator, coarse_state, held_actions, stride
 
 Heuristic = Callable[[Nodes], Tensor]

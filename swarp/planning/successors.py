@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from swarp._core.errors import SimulationError
+from swarp._core.options import check_range, coerce
 from swarp.environment import Environment
-from swarp.errors import SimulationError
-from swarp.options import check_range, coerce
 
 MAX_PRIMITIVES = 4096
 MAX_BATCH = 2**14
@@ -64,7 +64,7 @@ def held_actions(env: Environment, steps: int = 4, bins: int = 3) -> Tensor:
     """
     check_range("steps", coerce("steps", steps, int), least=1, most=1024)
     check_range("bins", coerce("bins", bins, int), least=2)
-    if env.settings.action_mode != "continuous":
+    if not env.action_space.continuous:
         raise ValueError("these primitives are continuous: give your own for discrete actions")
     if (count := sum(bins**used for used in env.world.slots)) > MAX_PRIMITIVES:
         raise ValueError(f"that is {count} primitives, and the most is {MAX_PRIMITIVES}")
@@ -105,8 +105,7 @@ class Simulator:
     def __init__(self, env: Environment, primitives: Any) -> None:
         self.env, self._twins = env, dict[int, Environment]()
         self.primitives = primitives = torch.as_tensor(primitives, device=env.device).detach()
-        counts = env.action_counts
-        action = list((env.action_bounds[0] if counts is None else counts).shape)
+        action = list(env.action_space.shape)
         if list(primitives.shape[2:]) != action or not primitives.numel():
             raise ValueError(
                 f"primitives must have shape [K, steps, *{action}], got {list(primitives.shape)}"

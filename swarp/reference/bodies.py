@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from swarp.config import WorldConfig
+from swarp._world.world import WorldConfig
 from swarp.reference import geometry
 from swarp.reference.geometry import Shapes, dot, from_parts, length, may_touch, perpendicular
 from swarp.reference.manifold import manifold

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from swarp.config import WorldConfig
+from swarp._world.world import WorldConfig
 from swarp.reference.bodies import Parts
 from swarp.reference.geometry import (
     dot,
@@ -19,7 +19,7 @@ from swarp.reference.geometry import (
     pick,
     shorten,
 )
-from swarp.reference.tiles import from_tiles
+from swarp.reference.wall_grid import from_grid_walls
 
 
 def _table(s: Any, world: WorldConfig, pos: Tensor, parts: Parts) -> tuple[Tensor, Tensor]:
@@ -34,7 +34,7 @@ def _table(s: Any, world: WorldConfig, pos: Tensor, parts: Parts) -> tuple[Tenso
     obstacle_normals, to_obstacles = from_obstacles(s, pos)
     to_parts = parts.distance - dot(parts.normal, parts.move - (pos - s.pos)[:, :, None, :2])
     wall_normals, to_walls = from_walls(world, pos)
-    tile_normals, to_tiles = from_tiles(s, world, s.pos, pos)
+    tile_normals, to_tiles = from_grid_walls(s, world, s.pos, pos)
     flat = -pad(torch.cat([obstacle_normals, parts.normal, tile_normals], 2), extra)
     between = distance * apart - s.radius[:, None]
     gaps = torch.cat([between, to_obstacles, to_parts, to_tiles, to_walls], 2)

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from swarp import streams
-from swarp.config import Integrator, WorldConfig
-from swarp.physics.models import Bicycle, DifferentialDrive, Holonomic, Stationary
-from swarp.physics.quadrotor import Quadrotor
+from swarp._core import streams
+from swarp._world.models import Bicycle, DifferentialDrive, Holonomic, Stationary
+from swarp._world.quadrotor import Quadrotor
+from swarp._world.world import Integrator, WorldConfig
 from swarp.reference.geometry import dot, length, shorten, unit_at
 
 Fields = dict[str, Tensor]

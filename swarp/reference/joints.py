@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from swarp.config import WorldConfig
-from swarp.joints import Distance, Fixed
+from swarp._world.joints import Distance, Fixed
+from swarp._world.world import WorldConfig
 from swarp.reference.bodies import Solver
 from swarp.reference.geometry import (
     dot,
@@ -21,7 +21,7 @@ from swarp.reference.geometry import (
     rotate,
     unit_at,
 )
-from swarp.reference.tiles import from_tiles
+from swarp.reference.wall_grid import from_grid_walls
 
 
 def poses(s: Any, world: WorldConfig) -> Tensor:
@@ -67,7 +67,11 @@ def errors(s: Any, world: WorldConfig, pose: Tensor) -> tuple[Tensor, Tensor]:
 
 def _fixed(s: Any, world: WorldConfig) -> tuple[Tensor, Tensor, Tensor]:
     """The outward normal and gap of each fixed thing at each agent, and whether it counts."""
-    kinds = from_obstacles(s, s.pos), from_tiles(s, world, s.pos, s.pos), from_walls(world, s.pos)
+    kinds = (
+        from_obstacles(s, s.pos),
+        from_grid_walls(s, world, s.pos, s.pos),
+        from_walls(world, s.pos),
+    )
     outward, distance = (torch.cat(parts, 2) for parts in zip(*kinds, strict=True))
     allowed = pad(may_touch(s, world, "", "obstacle_"), (0, world.n_tiles + 4), value=True)
     allowed = allowed & s.alive[..., None] if world.alive_mask else allowed

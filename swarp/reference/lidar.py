@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp.reference import geometry, tiles
+from swarp.reference import geometry, wall_grid
 from swarp.reference.dynamics import facing
 from swarp.reference.geometry import Shapes, dot, from_shape, rotate, unit_at, unrotate
 
@@ -65,7 +65,7 @@ def scan(s: Any, world: Any, lidar: Any) -> tuple[Tensor, Tensor]:
         not lidar.walls
     )
     if world.wall_grid and lidar.walls:
-        cells, blocked = tiles.squares(s, world, p, lidar.range)
+        cells, blocked = wall_grid.squares(s, world, p, lidar.range)
         to_cells = torch.where(blocked[:, :, None], _to_shapes(cells, p, rays), FAR)
         walls = torch.cat([walls, to_cells], -1).min(-1, keepdim=True).values
     distance, which = torch.cat([solids, walls], -1).min(-1)

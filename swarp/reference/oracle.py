@@ -10,17 +10,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp import streams
-from swarp.config import WorldConfig
-from swarp.engine.backend import Backend, Tensors
-from swarp.engine.buffers import Batch
-from swarp.engine.layout import Layout
-from swarp.errors import Fault
-from swarp.fields import Role
-from swarp.layers.base import joined
+from swarp._core import streams
+from swarp._core.errors import Fault
+from swarp._core.fields import Role
+from swarp._engine.backend import Backend, Tensors
+from swarp._engine.buffers import Batch
+from swarp._engine.layout import Layout
+from swarp._runtime.wrappers.base import joined
+from swarp._world.world import WorldConfig
 from swarp.reference import bodies, contacts, dynamics, joints
 from swarp.reference.geometry import from_obstacles, from_parts, length
-from swarp.reference.tiles import nearest_tile
+from swarp.reference.wall_grid import nearest_grid_wall
 
 
 class Oracle(Backend):
@@ -90,7 +90,7 @@ class Oracle(Backend):
         shapes = (from_obstacles(s, p[:, None]), from_parts(s, self.world, p[:, None]))
         gaps = torch.cat([from_agents, *(distances[:, 0] for _, distances in shapes)], 1)
         if self.world.wall_grid:
-            gaps = torch.cat([gaps, nearest_tile(s, self.world, p[:, None])[1]], 1)
+            gaps = torch.cat([gaps, nearest_grid_wall(s, self.world, p[:, None])[1]], 1)
         return torch.all(gaps >= margin, 1)
 
     def place(self, s: Any, i: int) -> None:
@@ -131,7 +131,7 @@ class Oracle(Backend):
         dynamics.begin(new, self.world)
         self.start(new)
         if self.catalogue:
-            count = self.layout.interface.n_starts
+            count = self.layout.kernel_settings.n_starts
             pick = (
                 (streams.unit_square(new, 0, -1023)[:, 0] * count).long().clamp_max(int(count) - 1)
             )
@@ -144,10 +144,10 @@ class Oracle(Backend):
             setattr(s, name, getattr(s, name).index_copy(0, envs, getattr(new, name)))
 
     def _decode(self, s: Any, choices: Tensor) -> Tensor:
-        world, bins, rows = self.world, self.layout.interface.action_bins, []
-        for i, (agent, counts) in enumerate(zip(world.agents, world.choices(bins), strict=True)):
+        world, space, rows = self.world, self.layout.action_space, []
+        for i, (agent, counts) in enumerate(zip(world.agents, space.choices, strict=True)):
             choice, values = choices[:, i], s.pos.new_zeros(len(choices), world.act_dim)
-            if choice.ndim == 1 and counts:
+            if space.flattened and counts:
                 total = math.prod(counts)
                 levels = torch.stack(torch.unravel_index(choice.clamp(0, total - 1), counts), -1)
                 choice = levels.masked_fill(((choice < 0) | (choice >= total))[:, None], -1)
@@ -160,12 +160,12 @@ class Oracle(Backend):
                 if k < len(agent.actions):
                     high = getattr(s, agent.actions[k][0])[:, i].detach()
                     low = -high * agent.actions[k][1]
-                    values[:, k] = low + (high - low) * level / (bins - 1)
+                    values[:, k] = low + (high - low) * level / (space.bins - 1)
                 elif world.channel and world.channel.discrete:
                     symbols = torch.arange(count, device=level.device)
                     values[:, k : k + count] = 1 - (level[:, None] - symbols).abs().clamp_max(1)
                 else:
-                    values[:, k] = 2 * level / (bins - 1) - 1
+                    values[:, k] = 2 * level / (space.bins - 1) - 1
             rows.append(values)
         return torch.stack(rows, 1)
 
@@ -196,12 +196,12 @@ class Oracle(Backend):
         checked = torch.cat([reward[..., None], s.pos, before.vel], -1)
         s.fault = s.fault.masked_fill(bad_action, Fault.ACTION)
         s.fault = s.fault.masked_fill(~checked.isfinite().flatten(1).all(1), Fault.STATE)
-        ended = self.terminated(s, success & bool(self.layout.interface.ends_on_success))
+        ended = self.terminated(s, success & bool(self.layout.kernel_settings.ends_on_success))
         timed_out = s.steps >= s.max_steps
         outputs = {"rewards": reward, "succeeded": success, "ended": ended, "timed_out": timed_out}
         if self.world.alive_mask:
             outputs["alive_after"] = s.alive.clone()
-        keys = self.layout.interface.info_keys
+        keys = self.layout.kernel_settings.info_keys
         return outputs | {
             name: value for name, value in info.items() if keys is None or name in keys
         }

@@ -2,7 +2,7 @@
 
 import os
 
-from swarp.extras import needs
+from swarp._core.extras import needs
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 

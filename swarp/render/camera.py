@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pygame
 
-from swarp.config import WorldConfig
+from swarp._world.world import WorldConfig
 from swarp.render.raster import Array
 
 ABOVE, SIDE = (0, 1), (0, 2)

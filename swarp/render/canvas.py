@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pygame
 
+from swarp._world.shapes import Shape
 from swarp.render import raster
 from swarp.render.camera import View
 from swarp.render.palette import Colour, mix, rgb
 from swarp.render.raster import Array, Rounded
 from swarp.render.row import Row
-from swarp.shapes import Shape
 
 LEGIBLE = 11  # the least height of text, in pixels
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from swarp.physics.models import Holonomic
-from swarp.physics.quadrotor import PITCH, ROLL, YAW, Quadrotor
+from swarp._world.models import Holonomic
+from swarp._world.quadrotor import PITCH, ROLL, YAW, Quadrotor
 from swarp.render.raster import Array
 from swarp.render.row import Row
 from swarp.render.scene import rotation

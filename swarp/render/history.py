@@ -24,7 +24,7 @@ class History:
         self._trails: dict[int, tuple[tuple[int, int], deque[Array]]] = {}
 
     def step(self, actions: Tensor) -> StepResult:
-        current, last = self._env._ledger.current, self._last
+        current, last = self._env.runtime.store.current, self._last
         going = current("steps") > 0
         result = _, reward, terminated, truncated, info = self._env.step(actions)
         mean = reward.detach().mean(1)

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from swarp.options import suggest
-from swarp.physics.models import Holonomic
-from swarp.reference import geometry, lidar, sensors, tiles
+from swarp._core.options import suggest
+from swarp._sensors.lidar import Lidar
+from swarp._world.action_space import ActionSpace
+from swarp._world.models import Holonomic
+from swarp.reference import geometry, lidar, sensors, wall_grid
 from swarp.reference.dynamics import facing
 from swarp.render import raster
 from swarp.render.canvas import Canvas
 from swarp.render.palette import NAMED, mix, rgb
 from swarp.render.raster import Array
 from swarp.render.row import Row
-from swarp.sensors.lidar import Lidar
-from swarp.settings import Settings
 
 OVERLAYS = ("hud", "actions", "velocities", "trails", "lidar", "neighbours", "contacts")
 LOOKAHEAD = 0.25  # a velocity's arrow is this many seconds of travel
@@ -49,30 +49,15 @@ def _arrow_from_rim(canvas: Canvas, i: int, pos: Array, offset: Array, colour: A
     canvas.arrow(pos[: len(offset)] + outward * canvas.row.state.radius[i], offset, colour)
 
 
-def efforts(row: Row, settings: Settings, actions: Array, i: int) -> Array:
-    """Agent `i`'s action in any mode, as shares of its slots' upper limits."""
-    slots, bins = row.world.agents[i].actions, settings.action_bins
-    low = -np.array([signed for _, signed in slots], float)
-    if settings.action_mode == "continuous":
-        limits = [max(getattr(row.state, name)[i], 1e-9) for name, _ in slots]
-        shares: Array = np.clip(actions[i, : len(slots)] / limits, low, 1)
-        return shares
-    single = settings.action_mode == "discrete"
-    levels = np.unravel_index(actions[i], row.world.choices(bins)[i]) if single else actions[i]
-    return np.asarray(low + (1 - low) * np.array(levels[: len(slots)]) / (bins - 1))
-
-
-def draw_actions(canvas: Canvas, settings: Settings, actions: Array) -> None:
+def draw_actions(canvas: Canvas, space: ActionSpace, actions: Array) -> None:
     """An arrow for an action that is a vector in the world; otherwise a bar for each slot."""
     row, unit = canvas.row, round(3 * canvas.stroke)
     for i, model in enumerate(row.world.agents):
         if not (row.world.slots[i] and model.actions and row.alive[i]):
             continue
-        shares, pos, radius = (
-            efforts(row, settings, actions, i),
-            row.state.pos[i],
-            row.state.radius[i],
-        )
+        limits = [getattr(row.state, name)[i] for name, _ in model.actions]
+        shares = space.efforts(actions[i], i, limits)
+        pos, radius = row.state.pos[i], row.state.radius[i]
         if isinstance(model, Holonomic):
             _arrow_from_rim(canvas, i, pos, shares * 2.5 * radius, "ink")
             continue
@@ -132,7 +117,7 @@ def contact_points(row: Row) -> Array:
         "": (offset / apart[..., None], apart - s.radius[:, None]),
         "obstacle_": geometry.from_obstacles(s, s.pos),
         "part_": geometry.from_parts(s, world, s.pos),
-        "tile": tiles.from_tiles(s, world, s.pos, s.pos),
+        "tile": wall_grid.from_grid_walls(s, world, s.pos, s.pos),
         "wall": geometry.from_walls(world, s.pos),
     }
     points = []

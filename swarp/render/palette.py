@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
-from swarp.options import suggest
+from swarp._core.options import suggest
 
 RGB = tuple[int, int, int]
 Colour = int | str | RGB

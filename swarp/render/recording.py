@@ -14,9 +14,9 @@ from typing import Any
 import torch
 
 from swarp import registry
+from swarp._core.options import check_range, coerce
 from swarp.environment import Environment
 from swarp.evaluation import Policy, expert, random_policy
-from swarp.options import check_range, coerce
 from swarp.render.raster import Array
 from swarp.render.renderer import Renderer
 from swarp.render.video import VideoWriter

@@ -9,8 +9,8 @@ from typing import Any
 import pygame
 from torch import Tensor
 
+from swarp._core.options import check_range, coerce
 from swarp.environment import Environment, StepResult
-from swarp.options import check_range, coerce
 from swarp.registry import name_of
 from swarp.render import overlays, raster, scene
 from swarp.render.camera import ABOVE, SIDE, Camera, View
@@ -81,7 +81,7 @@ class Renderer:
         """`frame`, as a pygame surface."""
         index, size = self.check_index(env_index), self.size
         others, planes = self.tiled(index, mosaic), (ABOVE, SIDE)[: self.env.world.dims - 1]
-        if not self.env._started:
+        if not self.env.runtime.started:
             raise RuntimeError("call env.reset() first")
         width = size * len(planes)
         surface = pygame.Surface((width + size * bool(others), size), depth=32)
@@ -130,7 +130,7 @@ class Renderer:
         if "velocities" in shown:
             overlays.draw_velocities(canvas)
         if "actions" in shown and row.state.steps and (last := self._history.last_step(row)):
-            overlays.draw_actions(canvas, self.env.settings, last.actions)
+            overlays.draw_actions(canvas, self.env.action_space, last.actions)
         if "contacts" in shown:
             overlays.draw_contacts(canvas)
         surface.set_clip(None)

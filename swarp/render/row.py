@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
+from swarp._core.options import suggest
 from swarp.environment import Environment
-from swarp.options import suggest
 
 
 class Fields:
@@ -33,11 +33,11 @@ class Row:
 
     def __init__(self, env: Environment, index: int) -> None:
         self.index, self.scenario, self.world = index, env.scenario, env.world
-        ledger = env._ledger
+        store = env.runtime.store
         self.batch = batch = Fields(
-            ledger.buffers, lambda name: ledger.current(name)[index, None].to("cpu", copy=True)
+            store.buffers, lambda name: store.current(name)[index, None].to("cpu", copy=True)
         )
-        self.state = Fields(ledger.buffers, lambda name: getattr(batch, name).numpy()[0])
+        self.state = Fields(store.buffers, lambda name: getattr(batch, name).numpy()[0])
 
     @cached_property
     def alive(self) -> Sequence[bool]:

@@ -8,8 +8,8 @@ import math
 import numpy as np
 import pygame
 
-from swarp.physics.models import Holonomic
-from swarp.physics.quadrotor import Quadrotor
+from swarp._world.models import Holonomic
+from swarp._world.quadrotor import Quadrotor
 from swarp.reference import geometry, joints
 from swarp.render import raster
 from swarp.render.canvas import Canvas

@@ -12,7 +12,7 @@ from typing import Any, Self
 import imageio_ffmpeg  # type: ignore[import-untyped]
 import numpy as np
 
-from swarp.options import check_range, coerce
+from swarp._core.options import check_range, coerce
 
 _EVEN = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2:color=white -pix_fmt yuv420p"
 _ENCODERS = {

@@ -69,7 +69,7 @@ class Viewer:
         self._mouse = np.zeros(2)
         self._due = 0.0  # steps owed to the clock
         self._ended = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
-        self._obs = env.observe() if env._started else env.reset()
+        self._obs = env.observe() if env.runtime.started else env.reset()
 
     @torch.no_grad()
     def run(self) -> None:

@@ -1,4 +1,4 @@
-"""The built-in tasks, one a file."""
+"""The built-in tasks, one a folder."""
 
 from swarp.registry import SCENARIOS
 

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from swarp import registry
+from swarp._core.errors import ScenarioError, SimulationError
+from swarp._core.options import suggest
 from swarp.environment import Environment, make
-from swarp.errors import ScenarioError, SimulationError
 from swarp.evaluation import expert, idle_policy, random_policy
-from swarp.options import suggest
 from swarp.reference import geometry
 from swarp.reference.manifold import manifold
-from swarp.reference.tiles import nearest_tile
+from swarp.reference.wall_grid import nearest_grid_wall
 from swarp.scenario import Scenario
 from swarp.settings import cuda_schedule
 from swarp.testing.compare import gradient_errors, held, named, oracle_mismatch
@@ -24,9 +24,6 @@ from swarp.testing.soaking import rough_steps
 
 LARGE_TEAM = 17
 """Warp unrolls loops of up to 16 turns, which hides wrong gradients in smaller teams."""
-
-TIES = 0.02
-"""The share of env-steps on which rounding may take an oracle down another branch."""
 
 Maker = Callable[..., Environment]
 
@@ -119,7 +116,7 @@ def spawns(maker: Maker) -> None:
         not (others & (distance < radius + radius.mT - slack)).any(), "two agents start overlapping"
     )
     if world.wall_grid:
-        gaps = nearest_tile(s, world, s.pos)[1] - s.radius
+        gaps = nearest_grid_wall(s, world, s.pos)[1] - s.radius
         _expect((gaps > -slack).all(), "an agent starts in a wall of the grid")
     solids = {"obstacle_": geometry.obstacles(s), "part_": geometry.parts(s, world)}
     for kind, each in solids.items():
@@ -148,7 +145,7 @@ def spawns(maker: Maker) -> None:
 def schedules(maker: Maker) -> None:
     common = {"n_envs": 5, "auto_reset": True, "max_steps": 7, "device": "cpu"}
     fused = maker(**common)
-    gpus = maker(**common, schedule=cuda_schedule(fused.n_agents))
+    gpus = maker(**common, quick=True, schedule=cuda_schedule(fused.n_agents))
     _expect_equal(
         _play(fused, 16), _play(gpus, 16), "differs between the CPU's schedule and the GPU's"
     )
@@ -157,9 +154,10 @@ def schedules(maker: Maker) -> None:
 def _large(maker: Maker, **settings: Any) -> Environment:
     """A float64 env of a large team, or of its own if the scenario takes none that large."""
     try:
-        return maker(n_envs=32, dtype=torch.float64, team=LARGE_TEAM, **settings)
-    except ValueError:
-        return maker(n_envs=32, dtype=torch.float64, **settings)
+        return maker(n_envs=32, dtype=torch.float64, quick=True, team=LARGE_TEAM, **settings)
+    except ValueError as error:
+        print(f"check_scenario: float64 is checked without a team of {LARGE_TEAM}, since {error}")
+        return maker(n_envs=32, dtype=torch.float64, quick=True, **settings)
 
 
 def gradients(maker: Maker) -> None:
@@ -179,6 +177,7 @@ def gradients(maker: Maker) -> None:
 def oracle(maker: Maker) -> None:
     scenario = maker().scenario
     if not registry.has_companion(scenario, "oracle"):
+        print(f"check_scenario: skipped the oracle, since {type(scenario).__name__} has none")
         return
     # Random actions reach the contacts, and an expert reaches the ending.
     env = maker(n_envs=32, dtype=torch.float32, auto_reset=True, max_steps=12)
@@ -192,7 +191,7 @@ def oracle(maker: Maker) -> None:
             env, min(env.max_steps, 120), expert(env), 16
         )
     for run, shares in runs.items():
-        wrong = {name: round(share, 3) for name, share in shares.items() if share > TIES}
+        wrong = {name: round(share, 4) for name, share in shares.items() if share}
         _expect(not wrong, f"in {run}, the oracle disagrees on these shares: {wrong}")
 
 
@@ -207,16 +206,19 @@ def check_scenario(
 ) -> None:
     """Raise AssertionError, naming every check in `CHECKS` that the scenario fails.
 
-    `options` are those of `swarp.make`. `skip` names checks to leave out.
+    `options` are those of `swarp.make`. `skip` names checks to leave out. A check that cannot
+    run in full prints why.
     """
     skipped = {skip} if isinstance(skip, str) else set(skip)
     for name in skipped - CHECKS.keys():
         raise ValueError(f"there is no check {name!r}. {suggest(name, CHECKS)}")
     n_agents = make(scenario, **options).n_agents
 
-    def maker(team: int = 0, **settings: Any) -> Environment:
+    def maker(team: int = 0, quick: bool = False, **settings: Any) -> Environment:
+        """`quick` is for a build that runs only a few steps, and so is not worth optimising."""
         larger = {"n_agents": team} if team > n_agents else {}
-        return make(scenario, **options | settings | larger)
+        defaults = {"optimise": False} if quick else {}
+        return make(scenario, **defaults | options | settings | larger)
 
     failures = []
     for name, check in CHECKS.items():

@@ -14,7 +14,15 @@ from swarp.evaluation import Policy, random_policy
 TOLERANCES = {torch.float32: 2e-3, torch.float64: 1e-7}
 """Velocities are moves over a substep, so they carry tens of times a position's rounding error."""
 
+ROUNDINGS = 4
+"""How many units in the last place a state is moved by, in looking for a tie."""
+
+RETRIES = 32
+"""The most states so moved that are tried for one step."""
+
 STEP = 1e-7
+
+Tensors = dict[str, Tensor]
 
 
 def named(result: StepResult) -> dict[str, Tensor]:
@@ -36,6 +44,33 @@ def held(policy: Policy, steps: int = 5) -> Policy:
     return holding
 
 
+def jittered(tensor: Tensor, generator: torch.Generator) -> Tensor:
+    """A float tensor moved by as much as a few roundings would move it. Others stay as they are."""
+    if not tensor.is_floating_point():
+        return tensor
+    noise = torch.empty_like(tensor).uniform_(-1.0, 1.0, generator=generator)
+    return tensor * (1.0 + ROUNDINGS * torch.finfo(tensor.dtype).eps * noise)
+
+
+def _outside(ours: Tensors, runs: Sequence[Tensors], tolerance: float) -> Tensors:
+    """For each name, the envs in which some number of `ours` is outside the range of `runs`."""
+    found = {}
+    for name in ours.keys() | runs[0].keys():
+        if name not in ours or name not in runs[0] or ours[name].shape != runs[0][name].shape:
+            found[name] = torch.ones(len(next(iter(ours.values()))), dtype=torch.bool)
+            continue
+        value, theirs = ours[name], torch.stack([run[name] for run in runs])
+        nearest = value.maximum(theirs.amin(0)).minimum(theirs.amax(0))
+        slack = value.is_floating_point()
+        same = value.isclose(nearest, tolerance, tolerance) if slack else value == nearest
+        found[name] = (~same).reshape(len(value), -1).any(1)
+    return found
+
+
+def _with_state(state: Mapping[str, Tensor], result: StepResult) -> Tensors:
+    return named(result) | {f"state.{name}": field for name, field in state.items()}
+
+
 @torch.no_grad()
 def oracle_mismatch(
     env: Environment, steps: int = 20, policy: Policy | None = None, envs: int = 32
@@ -43,38 +78,33 @@ def oracle_mismatch(
     """For each output and state field, the share of env-steps on which the oracle disagrees.
 
     This resets `env` and steps it. The oracle takes every step from the state of the first `envs`
-    envs, so errors do not add up. A few may differ where rounding decides a tie, such as which of
-    two touching agents is nearer.
+    envs, so errors do not add up. Rounding may decide a tie, such as which of two touching agents
+    is nearer. So a number also agrees if the oracle gives as much and as little from states that
+    differ only by rounding.
     """
     n = min(envs, env.n_envs)
     settings = env.settings.options() | {"n_envs": n, "backend": "torch", "copy": True}
     oracle = Environment(env.scenario, **settings)
     policy, tolerance = policy or held(random_policy(env)), TOLERANCES[env.dtype]
-    counts: Counter[str] = Counter()
-
-    def compare(ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor]) -> None:
-        for name in ours.keys() | theirs.keys():
-            if name not in ours or name not in theirs or ours[name][:n].shape != theirs[name].shape:
-                counts[name] += n
-                continue
-            a, b = ours[name][:n], theirs[name]
-            same = a.isclose(b, tolerance, tolerance) if a.is_floating_point() else a == b
-            counts[name] += int((~same).reshape(n, -1).any(1).sum())
+    generator = torch.Generator(env.device).manual_seed(0)
 
     obs = env.reset(env.settings.seed)
-    compare({"first obs": obs}, {"first obs": oracle.reset(env.settings.seed)})
-    shares = {"first obs": counts.pop("first obs") / n}
+    expected = {"first obs": oracle.reset(env.settings.seed)}
+    first = _outside({"first obs": obs[:n]}, [expected], tolerance)["first obs"]
+    counts: Counter[str] = Counter()
     for _ in range(steps):
         before, actions = {name: env.state[name][:n].clone() for name in env.state}, policy(obs)
-        state, expected = oracle.pure_step(before, actions[:n])
+        runs = [_with_state(*oracle.pure_step(before, actions[:n]))]
         result = env.step(actions)
-        compare(named(result), named(expected))
-        compare(
-            {f"state.{k}": env.state[k] for k in env.state},
-            {f"state.{k}": v for k, v in state.items()},
-        )
-        obs = result[0]
-    return shares | {name: count / (n * steps) for name, count in counts.items()}
+        obs, ours = result[0], {k: v[:n] for k, v in _with_state(dict(env.state), result).items()}
+        wrong = _outside(ours, runs, tolerance)
+        while len(runs) <= RETRIES and any(each.any() for each in wrong.values()):
+            nearby = {name: jittered(field, generator) for name, field in before.items()}
+            runs.append(_with_state(*oracle.pure_step(nearby, jittered(actions[:n], generator))))
+            wrong = _outside(ours, runs, tolerance)
+        counts.update({name: int(each.sum()) for name, each in wrong.items()})
+    shares = {name: count / (n * steps) for name, count in counts.items()}
+    return {"first obs": int(first.sum()) / n, **shares}
 
 
 def gradient_errors(env: Environment, actions: Tensor, fields: Sequence[str] = ()) -> Tensor:

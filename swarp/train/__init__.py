@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from swarp.options import PathLike
+from swarp._core.options import PathLike
 from swarp.train.assessment import evaluate, held_out, save_trajectories
 from swarp.train.config import Config
 from swarp.train.recipes import RECIPES, Recipe

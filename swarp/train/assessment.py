@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from swarp import registry
+from swarp._core.options import PathLike
 from swarp.environment import Environment
 from swarp.evaluation import Episodes, Policy, expert, play, random_policy
-from swarp.options import PathLike
 from swarp.train.config import Config
 from swarp.train.storage import load_policy, write_whole
 

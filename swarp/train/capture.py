@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-from swarp.compiler.link import collector_paused
+from swarp._compiler.module import collector_paused
 
 WARM_UP = 2
 """Plain calls before the capture, in which libraries make their handles and Adam its state."""

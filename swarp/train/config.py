@@ -8,8 +8,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from swarp._core.options import Options, PathLike, bounded
 from swarp.environment import Environment, make
-from swarp.options import Options, PathLike, bounded
 from swarp.registry import make_scenario
 from swarp.settings import MAX_SEED, Settings
 from swarp.train.recipes import RECIPES, Recipe

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Independent, Normal
 
-from swarp.engine.cuda import queue_of
-from swarp.extras import needs
+from swarp._core.extras import needs
+from swarp._engine.queue import queue_of
 from swarp.train.capture import Captured
 from swarp.train.networks import Actor, Critic
 from swarp.train.ranks import Ranks

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from swarp.extras import needs
+from swarp._core.extras import needs
 from swarp.train.storage import write_whole
 
 with needs("train"):

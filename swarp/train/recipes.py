@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from swarp.options import Options, bounded
+from swarp import registry
+from swarp._core.options import Options, bounded
 
 
 class Recipe(Options):
@@ -54,36 +55,5 @@ class Recipe(Options):
     eval_episodes: int = bounded(1024, least=1, most=2**20)
 
 
-RECIPES: dict[str, dict[str, Any]] = {
-    "navigation": {
-        "target": 0.993,
-        "minutes": 1.0,
-        "n_envs": 256,
-        "steps": 16,
-        "minibatches": 8,
-        "learning_rate": 6e-3,
-        "gamma": 0.9,
-    },
-    "giveway": {
-        "minutes": 5.0,
-        "pace": 0.0,  # wide corridors teach passing abreast, which then has to be unlearned
-        "gamma": 0.99,
-        "lmbda": 0.95,
-        "entropy": 0.02,
-    },
-    "caging": {"minutes": 5.0},
-    "shepherding": {"minutes": 12.0, "target": 0.95},
-    "pusht": {"minutes": 30.0, "target": 0.9, "pass_rate": 0.3, "eval_every": 30},
-    "quadrotor": {"target": 0.96, "width": 96, "lmbda": 0.8, "pace": 0.1},
-    "transport": {"minutes": 5.0, "target": 0.95},
-    "formation": {"minutes": 5.0, "target": 0.95},
-    "flocking": {"minutes": 5.0, "target": 0.95},
-    "discovery": {"minutes": 5.0, "target": 0.95},
-    "sampling": {"minutes": 5.0, "target": 0.95},
-    "maze": {"target": 0.9, "width": 96, "gamma": 0.99, "entropy": 0.01, "eval_every": 20},
-    "balance": {"target": 0.95},
-    "joint_passage": {"target": 0.95},
-    "tag": {"target": 0.9},
-    "speaker_listener": {"target": 0.95, "steps": 16, "minibatches": 8, "gamma": 0.95},
-}
+RECIPES: dict[str, dict[str, Any]] = registry.built_in_recipes()
 """How each built-in scenario's recipe differs from the defaults. Add your own scenario's here."""

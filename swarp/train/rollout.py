@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from swarp._runtime.wrappers.hooks import overridden
 from swarp.environment import Environment
-from swarp.layers.hooks import overridden
 from swarp.roster import Members
 from swarp.train.capture import Captured
 from swarp.train.networks import Actor, Policies

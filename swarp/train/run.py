@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from swarp.options import PathLike
+from swarp._core.options import PathLike
 from swarp.train import storage
 from swarp.train.config import Config
 from swarp.train.metrics import Log, Row, tensorboard_writer

@@ -18,8 +18,8 @@ import filelock
 import torch
 from torch import Tensor
 
+from swarp._core.options import PathLike
 from swarp.evaluation import Policy
-from swarp.options import PathLike
 from swarp.train.networks import Policies
 
 FORMAT = 2

@@ -8,9 +8,9 @@ import pytest
 
 from swarp.benchmark import throughput
 from swarp.cli import main
-from swarp.commands import parse_options
-from swarp.reference.navigation import Navigation as NavigationOracle
+from swarp.cli.common import parse_options
 from swarp.scenarios import SCENARIOS
+from swarp.scenarios.navigation.oracle import Navigation as NavigationOracle
 
 
 def python(*args, cwd, **env):

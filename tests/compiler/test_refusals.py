@@ -9,9 +9,9 @@ from twins import Beacon, started
 
 import swarp
 from swarp import AgentInfo, Body, Circle, EnvInfo, PerAgent, PerEnv, Scenario, ScenarioError, real
+from swarp._engine.layout import KernelSettings, Layout
+from swarp._engine.program import program_for, roots
 from swarp.device import argmin, nearest, unrolled
-from swarp.engine.layout import Interface, Layout
-from swarp.engine.program import program_for, roots
 
 AT_MAKE, AT_GRADIENT = {}, {}
 
@@ -361,7 +361,9 @@ def test_refused_at_make(cls):
 
 @pytest.mark.parametrize("cls", AT_GRADIENT)
 def test_refused_for_a_gradient(cls):
-    layout = Layout(cls(), Interface())  # translating needs no compile, which `make` would start
+    layout = Layout(
+        cls(), KernelSettings()
+    )  # translating needs no compile, which `make` would start
     program = program_for(layout, roots(layout, "fused", auto_reset=False), 4)
     with pytest.raises(ScenarioError, match=AT_GRADIENT[cls]) as caught:
         program.backward("step")

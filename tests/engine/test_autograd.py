@@ -5,7 +5,7 @@ import torch
 from twins import RUNNERS, actions_for, assert_same, copied, play, started
 
 import swarp
-from swarp.engine.runners import MIN_WORK
+from swarp._engine.cpu.runner import MIN_WORK
 from swarp.testing.compare import named
 
 pytestmark = pytest.mark.xdist_group("navigation")

@@ -6,8 +6,8 @@ import pytest
 from cuda_build import build_of, compile_build, compile_module, usage
 from twins import started
 
-from swarp.compiler.link import Module
-from swarp.engine import copies
+from swarp._compiler.module import Module
+from swarp._engine import copies
 
 pytestmark = pytest.mark.xdist_group("navigation")
 

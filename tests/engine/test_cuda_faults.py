@@ -13,9 +13,9 @@ import warp as wp
 from twins import actions_for, assert_same, play, started
 
 from swarp import SimulationError
-from swarp.engine import cuda
-from swarp.engine.buffers import Batch, Fresh
-from swarp.fields import Field, Role
+from swarp._core.fields import Field, Role
+from swarp._engine.buffers import Batch, Fresh
+from swarp._engine.queue import CudaQueue, Queue
 from swarp.settings import Settings
 from swarp.train.capture import WARM_UP, Captured
 
@@ -35,7 +35,7 @@ def lagging(request, monkeypatch):
     def catch_up(*_):
         heard[0], sounded[0] = heard[0] | sounded[0], 0
 
-    monkeypatch.setattr(cuda.Queue, "wait", catch_up)
+    monkeypatch.setattr(Queue, "wait", catch_up)
     [actions] = actions_for(env, 1)
     actions[3] = torch.nan
     env.step(actions)
@@ -115,7 +115,7 @@ def gpus(monkeypatch):
 @pytest.mark.parametrize("thread", ["main", "another"])
 @pytest.mark.parametrize("index", [0, 1])
 def test_work_lands_on_the_envs_gpu_and_the_current_one_stays(gpus, monkeypatch, index, thread):
-    queue, seen = cuda.CudaQueue(torch.device("cuda", index)), []
+    queue, seen = CudaQueue(torch.device("cuda", index)), []
 
     def as_warp_does(stream):
         seen.append((gpus.current, stream))
@@ -145,7 +145,7 @@ def test_work_lands_on_the_envs_gpu_and_the_current_one_stays(gpus, monkeypatch,
 
 def test_outputs_are_allocated_on_the_envs_gpu(gpus, monkeypatch):
     device, where = torch.device("cuda", 1), []
-    monkeypatch.setattr(Batch, "queue", cuda.CudaQueue(device))
+    monkeypatch.setattr(Batch, "queue", CudaQueue(device))
 
     def empty(*spec):
         where.append(gpus.current)
@@ -161,7 +161,7 @@ def test_outputs_are_allocated_on_the_envs_gpu(gpus, monkeypatch):
 @pytest.mark.usefixtures("gpus")
 def test_a_gpu_runs_one_launch_wherever_a_team_fits_a_block():
     for settings in (Settings(), Settings(use_graph=True), Settings(device="cuda:1")):
-        assert [settings.kind(n) for n in (1, 1024, 1025)] == ["block", "block", "phased"]
+        assert [settings.kind_for(n) for n in (1, 1024, 1025)] == ["block", "block", "phased"]
         assert (settings.torch_device.type, settings.graph) == ("cuda", True)
 
 

@@ -47,7 +47,7 @@ def without_syncs():
 @pytest.mark.parametrize("dtype", TOLERANCES)
 def test_the_gpu_agrees_with_the_oracle(scenario, dtype):
     shares = oracle_mismatch(on_gpu(scenario, dtype=dtype))
-    assert max(shares.values()) <= 0.02, shares
+    assert not any(shares.values()), shares
 
 
 @pytest.mark.parametrize("scenario", ["navigation", "giveway"])

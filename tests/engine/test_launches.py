@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 from twins import actions_for, assert_same, started
 
-from swarp.compiler.memory import Block
-from swarp.engine import block_layout, copies, cuda
-from swarp.layers.hooks import HookState
+from swarp._compiler.memory import Block
+from swarp._engine import copies, queue
+from swarp._engine.cuda import block_layout
+from swarp._runtime.wrappers.hooks import HookState
 
 pytestmark = pytest.mark.xdist_group("navigation")
 
@@ -44,7 +45,7 @@ def counted():
         return call
 
     with contextlib.ExitStack() as stack:
-        for owner, name in [(cuda.Queue, n) for n in ("launch", "replay", "wait")]:
+        for owner, name in [(queue.Queue, n) for n in ("launch", "replay", "wait")]:
             stack.enter_context(
                 mock.patch.object(owner, name, counting(name, getattr(owner, name)))
             )
@@ -128,7 +129,7 @@ def test_a_torch_hook_draws_without_a_copy_from_the_host():
 def test_the_copying_kernel_copies_any_bytes_and_no_others(threads, request):
     if threads == "fibers":
         request.getfixturevalue("fibers")
-    copier = copies.Copier(cuda.queue_of(torch.device("cpu")))
+    copier = copies.Copier(queue.queue_of(torch.device("cpu")))
     sizes = st.integers(0, 70) | st.sampled_from([copies.PART, 3 * copies.PART + 5])
     piece = st.tuples(st.integers(0, 17), st.integers(0, 17), sizes)
 

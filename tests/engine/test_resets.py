@@ -11,11 +11,11 @@ from twins import assert_same, reverse_threads, started
 
 import swarp
 from swarp import Holonomic, PerAgent, PerEnv, Scenario, SimulationError, WorldConfig, real, vec2
+from swarp._core.streams import unit_square
+from swarp._engine import reset_phases, resets
+from swarp._engine.stages import stages_of
 from swarp.device import apart, sample, uniform, uniform2
-from swarp.engine import reset_phases, resets
-from swarp.engine.stages import stages_of
-from swarp.scenarios import SCENARIOS
-from swarp.streams import unit_square
+from swarp.registry import BUILT_IN
 
 pytestmark = pytest.mark.xdist_group("resets")
 
@@ -182,9 +182,10 @@ def test_agents_that_depend_on_each_other_take_turns(scenario):
     assert_same(dict(block.state), dict(started(scenario).state))
 
 
-@pytest.mark.parametrize("name", [n for n, cls in SCENARIOS.items() if "swarp." in cls.__module__])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_agents_reset_at_once(name, monkeypatch):
-    monkeypatch.setattr("swarp.engine.warp_backend.runner_for", lambda *_, **__: mock.Mock())
+    monkeypatch.setattr("swarp._engine.in_place.runner_for", lambda *_, **__: mock.Mock())
     env = swarp.make(name, device="cpu", schedule="block")
     assert takes_turns(env) == (name == "sampling")  # its agents empty cells of a shared map
 
@@ -197,6 +198,6 @@ def test_a_large_team_starts_alike_with_an_index_and_without(name, monkeypatch):
     )
     indexed = [started(name, schedule=schedule, **options) for schedule in ("fused", "block")]
     monkeypatch.setattr(resets, "INDEX_FROM", 10**9)
-    monkeypatch.setattr("swarp.engine.program._programs", defaultdict(list))
+    monkeypatch.setattr("swarp._engine.program._programs", defaultdict(list))
     for env in indexed:
         assert_same(dict(env.state), dict(started(name, **options).state))

@@ -8,9 +8,10 @@ import warp as wp
 from twins import RUNNERS, actions_for, assert_same, play, rows, started
 
 from swarp import Scenario
-from swarp.engine import cuda, team
-from swarp.engine.build import TILE
-from swarp.engine.runners import MIN_WORK
+from swarp._engine import queue
+from swarp._engine.build import TILE
+from swarp._engine.cpu import threads
+from swarp._engine.cpu.runner import MIN_WORK
 
 pytestmark = pytest.mark.xdist_group("navigation")
 
@@ -53,7 +54,7 @@ def test_the_gpus_schedule_equals_the_cpus(scenario, runner, copy):
 @pytest.mark.parametrize("multiprocessors", [3, 7, 132])
 @pytest.mark.usefixtures("fibers")
 def test_blocks_of_any_size_give_the_same_bits(monkeypatch, multiprocessors):
-    monkeypatch.setattr(cuda.Queue, "multiprocessors", multiprocessors)
+    monkeypatch.setattr(queue.Queue, "multiprocessors", multiprocessors)
     fused, block = staggered(n_envs=70), staggered(n_envs=70, schedule="block")
     assert block._backend._runner.envs_per_block == {3: 24, 7: 12, 132: 8}[multiprocessors]
     assert_same(play(block, 16), play(fused, 16))
@@ -98,15 +99,15 @@ def test_an_env_plays_the_same_in_a_batch_of_any_size(scenario):
 
 @pytest.mark.parametrize("openmp", [True, False], ids=["torch's threads", "our own"])
 def test_the_thread_count_may_change_at_any_step(set_threads, monkeypatch, openmp):
-    workers, run = [], team.run
-    monkeypatch.setattr(team, "run", lambda job: (workers.append(job.workers), run(job)))
-    monkeypatch.setattr(team._Process, "forked", not openmp)
+    workers, run = [], threads.run
+    monkeypatch.setattr(threads, "run", lambda job: (workers.append(job.workers), run(job)))
+    monkeypatch.setattr(threads._Process, "forked", not openmp)
     set_threads(1)
     alone, shared = (staggered(n_envs=5 * MIN_WORK // 4 + 3) for _ in range(2))
-    for threads in (2, 5, 3, 1, 8):
+    for count in (2, 5, 3, 1, 8):
         set_threads(1)
         expected = play(alone, 3)
-        set_threads(threads)
+        set_threads(count)
         assert_same(play(shared, 3), expected)
     assert workers[::3] == [2, 5, 3, 5]
 
@@ -123,9 +124,9 @@ def test_a_fault_on_another_thread_is_reported(set_threads):
 def test_a_graph_is_captured_once_whatever_numbers_change(monkeypatch):
     env = staggered(use_graph=True)
     play(env, 1)
-    captures, capture = [], cuda.Queue.capture
+    captures, capture = [], queue.Queue.capture
     monkeypatch.setattr(
-        cuda.Queue, "capture", lambda *args: captures.append(args) or capture(*args)
+        queue.Queue, "capture", lambda *args: captures.append(args) or capture(*args)
     )
     snapshot = env.snapshot()
     env.configure(margin=0.1, agent_radius=0.1, dt=0.02)

@@ -135,7 +135,7 @@ def test_joints_hold_under_random_actions_and_agree_with_the_oracle(gravity):
         env.step(actions)
         assert stretch(env) < 0.005
     twin = mobile(gravity=gravity, n_envs=32, starts=start)
-    assert max(oracle_mismatch(twin, 40).values()) <= 0.02
+    assert not any(oracle_mismatch(twin, 40).values())
 
 
 def test_gradients_pass_through_joints():

@@ -1,14 +1,12 @@
-"""A world with everything in it, on each schedule, and parameters that differ between envs."""
+"""Scripted bodies, mixed teams, and parameters that differ between envs."""
 
 import pytest
 import torch
-from cuda_build import build_of, compile_build
 from sandbox import TEE, Sandbox, close, random_actions, run, sandbox, tensor
 
 import swarp
 from swarp import Body, Box, Capsule, Circle, Holonomic, Lidar, Quadrotor, WorldConfig, vec2
 from swarp.device import uniform
-from swarp.testing import oracle_mismatch
 
 rich_group = pytest.mark.xdist_group("rich")
 
@@ -32,35 +30,6 @@ RICH = WorldConfig(
 def rich(n_envs=16, **options):
     sensing = {"lidar": Lidar(n_rays=5, range=0.8), "action_noise": 0.05, "observation_noise": 0.01}
     return sandbox(RICH, n_envs=n_envs, **sensing | options)
-
-
-@rich_group
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_oracle_agrees(dtype):
-    shares = oracle_mismatch(rich(dtype=dtype), steps=40)
-    assert max(shares.values()) <= (0.005 if dtype == torch.float32 else 0.0)
-
-
-@rich_group
-def test_schedules_give_the_same_bits():
-    options = {"dtype": torch.float32, "auto_reset": True, "max_steps": 25}
-    fused, *others = (
-        rich(**options, **how) for how in ({}, {"schedule": "block"}, {"use_graph": True})
-    )
-    for actions in random_actions(fused, 60):
-        obs = fused.step(actions)[0]
-        for other in others:
-            assert other.step(actions)[0].equal(obs)
-    for other in others:
-        assert all(other.state[name].equal(fused.state[name]) for name in fused.state)
-
-
-@rich_group
-@pytest.mark.slow
-@pytest.mark.parametrize("schedule", ["block", "phased"])
-def test_it_compiles_for_a_gpu(tmp_path, schedule):
-    env = rich(dtype=torch.float32, schedule=schedule)
-    assert compile_build(build_of(env), tmp_path).spills == 0
 
 
 @rich_group
@@ -104,7 +73,7 @@ def test_parameters_are_drawn_or_set_with_no_compile_or_capture(use_graph, monke
     env = swarp.make(Randomised, config=config, n_agents=1, **options)
     env.reset()
     s = run(env, 1)
-    for target in ("swarp.compiler.link.Module.__init__", "swarp.engine.cuda.Queue.capture"):
+    for target in ("swarp._compiler.module.Module.__init__", "swarp._engine.queue.Queue.capture"):
         monkeypatch.setattr(target, lambda *_, **__: pytest.fail("compiled or captured again"))
 
     earlier = s.mass.clone()

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from swarp.maps.tasks import far_tasks
+from swarp._world.maps.tasks import far_tasks
 from swarp.planning import Map, as_map, distance_field, load_map, shortest_path
 
 MAP = "type octile\nheight 3\nwidth 5\nmap\n..@.T\n.G.OO\n.T...\n"

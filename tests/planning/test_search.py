@@ -10,7 +10,7 @@ from twins import assert_same, copied, started
 
 from swarp.planning import Nodes, Plan, Planner, held_actions, search, shortest_path, straight_line
 from swarp.planning import successors as successors_module
-from swarp.reference import tiles
+from swarp.reference import wall_grid
 
 pytestmark = pytest.mark.xdist_group("search")
 
@@ -28,8 +28,8 @@ def zero(nodes):
 def by_cells(env):
     """A planner whose primitives each cross one cell, from a cell's centre to another's."""
     for name in ("pos", "goal"):
-        cells = tiles.cells_of(env.world, env.state[name])
-        setattr(env.state, name, tiles.centres(env.world, cells, env.state.pos))
+        cells = wall_grid.cells_of(env.world, env.state[name])
+        setattr(env.state, name, wall_grid.centres(env.world, cells, env.state.pos))
     moves = torch.tensor([[1.0, 0], [-1, 0], [0, 1], [0, -1]]).view(4, 1, 1, 2).repeat(1, 8, 1, 1)
     return Planner(env, moves)
 
@@ -38,7 +38,9 @@ def test_each_search_finds_the_shortest_plan_and_changes_no_env():
     env = maze(n_envs=20, goal_radius=0.04)
     planner, line = by_cells(env), straight_line(env)
     before = copied(env.state)
-    ends = (tiles.cells_of(env.world, env.state[name][:, 0]).tolist() for name in ("pos", "goal"))
+    ends = (
+        wall_grid.cells_of(env.world, env.state[name][:, 0]).tolist() for name in ("pos", "goal")
+    )
     shortest = [8 * shortest_path(env.scenario.map, *task).cost for task in zip(*ends, strict=True)]
     found = {
         "blind": planner.astar(zero, batch=1),

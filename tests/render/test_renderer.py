@@ -59,11 +59,11 @@ def test_only_the_drawn_envs_are_touched_and_no_field_is_exposed(started):
     env = started("pusht", n_envs=2048)
     renderer = Renderer(env, 100, "all")
     renderer.step(torch.zeros(2048, 4, 2))
-    exposed = set(env._ledger.shown)
+    exposed = set(env.runtime.store.shown)
     with Sizes() as sizes:
         renderer.frame(2000, mosaic=[5, 6])
     assert 0 < sizes.largest < 2048
-    assert set(env._ledger.shown) == exposed
+    assert set(env.runtime.store.shown) == exposed
 
 
 def test_things_are_drawn_where_the_envs_own_state_has_them(started):

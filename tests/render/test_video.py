@@ -177,5 +177,5 @@ def test_the_benchmark_reports_each_scenario(capsys):
 def test_the_gallery_has_every_built_in_scenario_in_under_3_mb():
     docs = Path(__file__).parents[2] / "docs"
     shown = {name for row in runpy.run_path(docs / "make_gallery.py")["ROWS"] for name in row}
-    assert shown == set(swarp.registry._BUILT_IN)
+    assert shown == set(swarp.registry.BUILT_IN)
     assert (docs / "gallery.gif").stat().st_size < 3e6

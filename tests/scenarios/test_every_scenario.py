@@ -1,34 +1,34 @@
-"""What every built-in scenario must do."""
+"""What every built-in scenario must do.
+
+Outside the slow tests, a task has two builds: its step and its gradient, both as users get them.
+"""
+
+from pathlib import Path
 
 import pytest
 import torch
-from cuda_build import ARCHS, build_of, compile_build
+from cuda_build import build_of, compile_build
 from twins import actions_for, assert_same, copied, reverse_threads, started
 
 import swarp
 from swarp.evaluation import idle_policy, random_policy, solve_rate
-from swarp.experts.steering import capped
-from swarp.scenarios import SCENARIOS
+from swarp.registry import BUILT_IN
+from swarp.scenarios._steering import capped
 from swarp.testing import CHECKS, check_scenario, oracle_mismatch, soak
-from swarp.testing.compare import named
+from swarp.testing.compare import jittered, named
 
 # The least share of episodes that the expert solves, and the most that idling or random actions do.
+USUAL_RATES = (0.95, 0.01)
 RATES = {
-    "navigation": (0.95, 0.01),
     "giveway": (0.95, 0.0),
     "caging": (0.9, 0.05),
     "shepherding": (0.8, 0.01),
     "pusht": (0.6, 0.01),
     "quadrotor": (0.95, 0.0),
     "transport": (0.9, 0.01),
-    "formation": (0.95, 0.01),
     "flocking": (0.8, 0.05),
     "discovery": (0.8, 0.05),
     "sampling": (0.8, 0.05),
-    "maze": (0.95, 0.01),
-    "balance": (0.95, 0.01),
-    "joint_passage": (0.95, 0.01),
-    "tag": (0.95, 0.01),
     "speaker_listener": (0.95, 0.02),
 }
 
@@ -67,29 +67,46 @@ BESIDE = {
 PAIRS = ("joint_passage", "speaker_listener")  # these take no other number of agents
 
 every = pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in RATES]
+    "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in BUILT_IN]
 )
 
 
-def test_the_table_lists_every_built_in():
-    built_in = {name for name, cls in SCENARIOS.items() if cls.__module__.startswith("swarp.")}
-    assert built_in == RATES.keys()
+def test_every_folder_is_a_registered_task():
+    folders = Path(swarp.scenarios.__file__).parent.glob("*/__init__.py")
+    assert {path.parent.name for path in folders} == BUILT_IN.keys()
+
+
+MORE_BUILDS = {"schedules", "gradients", "oracle"}
 
 
 @every
-def test_it_passes_every_check(name):
-    tested_below = ["schedules", "gradients"] if name == "balance" else ["schedules"]
-    check_scenario(name, device="cpu", skip=tested_below)
+def test_it_passes_the_checks_of_its_step(name):
+    check_scenario(name, device="cpu", skip=MORE_BUILDS)
 
 
-@pytest.mark.optimised
+@every
+@pytest.mark.slow
+def test_it_passes_the_checks_in_float64_and_with_a_large_team(name):
+    check_scenario(name, device="cpu", skip=CHECKS.keys() - {"gradients", "oracle"})
+
+
+@pytest.mark.slow
 def test_the_optimiser_keeps_the_gradient_of_a_ball_on_a_beam():
-    check_scenario("balance", device="cpu", skip=CHECKS.keys() - {"gradients"})
+    check_scenario("balance", device="cpu", optimise=True, skip=CHECKS.keys() - {"gradients"})
+
+
+@every
+def test_its_shipped_step_is_the_oracles(name):
+    """Random actions reach the contacts, and the expert reaches the ending."""
+    env = swarp.make(name, n_envs=32, device="cpu", auto_reset=True, max_steps=12, optimise=True)
+    assert not any(oracle_mismatch(env, 27).values())
+    env.max_steps = env.scenario.horizon
+    assert not any(oracle_mismatch(env, min(env.max_steps, 120), swarp.expert(env), 16).values())
 
 
 @every
 def test_the_expert_solves_it_and_idling_or_chance_does_not(name):
-    env, (least, most) = swarp.make(name, n_envs=512, device="cpu"), RATES[name]
+    env, (least, most) = swarp.make(name, n_envs=512, device="cpu"), RATES.get(name, USUAL_RATES)
     assert solve_rate(env, swarp.expert(env), seed=1) >= least
     assert solve_rate(env, idle_policy(env), seed=1) <= most
     assert solve_rate(env, random_policy(env), seed=1) <= most
@@ -101,25 +118,41 @@ def test_rough_actions_leave_all_finite_and_in_the_arena(name):
 
 
 @every
-def test_its_oracle_has_the_same_gradient_in_either_precision(name):
-    def gradient(dtype):
-        twin = swarp.make(name, n_envs=16, device="cpu", backend="torch", dtype=dtype)
-        twin.reset()
-        for field in env.state:
-            setattr(twin.state, field, env.state[field])
-        plan = actions.to(dtype).requires_grad_()
-        obs, reward, *_ = twin.rollout(plan)
-        return torch.autograd.grad(obs.sin().sum() + reward.sum(), plan)[0].transpose(0, 1)
+def test_its_shipped_gradient_and_the_float32_oracles_are_the_float64_oracles(name):
+    def gradient(twin, state, actions):
+        """Of three steps, for each env, with respect to the actions and the first positions."""
+        state = {k: v.to(twin.dtype) if v.is_floating_point() else v for k, v in state.items()}
+        leaves = [x.detach().to(twin.dtype).requires_grad_() for x in (actions, state["pos"])]
+        state, loss = state | {"pos": leaves[1]}, 0.0
+        for each in leaves[0].unbind(1):
+            state, (obs, reward, *_) = twin.pure_step(state, each)
+            loss = loss + obs.sin().sum() + reward.sum()
+        return torch.cat([g.flatten(1) for g in torch.autograd.grad(loss, leaves)], 1).double()
 
-    env = swarp.make(name, n_envs=16, device="cpu")
+    env = swarp.make(name, n_envs=16, device="cpu", optimise=True)
+    single, double = (
+        swarp.make(name, n_envs=16, device="cpu", backend="torch", dtype=dtype)
+        for dtype in (torch.float32, torch.float64)
+    )
     obs, policy = env.reset(), swarp.expert(env)
     for _ in range(12):
         obs = env.step(0.9 * policy(obs))[0]
-    actions = torch.stack([0.6 * policy(obs) + 0.3 * random_policy(env)(obs)] * 3)
-    double, single = (gradient(dtype).flatten(1) for dtype in (torch.float64, torch.float32))
-    errors = (single - double).norm(dim=1) / double.norm(dim=1)
-    assert errors.isfinite().all()
-    assert errors.quantile(0.85) < 1e-4  # the rest may be at a kink
+    env.state.radius *= 0.99  # things that exactly touch are at a kink
+    state = copied(env.state)
+    actions = torch.stack([0.6 * policy(obs) + 0.3 * random_policy(env)(obs)] * 3, 1)
+    exact = gradient(double, state, actions)
+
+    def error(found):
+        return (found - exact).norm(dim=1) / exact.norm(dim=1)
+
+    # Near a kink, the exact gradient itself changes when the state moves by float32's rounding.
+    generator, sensitivity = torch.Generator().manual_seed(0), torch.zeros(16)
+    for _ in range(4):
+        nearby = {field: jittered(value, generator) for field, value in state.items()}
+        sensitivity = sensitivity.maximum(error(gradient(double, nearby, actions)))
+    assert (sensitivity < 1e-3).sum() >= 12
+    for twin in (env, single):
+        assert (error(gradient(twin, state, actions)) < 1e-4 + 4 * sensitivity).all()
 
 
 def episodes(env, actions):
@@ -147,6 +180,7 @@ BATCH = {"n_envs": 67, "max_steps": 25, "auto_reset": True}  # the last block is
 
 
 @every
+@pytest.mark.slow
 @pytest.mark.usefixtures("fibers")
 def test_the_single_launch_gives_the_fused_bits_in_either_order_of_threads(name):
     actions, expected = skilled_and_blind(name, **BATCH)
@@ -163,14 +197,13 @@ def test_the_phased_graph_gives_the_fused_bits(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", RATES)
+@pytest.mark.parametrize("name", BUILT_IN)
 @pytest.mark.parametrize("gradient_of", [None, "step"], ids=["forward", "backward"])
-def test_it_compiles_for_gpus_without_spills(name, gradient_of, tmp_path):
+def test_it_compiles_for_gpus_without_spills(name, gradient_of, tmp_path, request):
     build = build_of(swarp.make(name, device="cpu", schedule="block"), gradient_of)
-    for arch in ARCHS:
-        used = compile_build(build, tmp_path, arch)
-        assert used.spills == 0
-        assert gradient_of or used.stack == 0
+    used = compile_build(build, tmp_path, request.config.getoption("--arch"))
+    assert used.spills == 0
+    assert gradient_of or used.stack == 0
 
 
 def play(env, actions):
@@ -180,9 +213,8 @@ def play(env, actions):
 
 
 @every
-def test_each_option_changes_an_output(name):
-    """Options that are compiled in go through the oracle, which needs no compile."""
-
+@pytest.mark.parametrize("kind", ["live", pytest.param("compiled in", marks=pytest.mark.slow)])
+def test_each_option_changes_an_output(name, kind):
     def make(**options):
         return swarp.make(name, n_envs=16, device="cpu", auto_reset=True, **options)
 
@@ -204,8 +236,6 @@ def test_each_option_changes_an_output(name):
             )
         second = SECOND.get(f"{name}.{option}", SECOND.get(option, usual))
         base = BESIDE.get(option, {})
-        if base or not isinstance(default, float):
-            base = base | {"backend": "torch"}
         runs = play(make(**base), actions), play(make(**base | {option: second}), actions)
         steps = zip(*runs, strict=True)
         return any(
@@ -217,7 +247,9 @@ def test_each_option_changes_an_output(name):
     options.pop("scen", None)  # it is read into `map`
     if name in PAIRS:
         del options["n_agents"]
-    assert [option for option, default in options.items() if not changes(option, default)] == []
+    live = {k: v for k, v in options.items() if isinstance(v, float) and k not in BESIDE}
+    tried = live if kind == "live" else {k: v for k, v in options.items() if k not in live}
+    assert [option for option, default in tried.items() if not changes(option, default)] == []
 
 
 @pytest.mark.xdist_group("giveway")
@@ -258,10 +290,10 @@ NAVIGATION = {
 @pytest.mark.slow
 def test_navigations_variants_agree_with_the_oracle_and_are_solved(options):
     env = swarp.make("navigation", n_envs=256, device="cpu", auto_reset=True, **options)
-    assert max(oracle_mismatch(env, 30).values()) <= 0.02
+    assert not any(oracle_mismatch(env, 30).values())
     assert solve_rate(env, swarp.expert(env), seed=0) >= 0.95
 
 
 def test_the_navigation_expert_drives_a_bicycle():
-    env = swarp.make("navigation", n_envs=64, device="cpu", dynamics="bicycle", backend="torch")
+    env = swarp.make("navigation", n_envs=64, device="cpu", dynamics="bicycle")
     assert solve_rate(env, swarp.expert(env), seed=0) >= 0.9

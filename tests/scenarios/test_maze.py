@@ -12,7 +12,7 @@ from twins import assert_same, play, started
 import swarp
 from swarp.evaluation import random_policy, solve_rate
 from swarp.planning import as_map, shortest_path
-from swarp.reference import tiles
+from swarp.reference import wall_grid
 from swarp.testing import gradient_errors, oracle_mismatch
 from swarp.testing.compare import held
 from swarp.train import Config
@@ -96,13 +96,15 @@ def test_nothing_enters_a_wall_however_wide_or_hard_pressed():
         crowd = 100 * (env.state.pos[:, :1] - env.state.pos)
         obs, *_, info = env.step(policy(obs) + crowd * (step > 50))
         touched += int(info["wall_collisions"].sum())
-        assert tiles.nearest_tile(env.state, env.world, env.state.pos)[1].min() > 0.15 - 1e-4
+        assert (
+            wall_grid.nearest_grid_wall(env.state, env.world, env.state.pos)[1].min() > 0.15 - 1e-4
+        )
     assert touched > 10_000
 
 
 def test_a_shared_map_agrees_with_the_oracle_and_its_gradients_with_differences():
     env = room(n_envs=32, auto_reset=True, agent_radius=0.18)
-    assert max(oracle_mismatch(env, 40).values()) <= 0.02
+    assert not any(oracle_mismatch(env, 40).values())
     policy, obs = held(random_policy(env), 3), env.observe()
     env.state.pos = env.state.pos * 0.999 + 1e-4
     errors = gradient_errors(env, 0.9 * torch.stack([policy(obs) for _ in range(6)]), ["pos"])
@@ -124,7 +126,7 @@ def test_each_episode_has_a_new_map_in_one_piece(density):
 
 def cells(env, name):
     return [
-        [tuple(c) for c in team] for team in tiles.cells_of(env.world, env.state[name]).tolist()
+        [tuple(c) for c in team] for team in wall_grid.cells_of(env.world, env.state[name]).tolist()
     ]
 
 
@@ -136,7 +138,7 @@ def test_far_tasks_are_far_differ_and_are_solved():
     assert len({team[0] for team in starts}) > 5
     for start, goal in zip(starts, goals, strict=True):
         assert shortest_path(as_map("hardest"), start[1], goal[1]).cost > 15
-    assert max(oracle_mismatch(env, 3).values()) <= 0.02
+    assert not any(oracle_mismatch(env, 3).values())
     assert solve_rate(env, swarp.expert(env)) >= 0.95
 
 

@@ -6,8 +6,8 @@ import torch
 
 import swarp
 from swarp.reference.geometry import from_parts, rotate, unit_at
-from swarp.reference.pusht import coverage
 from swarp.scenarios.pusht import RADIUS, UNIT
+from swarp.scenarios.pusht.oracle import coverage
 
 pytestmark = pytest.mark.xdist_group("pusht")
 

@@ -16,14 +16,14 @@ pytestmark = pytest.mark.xdist_group("lidar")
 AWAY = Circle(radius=0.01, pos=(9, 9))
 
 
-class Probe(swarp.Scenario):
+class SideKernel(swarp.Scenario):
     """Agent 0 has a heading and agent 1 flies. The fan sees layer 2 alone, and no walls."""
 
     n_agents: int = 2
     ring: Lidar = Lidar(n_rays=8, range=2.0)
     fan: Lidar = Lidar(n_rays=3, range=2.0, fov=math.pi, sees=2, walls=False)
-    obstacle: swarp.shapes.Shape = AWAY
-    part: swarp.shapes.Shape = AWAY
+    obstacle: swarp._world.shapes.Shape = AWAY
+    part: swarp._world.shapes.Shape = AWAY
 
     def world(self):
         return WorldConfig(
@@ -45,7 +45,7 @@ class Probe(swarp.Scenario):
 
 def probe(n_envs=1, **options):
     how = {"dtype": torch.float64, "device": "cpu", "schedule": "phased"}  # the quicker compile
-    env = swarp.make(Probe, n_envs=n_envs, **how | options)
+    env = swarp.make(SideKernel, n_envs=n_envs, **how | options)
     env.reset()
     put(env, pos=[[0, 0, 0.05], [-9, -9, 0.05]])
     return env

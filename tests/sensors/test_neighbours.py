@@ -7,7 +7,7 @@ import torch
 from sandbox import close, crowd, random_actions, run, sandbox
 
 from swarp import Holonomic, WorldConfig
-from swarp.physics.pairs import CAPACITY
+from swarp._physics.candidates import CAPACITY
 from swarp.testing import oracle_mismatch
 
 pytestmark = pytest.mark.xdist_group("crowd")
@@ -117,7 +117,7 @@ def test_a_dense_crowd_does_not_overlap():
 
 
 def test_oracle_agrees_in_a_crowd():
-    assert max(oracle_mismatch(crowd(), steps=20).values()) < 0.02
+    assert not any(oracle_mismatch(crowd(), steps=20).values())
 
 
 def test_a_large_team_gets_a_grid_and_any_range():
@@ -125,6 +125,6 @@ def test_a_large_team_gets_a_grid_and_any_range():
         agents=[Holonomic(radius=0.01)] * 300, half_extent=(2.0, 0.6), n_neighbours=4
     )
     env = awkward(sandbox(config, n_envs=8, schedule="phased"))
-    assert "slot_agent" in env._backend.program.context.fields
+    assert "sorted_agent" in env._backend.program.context.fields
     assert env.observe()[..., -4:].long().equal(brute_force(env, math.inf)[0][..., :4])
     check_graphs(env, 0.15)

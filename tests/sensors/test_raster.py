@@ -8,9 +8,9 @@ from cuda_build import compile_build
 from twins import assert_same, started
 
 from swarp import Raster
-from swarp.reference import geometry, tiles
+from swarp._sensors.raster import COLOURS
+from swarp.reference import geometry, wall_grid
 from swarp.reference.dynamics import facing
-from swarp.sensors.raster import COLOURS
 
 pytestmark = pytest.mark.xdist_group("raster")
 
@@ -37,7 +37,7 @@ def expected(env, raster):
 
     wall = (points.abs() > points.new_tensor(world.arena)).any(-1)
     if world.wall_grid:
-        wall |= tiles.blocked_at(s, world, tiles.cells_of(world, points), False)
+        wall |= wall_grid.blocked_at(s, world, wall_grid.cells_of(world, points), False)
     own = torch.eye(env.n_agents, dtype=torch.bool)[:views, None] & raster.egocentric
     agents, goals = (
         discs(s.pos, s.radius),
@@ -97,7 +97,7 @@ def test_the_kernels_compile_for_a_gpu(tmp_path):
     env = make("pusht", schedule="phased")
     env.raster(size=16)
     [camera] = env._cameras.values()
-    assert compile_build(camera._probe._runner.build, tmp_path).spills == 0
+    assert compile_build(camera._kernel._runner.build, tmp_path).spills == 0
 
 
 def test_bad_rasters_are_refused():

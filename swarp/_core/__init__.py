@@ -1,0 +1,1 @@
+"""What every layer uses: options, fields, errors and small device functions."""

@@ -1,0 +1,120 @@
+"""Small device functions whose values and gradients are finite everywhere."""
+
+from typing import Any
+
+import warp as wp
+
+from swarp._core.errors import Fault
+from swarp._core.fields import Sim, real, vec, vec2, vec3, vec4
+from swarp._core.intrinsics import alarm, unrolled, vectorising
+
+TINY = 1e-18
+"""Added under square roots: lengths below 1e-9 count as none."""
+
+
+def lesser(a: Any, b: Any) -> Any:
+    """The lesser of two scalars, in one instruction. A NaN in `a` comes through."""
+    return wp.where(b < a, b, a)
+
+
+def greater(a: Any, b: Any) -> Any:
+    """The greater of two scalars, in one instruction. A NaN in `a` comes through."""
+    return wp.where(b > a, b, a)
+
+
+def clamp(x: Any, low: Any, high: Any) -> Any:
+    """`x` within [low, high]."""
+    return lesser(greater(x, low), high)
+
+
+def norm(v: Any) -> real:
+    """The length of a vector."""
+    return wp.sqrt(wp.dot(v, v) + TINY)
+
+
+def limit(v: Any, most: real) -> Any:
+    """`v`, shortened to the length `most` if it is longer."""
+    bound = most * most + TINY
+    return v * wp.sqrt(bound / greater(wp.dot(v, v), bound))
+
+
+def shorten(v: Any, most: real) -> Any:
+    """`limit`, for code that runs one entity at a time, where a branch is quicker than a root."""
+    return limit(v, most) if wp.dot(v, v) > most * most + TINY else v
+
+
+def ramp(gap: real, band: real) -> real:
+    """0 for a gap wider than `band`, rising to 1 at contact."""
+    return greater(1.0 - gap * (1.0 / band), 0.0)
+
+
+def direction(angle: real) -> vec2:
+    """The unit vector at an angle."""
+    return vec2(wp.cos(angle), wp.sin(angle))
+
+
+def left(v: vec2) -> vec2:
+    """`v` turned a quarter turn anticlockwise."""
+    return vec2(-v[1], v[0])
+
+
+def cross(a: vec2, b: vec2) -> real:
+    """The z component of a planar cross product."""
+    return a[0] * b[1] - a[1] * b[0]
+
+
+def to_frame(v: vec2, axis: vec2) -> vec2:
+    """A world vector in the frame whose x axis is the unit vector `axis`."""
+    return vec2(wp.dot(axis, v), cross(axis, v))
+
+
+def from_frame(v: vec2, axis: vec2) -> vec2:
+    """The inverse of `to_frame`."""
+    return axis * v[0] + left(axis) * v[1]
+
+
+def rotate(q: vec4, v: vec3) -> vec3:
+    """`v` turned by the unit quaternion x, y, z, w."""
+    axis = vec3(q[0], q[1], q[2])
+    twice = wp.cross(axis, v) * 2.0
+    return v + twice * q[3] + wp.cross(axis, twice)
+
+
+def core_distance(p: vec2, core: vec2) -> tuple[vec2, real]:
+    """The outward normal and signed distance at `p` of a centred rectangle of half sizes `core`."""
+    sx, sy = wp.sign(p[0]), wp.sign(p[1])
+    x, y = p[0] * sx - core[0], p[1] * sy - core[1]
+    beyond_x, beyond_y = greater(x, 0.0), greater(y, 0.0)
+    squared = beyond_x * beyond_x + beyond_y * beyond_y
+    outside, distance = squared > TINY, wp.sqrt(greater(squared, TINY))
+    # Scalar selects, which vectorise: outside it is the nearest point, inside the nearest face.
+    nx = wp.where(outside, beyond_x / distance, real(x > y))
+    ny = wp.where(outside, beyond_y / distance, real(x <= y))
+    return vec2(nx * sx, ny * sy), wp.where(outside, distance, greater(y, x))
+
+
+def anew(x: real) -> real:
+    """`x`. LLVM cannot vectorise a loop that builds a vector straight from loaded numbers."""
+    return x + 0.0 if vectorising() else x
+
+
+def planar(v: Any) -> vec2:
+    """The x and y of a vector."""
+    return vec2(anew(v[0]), anew(v[1]))
+
+
+def lift(self: Sim, v: vec2, z: real = 0.0) -> vec:
+    """A planar vector with as many components as the world's."""
+    return [v, [z for _ in unrolled(self.world.dims - 2)]]
+
+
+def finite(v: Any) -> bool:
+    """Whether every component of a vector is finite."""
+    nothing = v - v
+    return wp.dot(nothing, nothing) == 0.0
+
+
+def report(self: Sim, e: int, fault: Fault) -> None:
+    """Record a fault of env `e`, which the host then raises."""
+    self.fault[e] = fault
+    alarm()

@@ -1,0 +1,44 @@
+"""Every private name of torch's that the engine uses. None is looked up at import.
+
+Each has no public form, or one that would add over a tenth to a small step.
+`tests/test_torch_internals.py` has a test of each.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def library() -> ctypes.CDLL:
+    """Torch's native library, through which its OpenMP runtime can be found."""
+    return ctypes.CDLL(torch._C.__file__)
+
+
+def allocator(device: torch.device) -> Callable[..., Tensor]:
+    """A function from (shape, strides, dtype) to an empty tensor on the current such device."""
+    empty: Callable[..., Tensor] = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
+    return empty
+
+
+def storage_handle(tensor: Tensor) -> int:
+    handle: int = tensor.untyped_storage()._cdata
+    return handle
+
+
+def storage_use_counter() -> Callable[[int], int]:
+    """A function from a `storage_handle` to the number of tensors that share that storage."""
+    return torch._C._storage_Use_Count
+
+
+def was_changed_in_place(tensor: Tensor) -> bool:
+    """Whether a new tensor may have been written to. Under inference mode, nothing records it."""
+    return tensor.is_inference() or tensor._version > 0
+
+
+def cuda_state_readers() -> tuple[Callable[[], int], Callable[[int], int]]:
+    """Functions that give the current GPU's index, and the handle of a GPU's current stream."""
+    return torch._C._cuda_getDevice, torch._C._cuda_getCurrentRawStream

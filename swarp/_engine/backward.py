@@ -1,0 +1,72 @@
+"""The plans that compute gradients.
+
+Each reruns its forward phases, logging what they overwrite. It then goes through them backwards,
+undoing each and running its adjoint, so memory is needed for one step only.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from swarp._compiler.routine import Mode
+from swarp._core.fields import Field, Role
+from swarp._engine import phases, reset_phases
+from swarp._engine.plan import Planner
+from swarp._engine.stages import Plan, Repeat, Stage, stages_of
+
+
+def _logs(planner: Planner, names: set[str], substeps: int) -> list[tuple[Field, Field]]:
+    """Each field, with new scratch to log it in."""
+    context, result = planner.context, []
+    for name in sorted(names):
+        field = context.fields[name]
+        label, shape = f"log{len(context.fields)}_{name}", (substeps, field.count)
+        result.append(
+            (field, context.add(replace(field, name=label, role=Role.SCRATCH, shape=shape)))
+        )
+    return result
+
+
+def _adjoint(stage: Stage) -> Stage:
+    """It may read other fields than its forward phase, which can take a remembered value."""
+    return replace(stage, mode=Mode.ADJOINT)
+
+
+def backward(planner: Planner, name: str) -> Plan:
+    """The gradient of "step", from the state before it, or of "reset", from the state after."""
+    marking = planner.discrete(reset_phases.mark_resets, 1)
+    plan = planner.advance if name == "step" else [marking, *planner.look]
+    redo: Plan = []
+    reverse: Plan = []
+    read: set[str] = set()
+    for place, item in enumerate(plan):
+        stages = list(stages_of([item]))
+        substeps = item.substeps if isinstance(item, Repeat) else range(1)
+        read |= {name for stage in stages if not stage.discrete for name in _adjoint(stage).loads}
+        later = {
+            name
+            for stage in stages_of(plan[place:])
+            for name in stage.loads | (set() if stage.discrete else _adjoint(stage).loads)
+        }
+        later.add("restart")  # it says where gradients are cut
+        forwards: list[Stage] = []
+        backwards: list[Stage] = []
+        for stage in stages:
+            rerun = bool(stage.stores & later)
+            logs = _logs(planner, stage.stores & read, len(substeps)) if rerun else []
+            save, undo = (
+                [replace(each, turn=stage.turn) for each in planner.elementwise(phase, pairs=logs)]
+                for phase in (phases.save, phases.undo)
+            )
+            forwards += [*save, stage] if rerun else []
+            backwards[:0] = undo if stage.discrete else [*undo, _adjoint(stage)]
+        redo.append(Repeat(substeps, forwards))
+        reverse.insert(0, Repeat(substeps[::-1], backwards))
+    drawn = [
+        f
+        for f in planner.layout.persistent
+        if f.name in planner.reset.stores and f.scalar == "real"
+    ]
+    wipes = planner.elementwise(phases.clear, fields=drawn)
+    cut = [replace(wipe, mode=Mode.ADJOINT, env_mask="restart") for wipe in wipes]
+    return [*redo, *cut, *reverse] if name == "step" else [*redo, *reverse, *cut]

@@ -1,0 +1,1 @@
+"""The fused schedule, which is the CPU's."""

@@ -1,0 +1,296 @@
+"""The order of phases in a step and in a reset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from swarp._compiler.translate import Translator
+from swarp._core.fields import Field, Role
+from swarp._engine import discrete_actions, phases, reset_phases
+from swarp._engine.layout import RESULTS, Layout
+from swarp._engine.resets import ResetPlanner
+from swarp._engine.stage_maker import StageMaker
+from swarp._engine.stages import REPORTS, Plan, Repeat, Stage
+from swarp._physics import (
+    bodies,
+    broadphase,
+    candidates,
+    contacts,
+    integration,
+    joints,
+    links,
+    messages,
+    neighbour_grid,
+    solids,
+)
+from swarp._sensors import neighbours
+
+
+class Planner(StageMaker):
+    """Builds the plans of one layout, whose groups observe `obs_dims` numbers."""
+
+    def __init__(
+        self, layout: Layout, translator: Translator, obs_dims: Sequence[int] = ()
+    ) -> None:
+        super().__init__(layout, translator)
+        self.views = tuple(zip(layout.hooks("observe"), obs_dims, strict=False))
+
+    def fill_grid(self, *, reaches: bool = True) -> list[Stage]:
+        if not self.schedule.grid:
+            return []
+        columns, rows = self.schedule.grid
+        sorting = [
+            (neighbour_grid.empty_cell, columns * rows),
+            (neighbour_grid.enter_cell, self.n),
+            *[(neighbour_grid.note_reach, self.n)] * reaches,
+            (neighbour_grid.count_row, rows),
+            (neighbour_grid.number_row, rows),
+            (neighbour_grid.place_in_order, self.n),
+        ]
+        return [self.discrete(function, n_entities, simd=False) for function, n_entities in sorting]
+
+    @cached_property
+    def summarizing(self) -> list[Stage]:
+        stage = self.stateless(self.hook(phases.summarize, 1, self.summaries))
+        fields = [self.layout.fields[name] for name in sorted(self.summaries)]
+        return [*self.elementwise(phases.clear, fields=self.unwritten(fields, [stage])), stage]
+
+    def sensing(self, stages: Sequence[Stage]) -> list[Stage]:
+        """`stages`, with a fresh grid, neighbour search or summary before each that needs one."""
+        result: list[Stage] = []
+        fresh: set[str] = set()
+
+        def add(stage: Stage) -> None:
+            if (stage.loads - fresh) & self.summaries:
+                fresh.update(self.summaries)
+                for each in self.summarizing:
+                    add(each)
+            needed = stage.loads - fresh
+            if needed & {"neighbour", "sorted_agent"} and "sorted_agent" not in fresh:
+                result.extend(self.fill_grid())
+                fresh.add("sorted_agent")
+            if "neighbour" in needed:
+                result.append(self.pairwise(neighbours.find_neighbours))
+                fresh.add("neighbour")
+            result.append(stage)
+            if stage.stores & {"pos", "radius", "alive"}:
+                fresh.clear()
+            elif (
+                fresh & self.summaries
+                and stage.stores & self.summarizing[-1].loads - self.summaries
+            ):
+                fresh.difference_update(self.summaries)
+
+        for stage in stages:
+            add(stage)
+        return result
+
+    @cached_property
+    def reset(self) -> ResetPlanner:
+        return ResetPlanner(self)
+
+    @cached_property
+    def look(self) -> list[Stage]:
+        """Observe, outside the flow of a step."""
+        observe = self.hook(phases.observe, self.n, {"obs"}, views=self.views)
+        return self.sensing([self.scalar(self.stateless(observe))])
+
+    def joint_solver(self) -> list[Stage]:
+        linkage = self.layout.world.linkage
+        n, rows = linkage.n_links, linkage.n_rows
+        solve = [
+            self.stage(joints.measure_row, rows),
+            self.discrete(joints.solve_rows, 1),
+            self.stage(joints.tighten_row, rows),
+            self.stage(joints.pull_link, n),
+        ]
+        smooth, rough = (self.stage(joints.press_link, n, with_friction=r) for r in (False, True))
+        stages = [
+            self.stage(links.free_link, n),
+            self.stage(joints.aim_row, rows),
+            *[smooth, *solve] * (joints.ROUNDS - 1),
+            rough,
+            *solve,
+            self.stage(links.limit_link, n),
+            self.stage(links.slow_link, n),
+            self.stage(joints.limit_row, rows),
+            self.stage(links.move_link, n),
+        ]
+        return [self.scalar(stage) for stage in stages]
+
+    def substep(self) -> list[Stage]:
+        world, n = self.layout.world, self.n
+        free, solving, after = [self.by_role(self.stage(integration.integrate, self.n))], [], []
+        if world.bodies:
+            free[:0] = [
+                self.stage(solids.pose_part, world.n_parts),
+                self.stage(bodies.coast_body, world.n_bodies),
+            ]
+            if self.schedule.touches:
+                free.append(self.discrete(solids.note_touch, world.n_parts * n))
+            if not all(world.linkage.holds_body):
+                solving = [
+                    self.discrete(
+                        bodies.broadphase_part, world.n_parts, simd=self.schedule.across_envs
+                    ),
+                    self.stage(bodies.slide_body, world.n_bodies),
+                    self.scalar(
+                        self.stage(bodies.solve_body, world.n_bodies), entity_mask="body_near"
+                    ),
+                ]
+            after = [self.stage(bodies.settle_body, world.n_bodies)]
+        if world.joints:
+            posing = self.scalar(self.stage(links.pose_link, world.linkage.n_links))
+            free = [posing, *free, *self.joint_solver()]
+        return [
+            *free,
+            self.stage(contacts.coast, n),
+            *solving,
+            *self.fill_grid(),
+            self.pairwise(broadphase.broadphase),
+            *([self.discrete(broadphase.broadphase_grid_walls, n)] if world.wall_grid else []),
+            self.scalar(self.discrete(candidates.list_candidates, n), entity_mask="n_candidates"),
+            self.scalar(self.stage(contacts.collide, n), entity_mask="n_candidates"),
+            self.scalar(self.stage(contacts.follow, n), entity_mask="n_candidates"),
+            self.stage(contacts.settle, n),
+            *after,
+        ]
+
+    def unwritten(self, info: Sequence[Field], hooks: Sequence[Stage]) -> list[Field]:
+        """The info that must start at zero: all but what is unused or surely set before use."""
+        result = []
+        for field in info:
+            uses = [(s, a) for s in hooks for a in s.accesses if a.field.name == field.name]
+            if not uses:
+                result += [field] * (field.role is Role.OUTPUT or field.summary)
+                continue
+            stage, first = uses[0]
+            own = first.entity == stage.routine.params[1] and field.shape == (stage.n_entities,)
+            if not (first.store and first.certain and (own or not field.shape)):
+                result.append(field)
+        return result
+
+    def frame(self) -> tuple[list[Stage], list[Stage], list[Stage]]:
+        """What comes before the substeps of one frame, each substep, and what comes after."""
+        declared = [self.layout.fields[name] for name in self.layout.scenario.declared]
+        info = [field for field in declared if field.role is not Role.STATE and not field.summary]
+        info_names = {field.name for field in info}
+        task = info_names | {field.name for field in self.layout.persistent}
+        flags = {"succeeded", "ended", "timed_out", "restart"}
+        paid = {"rewards", "agent_fault", "alive_after"}
+        hooks = [
+            self.by_role(self.hook(phases.update, self.n, task)),
+            self.hook(phases.update_env, 1, task),
+            replace(self.hook(phases.check_done, 1, flags), discrete=True),
+            self.by_role(
+                self.hook(
+                    phases.reward, self.n, info_names | paid, hooks=self.layout.hooks("reward")
+                )
+            ),
+        ]
+        for stage in hooks[:2]:
+            for access in stage.accesses:
+                if (name := access.field.name) in RESULTS:
+                    raise access.origin.error(f"{name!r} is not known until after this hook")
+        steering = []
+        if any(self.context.lookup(("world", "scripted"))):
+            steering = [self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"})]
+        if "scripted_action" in self.layout.fields:
+            scripts = self.layout.hooks("script")
+            steering += [
+                self.by_role(self.hook(phases.script, self.n, {"scripted_action"}, hooks=scripts))
+            ]
+        opening = [
+            *self.elementwise(phases.clear, fields=self.unwritten(info, hooks)),
+            *steering,
+            self.by_role(self.stage(integration.clamp_action, self.n)),
+            *(
+                [self.by_role(self.stage(messages.speak, self.n))]
+                if self.layout.world.channel
+                else []
+            ),
+        ]
+        substep, closing = (
+            self.substep(),
+            [self.discrete(phases.count_step, 1), *(s for s in hooks if s.stores)],
+        )
+        # Translating the rest shows which fields are read as they were before the frame.
+        loads = {name for stage in (*opening, *substep, *closing) for name in stage.loads}
+        remembered = [pair for pair in self.context.remembered.items() if pair[1].name in loads]
+        return (
+            self.sensing([*self.elementwise(phases.copy, pairs=remembered), *opening]),
+            substep,
+            closing,
+        )
+
+    def skipping(self, frames: int, substeps: int, parts: Sequence[list[Stage]]) -> Plan:
+        """Several frames as one. An env that ends is set aside, so no phase has to skip it."""
+        opening, substep, closing = parts
+        stored = {name for part in parts for stage in part for name in stage.stores}
+        kept = [self.context.fields[name] for name in sorted(stored - {"rewards", *REPORTS})]
+        kept = [
+            field for field in kept if field.role is not Role.SCRATCH or field.name == "restart"
+        ]
+        pairs = [
+            (f, self.context.add(replace(f, name=f"aside_{f.name}", role=Role.SCRATCH)))
+            for f in kept
+        ]
+        closing = [
+            *closing,
+            self.stage(phases.sum_frame_reward, self.n),
+            self.discrete(phases.mark_stopped, 1),
+            *(replace(s, env_mask="stopping") for s in self.elementwise(phases.copy, pairs=pairs)),
+        ]
+        loop = [
+            *(replace(stage, turn=(substeps, 0)) for stage in opening),
+            *substep,
+            *(replace(stage, turn=(substeps, substeps - 1)) for stage in closing),
+        ]
+        fields, back = self.context.fields, [pair[::-1] for pair in pairs]
+        return [
+            *self.elementwise(phases.clear, fields=[fields["stopped"], fields["reward_sum"]]),
+            Repeat(range(frames * substeps), loop),
+            *(replace(s, env_mask="stopped") for s in self.elementwise(phases.copy, pairs=back)),
+            *self.elementwise(phases.copy, pairs=[(fields["reward_sum"], fields["rewards"])]),
+        ]
+
+    @cached_property
+    def advance(self) -> Plan:
+        """A step, up to the seam between its ending and the reset."""
+        substeps = self.context.lookup(("world", "substeps"))
+        frames = self.context.lookup(("kernel_settings", "frame_skip"))
+        decode = (
+            [
+                replace(
+                    self.by_role(self.discrete(discrete_actions.decode, self.n)),
+                    fusion_group="decode",
+                )
+            ]
+            if "choice" in self.context.fields
+            else []
+        )
+        opening, substep, closing = self.frame()
+        observe = self.observing(
+            self.hook(phases.observe_step, self.n, {"obs", "final_obs"}, views=self.views)
+        )
+        report_faults = self.scalar(
+            self.discrete(phases.report_faults, self.n), entity_mask="agent_fault"
+        )
+        if frames > 1:
+            loop = self.skipping(
+                frames, substeps, [opening, substep, [*self.sensing(closing), report_faults]]
+            )
+            return [*decode, *loop, *self.sensing([observe])]
+        physics: Plan = [Repeat(range(substeps), substep)] if substeps > 1 else [*substep]
+        return [*decode, *opening, *physics, *self.sensing([*closing, observe]), report_faults]
+
+    @cached_property
+    def forward(self) -> dict[str, Plan]:
+        """The plans of `step` and `reset`."""
+        after_restart = [replace(stage, env_mask="restart") for stage in self.look]
+        return {
+            "step": [*self.advance, *self.reset.plan, *after_restart],
+            "reset": [self.discrete(reset_phases.mark_resets, 1), *self.reset.plan, *self.look],
+        }

@@ -1,0 +1,96 @@
+"""A scenario compiled for one structure, dtype and schedule, shared by the envs that match."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from swarp._compiler.context import Context, View, follow
+from swarp._compiler.module import build_module, building
+from swarp._compiler.routine import Mode
+from swarp._compiler.translate import Translator
+from swarp._core.fields import Field, Role
+from swarp._engine import phases
+from swarp._engine.backward import backward
+from swarp._engine.build import build, memory_of
+from swarp._engine.kernel_source import Build
+from swarp._engine.layout import Layout
+from swarp._engine.plan import Planner
+from swarp._engine.schedule import Kind, Schedule
+from swarp._engine.stages import stages_of
+
+
+def roots(
+    layout: Layout, kind: Kind, *, auto_reset: bool, transposing: bool = True
+) -> dict[str, Any]:
+    """The host objects that device code can see."""
+    schedule = Schedule.of(layout.world, kind, auto_reset=auto_reset, transposing=transposing)
+    return {
+        "scenario": layout.scenario,
+        "world": layout.world,
+        "schedule": schedule,
+        "kernel_settings": layout.kernel_settings,
+    }
+
+
+class Program:
+    """Holds the forward build, and makes each backward build when it is first needed."""
+
+    def __init__(self, layout: Layout, host: Mapping[str, Any], real_size: int) -> None:
+        self.real_size = real_size
+        fields = layout.fields | host["schedule"].fields(layout.fields)
+        self.context = Context(host, fields, layout.world.dims)
+        translator = Translator(self.context)
+
+        views = [
+            translator.function(phases.observation, Mode.FORWARD, self=View(), hook=hook)
+            for hook in layout.hooks("observe")
+        ]
+        probe = build_module(
+            views, "", memory_of(self.context, real_size), self.context.dims, set()
+        )
+        self.obs_dims = tuple(map(probe.returned_width, views))
+        for name in ("obs", "final_obs"):
+            self.context.add(
+                Field(name, Role.OUTPUT, "real", max(self.obs_dims), (layout.world.n_agents,))
+            )
+
+        self._planner = Planner(layout, translator, self.obs_dims)
+        plans = self._planner.forward
+        self.stores = {
+            name: {field for stage in stages_of(plan) for field in stage.stores}
+            for name, plan in plans.items()
+        }
+        self.forward = build(self.context, plans, real_size)
+        self._backward: dict[str, Build] = {}
+
+    def backward(self, plan: str) -> Build:
+        """The build whose one plan is the gradient of `plan`."""
+        with building():
+            if plan not in self._backward:
+                plans = {plan: backward(self._planner, plan)}
+                self._backward[plan] = build(self.context, plans, self.real_size, gradients=True)
+        return self._backward[plan]
+
+
+def live_numbers(context: Context, host: Mapping[str, Any]) -> list[float]:
+    """The live numbers, in the order in which kernels load them."""
+    return [float(follow(host, path)) for path in context.numbers]
+
+
+_programs: defaultdict[Any, list[Program]] = defaultdict(list)
+
+
+def program_for(layout: Layout, host: Mapping[str, Any], real_size: int) -> Program:
+    """A program that fits, made now unless an earlier env had the same structure."""
+    schedule = dataclasses.replace(host["schedule"], auto_reset=0.0)
+    world, fields = layout.world, tuple(layout.fields.values())
+    key = (type(layout.scenario), real_size, schedule, fields, world.groups, world.linkage.entity)
+    with building():
+        for program in _programs[key]:
+            if program.context.changed(host) is None and not program.context.names.changed():
+                return program
+        _programs[key].append(program := Program(layout, host, real_size))
+    return program

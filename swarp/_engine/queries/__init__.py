@@ -1,0 +1,1 @@
+"""Kernels that run outside the step: neighbour graphs and rasters."""

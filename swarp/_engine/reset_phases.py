@@ -1,0 +1,95 @@
+"""The device functions of a reset. Each takes an env and an entity, as in `phases.py`."""
+
+from typing import Any
+
+import warp as wp
+
+from swarp._core.errors import Fault
+from swarp._core.fields import Sim
+from swarp._core.maths import planar
+from swarp._physics.integration import is_kind
+from swarp._physics.random import episode_key, uniform
+
+START_DRAW = -1023
+
+
+def mark_resets(self: Sim, e: int, i: int) -> None:
+    """Mark the envs that the caller resets."""
+    self.restart[e] = self.mask[e]
+
+
+def begin_episode(self: Sim, e: int, i: int) -> None:
+    episode = self.episode[e] + 1
+    self.episode[e] = episode
+    self.episode_key[e] = episode_key(self, e, episode)
+
+
+def begin_agent(self: Sim, e: int, i: int) -> None:
+    if self.world.alive_mask:
+        self.alive[e, i] = True
+    for kind, model in enumerate(self.world.kinds):
+        if is_kind(self, e, i, kind):
+            model.begin(e, i)
+
+
+def begin_body(self: Sim, e: int, b: int) -> None:
+    start = self.body_start[e, b]
+    self.body_pos[e, b] = planar(start)
+    self.body_angle[e, b] = start[2]
+
+
+def reset_env(self: Sim, e: int, i: int) -> None:
+    self.reset_env(e)
+
+
+def reset_agent(self: Sim, e: int, i: int) -> None:
+    self.reset(e, i)
+
+
+def pick_start(self: Sim, e: int, i: int) -> None:
+    """Choose a row of the catalogue of start states."""
+    pick = int(uniform(self, e, 0, START_DRAW) * self.kernel_settings.n_starts)
+    self.start_index[e] = min(pick, int(self.kernel_settings.n_starts) - 1)
+
+
+def take_start(self: Sim, e: int, k: int, pairs: Any) -> None:
+    """Set element `k` of each (field, catalogue) pair's field from the chosen row."""
+    for field, catalogue in pairs:
+        field.flat[e, k] = catalogue[self.start_index[e] * field.count + k]
+
+
+def in_turn(self: Sim, e: int, i: int, phases: Any) -> None:
+    """Run each (function, entities, arguments) for one entity after another, on this thread."""
+    for function, count, arguments in phases:
+        for k in range(count):
+            function(self, e, k, *arguments)
+
+
+def begin_drafts(self: Sim, e: int, i: int, pairs: Any) -> None:
+    """Before the first round, each (field, draft) pair has its points infinitely far away."""
+    for field, draft in pairs:
+        draft[e, i] = wp.vector(wp.inf, length=field.width) if field.width else field[e, i]
+
+
+def draft_agent(self: Sim, e: int, i: int) -> None:
+    """Run an agent's reset. A fault is only noted, since a later round may not meet it."""
+    self.agent_fault[e, i] = 0
+    self.reset(e, i)
+
+
+def note_fault(self: Sim, agent: int, e: int, fault: Fault) -> None:
+    self.agent_fault[e, agent] = fault
+
+
+def differs(a: Any, b: Any, width: Any) -> bool:
+    """Whether two vectors differ. Two NaNs count as alike."""
+    return any(a[k] != b[k] and (a[k] == a[k] or b[k] == b[k]) for k in range(width))
+
+
+def publish_drafts(self: Sim, e: int, i: int, pairs: Any) -> None:
+    """Copy each (field, draft) pair, and note whether that changed any draft."""
+    changed = False
+    for field, draft in pairs:
+        changed = changed or differs([field[e, i]], [draft[e, i]], field.width or 1)
+        draft[e, i] = field[e, i]
+    self._draft_changed[e, i] = changed

@@ -1,0 +1,101 @@
+"""How a schedule finds nearby agents: all pairs in blocks of lanes, or a grid of cells."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from swarp._core.fields import Field, Role
+from swarp._world.world import WorldConfig
+
+Kind = Literal["fused", "block", "phased"]
+
+SMALL_TEAM = 16
+"""Up to this many agents, the fused schedule vectorises across envs."""
+
+LANES = 8
+"""Agents of a larger team that it tests against another at once. More would spill registers."""
+
+MAX_TOUCHES = 32
+"""Up to this many pairs of an agent and a body's shape are all measured, once a substep."""
+
+GRID_FROM = 88
+"""The team size from which a grid is faster, as `benchmarks/crossover.py` measures on a CPU."""
+
+CELL = (0.7, 1.6)
+"""A cell's width and height, in mean spacings of the agents."""
+
+GRID_FIELDS = (
+    "cell_count",
+    "cell_start",
+    "row_count",
+    "cell_of",
+    "cell_rank",
+    "sorted_agent",
+    "longest_reach",
+)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What device code knows of how it is run, as `self.schedule`."""
+
+    kind: Kind
+    lanes: int
+    grid: tuple[int, ...]  # columns and rows, or empty for all pairs
+    across_envs: bool  # each vector lane plays one env
+    touches: bool  # see MAX_TOUCHES
+    auto_reset: float  # a float, so that one compiled kernel serves both settings
+
+    @classmethod
+    def of(
+        cls, world: WorldConfig, kind: Kind, *, auto_reset: bool = False, transposing: bool = True
+    ) -> Schedule:
+        n, fused = world.n_agents, kind == "fused"
+        grid: tuple[int, ...] = ()
+        if world.search == "grid" or (world.search == "auto" and n >= GRID_FROM):
+            # Only the arena's rough proportions count, so that its size can change live.
+            stretch = 2.0 ** round(math.log2(world.arena[0] / world.arena[1]) / 2)
+            columns = math.ceil(math.sqrt(n) * stretch / CELL[0])
+            rows = math.ceil(math.sqrt(n) / stretch / CELL[1])
+            grid = min(columns, n), min(rows, n)
+        across_envs = fused and transposing and not grid and n <= SMALL_TEAM
+        lanes = min(n, LANES) if fused and not across_envs else 1
+        touches = across_envs and 0 < n * world.n_parts <= MAX_TOUCHES
+        return cls(kind, lanes, grid, across_envs, touches, float(auto_reset))
+
+    @property
+    def fused(self) -> bool:
+        return self.kind == "fused"
+
+    @property
+    def own_lane(self) -> bool:
+        """Whether block `i` is just agent `i`, so that the next phase need not wait for others."""
+        return self.lanes == 1 and not self.grid
+
+    def fields(self, layout: Mapping[str, Field]) -> dict[str, Field]:
+        """The scratch of the grid, and of what the fused schedule remembers, for some fields."""
+        [n], fields = layout["pos"].shape, []
+        if self.grid:
+            cells, rows = math.prod(self.grid), self.grid[1]
+            fields += [
+                Field(name, Role.SCRATCH, "int32", shape=(size,))
+                for name, size in zip(GRID_FIELDS, (cells, cells, rows, n, n, n), strict=False)
+            ]
+            fields.append(Field("longest_reach", Role.SCRATCH))
+        if self.fused and "contact_candidates" in layout:
+            width = layout["pos"].width + 1
+            fields.append(
+                replace(
+                    layout["contact_candidates"], name="candidate_sides", scalar="real", width=width
+                )
+            )
+        if self.touches and "part_at" in layout:
+            fields.append(
+                Field("part_touches", Role.SCRATCH, width=5, shape=(layout["part_at"].count, n))
+            )
+        if self.fused and "neighbour" in layout:
+            fields.append(replace(layout["neighbour"], name="neighbour_sq", scalar="real"))
+        return {field.name: field for field in fields}

@@ -1,0 +1,104 @@
+"""Marks the agents whose free move a contact may change. Most have none, and skip the solver."""
+
+from typing import Any
+
+import warp as wp
+
+from swarp._core.fields import Sim, real, vec, vec2
+from swarp._core.intrinsics import unrolled
+from swarp._core.maths import anew, greater, planar, to_frame
+from swarp._physics.candidates import reach
+from swarp._physics.neighbour_grid import agent_in, longest_reach, n_rows, run_start, run_stop
+from swarp._physics.packets import across_lanes, lane_agent, lane_is_used, packet_cells
+from swarp._physics.records import axis_of, centre_of, half_x, half_y, rounding_of
+from swarp._physics.solids import obstacle_shape, part_shape, sweep
+from swarp._physics.wall_grid import meets_grid_wall
+
+
+def meet(offset: vec, touching: real, mine: vec, theirs: vec) -> bool:
+    """False only if the gap between two agents has room for both their approaches.
+
+    Each move comes doubled, and theirs reversed. Half the difference of the squares never exceeds
+    distance * gap.
+    """
+    approach = greater(wp.dot(offset, mine), 0.0) + greater(wp.dot(offset, theirs), 0.0)
+    return approach > wp.dot(offset, offset) - touching * touching
+
+
+def may_hit(shape: Any, p: vec2, move: vec2, radius: real) -> bool:
+    """Whether a disc's move crosses the tangent at the nearest point of a shape."""
+    local, step = to_frame(p - centre_of(shape), axis_of(shape)), to_frame(move, axis_of(shape))
+    x = greater(abs(local[0]) - half_x(shape), 0.0) * wp.sign(local[0])
+    y = greater(abs(local[1]) - half_y(shape), 0.0) * wp.sign(local[1])
+    squared = x * x + y * y
+    return (radius + rounding_of(shape)) * wp.sqrt(squared) >= squared + x * step[0] + y * step[1]
+
+
+def walls_crossed(self: Sim, e: int, i: int) -> int:
+    p, r = self.pos[e, i] + self.move[e, i], self.radius[e, i]
+    count = 0
+    for k in unrolled(self.world.dims):
+        count += int(greater(self.world.lower[k] - p[k], p[k] - self.world.upper[k]) + r > 0.0)
+    return count
+
+
+def solid(self: Sim, e: int, m: int) -> tuple[Any, real]:
+    """An obstacle or a body's shape, and how far it may move."""
+    if self.world.n_parts == 0 or (self.world.n_obstacles > 0 and m < self.world.n_obstacles):
+        return obstacle_shape(self, e, m), 0.0
+    k = m - self.world.n_obstacles
+    return part_shape(self, e, k), sweep(self, e, k, self.body_moved[e, self.world.part_body[k]])
+
+
+def broadphase_grid_walls(self: Sim, e: int, i: int) -> None:
+    at, move = planar(self.pos[e, i]), planar(self.move[e, i])
+    self.n_candidates[e, i] += int(meets_grid_wall(self, e, at, move, self.radius[e, i]))
+
+
+def broadphase(self: Sim, e: int, packet: int) -> None:
+    """Set `n_candidates` to 0 for the agents that move freely, and for those alone."""
+    lanes = self.schedule.lanes
+    places = across_lanes(self, e, packet, self.pos)
+    moves = across_lanes(self, e, packet, self.move)
+    radii, reaches = wp.vector(0.0, length=lanes), wp.vector(0.0, length=lanes)
+    bounds, found = wp.vector(0.0, length=lanes), wp.vector(0, length=lanes)
+    for lane in range(lanes):
+        i = lane_agent(self, e, packet, lane)
+        radii[lane] = self.radius[e, i]
+        reaches[lane] = reach(self, e, i)
+        # A wall alone needs only a clamp, but sliding along it may lead into something else.
+        walls = walls_crossed(self, e, i)
+        crosses = int(walls > 0)
+        bounds[lane] = wp.where(crosses, reaches[lane], radii[lane])
+        # Each agent will also find itself.
+        cluttered = self.world.n_solids + self.world.n_tiles > 0 or (
+            self.world.dims > 2 and walls > 2
+        )
+        found[lane] = (crosses & int(cluttered or self.friction[e, i] > 0.0)) - 1
+    cells = packet_cells(self, places, reaches + wp.vector(longest_reach(self, e), length=lanes))
+    for row in range(n_rows(self, cells)):
+        for rank in (
+            unrolled(self.world.n_agents)
+            if self.schedule.across_envs
+            else range(run_start(self, e, cells, row), run_stop(self, e, cells, row))
+        ):
+            j = agent_in(self, e, rank)
+            p, theirs, r = self.pos[e, j], self.move[e, j] * -2.0, self.radius[e, j]
+            for lane in range(lanes):
+                offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
+                mine = [2.0 * moves[k, lane] for k in unrolled(self.world.dims)]
+                found[lane] = found[lane] + int(meet(offset, bounds[lane] + r, mine, theirs))
+    for m in range(self.world.n_solids):
+        shape, swept = solid(self, e, m)
+        for lane in range(lanes):
+            at, move = (
+                vec2(anew(places[0, lane]), places[1, lane]),
+                vec2(anew(moves[0, lane]), moves[1, lane]),
+            )
+            found[lane] = found[lane] + int(may_hit(shape, at, move, radii[lane] + swept))
+    if self.schedule.own_lane:
+        self.n_candidates[e, packet] = found[0]
+        return
+    for lane in range(lanes):
+        if lane_is_used(self, packet, lane):
+            self.n_candidates[e, lane_agent(self, e, packet, lane)] = found[lane]

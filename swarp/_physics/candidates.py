@@ -1,0 +1,207 @@
+"""An agent's candidates in a substep: what it could touch, and how far off each is.
+
+Candidates are numbered agents first, then obstacles, bodies' shapes, the eight cells around its own
+on a wall grid, and the arena's walls (two an axis).
+"""
+
+from typing import Any
+
+import warp as wp
+
+from swarp._core.fields import Sim, real, vec
+from swarp._core.intrinsics import differentiating, unrolled
+from swarp._core.maths import TINY, lift, planar
+from swarp._physics.geometry import obstacle_distance, obstacle_gap
+from swarp._physics.membership import joined, layer_of
+from swarp._physics.neighbour_grid import (
+    agent_in,
+    cells_around,
+    longest_reach,
+    n_rows,
+    run_start,
+    run_stop,
+)
+from swarp._physics.solids import filters_meet, touch
+from swarp._physics.wall_grid import around, column_at, row_at
+
+CAPACITY = 20
+"""Candidates listed for an agent. One that has more is checked against everything instead."""
+
+
+def first_part(self: Sim) -> int:
+    return self.world.n_agents + self.world.n_obstacles
+
+
+def first_grid_wall(self: Sim) -> int:
+    return self.world.n_agents + self.world.n_solids
+
+
+def first_wall(self: Sim) -> int:
+    return self.world.n_agents + self.world.n_solids + self.world.n_tiles
+
+
+def is_part(self: Sim, j: int) -> bool:
+    return self.world.n_parts > 0 and first_part(self) <= j < first_wall(self)
+
+
+def travel(self: Sim, e: int, i: int) -> real:
+    """The furthest that an agent moves in a substep."""
+    return self.max_speed[e, i] * self.world.h
+
+
+def reach(self: Sim, e: int, i: int) -> real:
+    """How far from its centre an agent can touch something within a substep."""
+    return self.radius[e, i] + travel(self, e, i)
+
+
+def wall(self: Sim, w: int, p: vec) -> tuple[vec, real]:
+    """The direction and distance from `p` to wall `w`."""
+    normal, distance = vec(0.0), 0.0
+    for k in unrolled(self.world.dims):
+        if w >> 1 == k:
+            side = wp.where(w & 1 == 0, -1.0, 1.0)
+            normal = [side if axis == k else 0.0 for axis in unrolled(self.world.dims)]
+            distance = wp.where(w & 1 == 0, p[k] - self.world.lower[k], self.world.upper[k] - p[k])
+    return normal, distance
+
+
+def against_part(self: Sim, e: int, i: int, j: int) -> tuple[vec, real, vec]:
+    """The direction to a body's shape and the gap as the substep begins, and that point's move."""
+    k = j - first_part(self)
+    out, across, gap = touch(self, e, k, i)
+    moved = self.body_moved[e, self.world.part_body[k]]
+    move = planar(out) * wp.dot(out, moved) + planar(across) * wp.dot(across, moved)
+    return lift(self, -planar(out)), gap, lift(self, move)
+
+
+def separation(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
+    """The direction from agent `i` to candidate `j` and the gap, with agents at the field `at`.
+
+    Bodies have made their moves by now, so the gap to one counts its move.
+    """
+    p = at[e, i]
+    if j < self.world.n_agents:
+        offset = at[e, j] - p
+        squared = wp.dot(offset, offset)
+        touching = self.radius[e, i] + self.radius[e, j]
+        if squared > TINY:
+            distance = wp.sqrt(squared)
+            return offset / distance, distance - touching
+        return lift(self, [wp.where(i < j, 1.0, -1.0), 0.0]), -touching
+    if self.world.n_obstacles > 0 and j < first_part(self):
+        outward, distance = obstacle_distance(self, e, j - self.world.n_agents, p)
+        return lift(self, -outward), distance - self.radius[e, i]
+    if self.world.n_parts > 0 and j < first_wall(self):
+        inward, gap, move = against_part(self, e, i, j)
+        return inward, gap + wp.dot(inward, move - (p - self.pos[e, i]))
+    if self.world.wall_grid and j < first_wall(self):
+        x, y = column_at(self, self.pos[e, i]), row_at(self, self.pos[e, i])
+        outward, distance = around(self, e, x, y, j - first_grid_wall(self), planar(p))
+        return lift(self, -outward), distance - self.radius[e, i]
+    normal, distance = wall(self, j - first_wall(self), p)
+    return normal, distance - self.radius[e, i]
+
+
+def filtered_in(self: Sim, e: int, i: int, j: int) -> bool:
+    """Whether the collision filters let agent `i` touch candidate `j`."""
+    layer, mask = layer_of(self, e, i), self.collides_with[e, i]
+    if j < self.world.n_agents:
+        meet = filters_meet(layer, mask, layer_of(self, e, j), self.collides_with[e, j])
+        return meet and not joined(self, i, j)
+    if self.world.n_obstacles > 0 and j < first_part(self):
+        m = j - self.world.n_agents
+        return filters_meet(
+            layer, mask, self.obstacle_layer[e, m], self.obstacle_collides_with[e, m]
+        )
+    if self.world.n_parts > 0 and j < first_wall(self):
+        k = j - first_part(self)
+        body = self.world.n_agents + self.world.part_body[k]
+        meet = filters_meet(layer, mask, self.part_layer[e, k], self.part_collides_with[e, k])
+        return meet and not joined(self, i, body)
+    return True
+
+
+def near_agent(self: Sim, e: int, i: int, j: int) -> bool:
+    both = reach(self, e, i) + reach(self, e, j)
+    close = wp.length_sq(self.pos[e, j] - self.pos[e, i]) < both * both
+    return close and j != i and filtered_in(self, e, i, j)
+
+
+def near_solid(self: Sim, e: int, i: int, j: int) -> bool:
+    if self.world.n_obstacles > 0 and j < first_part(self):  # the common case, without a normal
+        gap = obstacle_gap(self, e, j - self.world.n_agents, self.pos[e, i]) - self.radius[e, i]
+    else:
+        _normal, gap = separation(self, e, i, j, self.pos)
+    return gap < travel(self, e, i) and filtered_in(self, e, i, j)
+
+
+def near_wall(self: Sim, e: int, i: int, w: int) -> bool:
+    _normal, distance = wall(self, w, self.pos[e, i])
+    return distance < reach(self, e, i)
+
+
+def note(self: Sim, e: int, i: int, count: int, j: int) -> int:
+    """Add `j` to a rising list of `count` candidates, and return the new count."""
+    if count < self.contact_candidates.shape[1]:
+        place = count
+        if self.schedule.grid:
+            while place > 0 and self.contact_candidates[e, i, place - 1] > j:
+                self.contact_candidates[e, i, place] = self.contact_candidates[e, i, place - 1]
+                place -= 1
+        self.contact_candidates[e, i, place] = j
+    return count + 1
+
+
+def list_candidates(self: Sim, e: int, i: int) -> None:
+    """List all that is in reach of an agent that the survey marked, unless a clamp will do."""
+    if self.n_candidates[e, i] == 0:
+        return
+    count = 0
+    cells = cells_around(self, self.pos[e, i], reach(self, e, i) + longest_reach(self, e))
+    for row in range(n_rows(self, cells)):
+        for rank in range(run_start(self, e, cells, row), run_stop(self, e, cells, row)):
+            j = agent_in(self, e, rank)
+            if near_agent(self, e, i, j):
+                count = note(self, e, i, count, j)
+    for solid in range(
+        self.world.n_agents, self.world.n_agents + self.world.n_solids + self.world.n_tiles
+    ):
+        if near_solid(self, e, i, solid):
+            count = note(self, e, i, count, solid)
+    if count > 0 or self.friction[e, i] > 0.0:
+        for w in unrolled(2 * self.world.dims):
+            if near_wall(self, e, i, w):
+                count = note(self, e, i, count, first_wall(self) + w)
+    self.n_candidates[e, i] = wp.where(
+        count > CAPACITY, first_wall(self) + 2 * self.world.dims, count
+    )
+    if self.schedule.fused and count <= CAPACITY:
+        for c in range(count):
+            normal, gap = separation(self, e, i, self.contact_candidates[e, i, c], self.pos)
+            self.candidate_sides[e, i, c] = [normal, gap]
+
+
+def unlisted_candidate(self: Sim, e: int, i: int, j: int) -> int:
+    if j < self.world.n_agents:
+        return wp.where(near_agent(self, e, i, j), j, -1)
+    return wp.where(near_solid(self, e, i, j), j, -1)
+
+
+def is_listed(self: Sim, e: int, i: int) -> bool:
+    return self.contact_candidates.shape[1] < CAPACITY or self.n_candidates[e, i] <= CAPACITY
+
+
+def at_start(self: Sim, e: int, i: int, c: int, j: int) -> tuple[vec, real]:
+    """The `separation` from candidate `j`, which is entry `c`, before any agent moves."""
+    if self.schedule.fused and not differentiating() and is_listed(self, e, i):
+        noted = self.candidate_sides[e, i, c]
+        return [noted[k] for k in unrolled(self.world.dims)], noted[self.world.dims]
+    normal, gap = separation(self, e, i, j, self.pos)
+    return normal, gap
+
+
+def candidate(self: Sim, e: int, i: int, c: int) -> int:
+    """Entry `c` of an agent's `n_candidates`, or -1 for one to skip."""
+    if not is_listed(self, e, i):
+        return unlisted_candidate(self, e, i, c)
+    return self.contact_candidates[e, i, c]

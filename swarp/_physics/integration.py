@@ -1,0 +1,171 @@
+"""Free motion: each agent's model, integrated over one substep."""
+
+from typing import Any
+
+import warp as wp
+
+from swarp._core.errors import Fault
+from swarp._core.fields import Sim, real, vec, vec2
+from swarp._core.intrinsics import unrolled
+from swarp._core.maths import anew, clamp, finite, lift, limit
+from swarp._physics.membership import is_alive, is_scripted
+from swarp._physics.random import normal
+from swarp._world.world import Integrator
+
+POSES = ("pos", "heading", "attitude")
+"""State that semi-implicit Euler moves second, at the new velocities."""
+
+
+ACTION_NOISE = -1
+"""The first of the engine's draws for action noise; the rest count down."""
+
+
+def is_kind(self: Sim, e: int, i: int, k: Any) -> bool:
+    """Whether an agent runs the model `self.world.kinds[k]`."""
+    if len(self.world.kinds) == 1:
+        return True
+    if not self.world.kind_runs:
+        return self.kind[e, i] == k
+    for run in unrolled(len(self.world.kind_runs) - 1):
+        if i < self.world.kind_runs[run][1]:
+            return self.world.kind_runs[run][0] == k
+    return self.world.kind_runs[-1][0] == k
+
+
+def within_limits(self: Sim, model: Any, e: int, i: int, k: Any, u: real) -> real:
+    """Entry `k` of an agent's action, with its noise, clamped."""
+    most = getattr(self, model.actions[k][0])[e, i]
+    if self.action_noise is not None:
+        u += self.action_noise * most * normal(self, e, i, ACTION_NOISE - k)
+    return clamp(u, -most if model.actions[k][1] else 0.0, most)
+
+
+def action_of(self: Sim, e: int, i: int) -> Any:
+    """The action that an agent was given, or that its script chose."""
+    return self.scripted_action[e, i] if is_scripted(self, i) else self.action[e, i]
+
+
+def clamp_action(self: Sim, e: int, i: int) -> None:
+    """Turn an action into the step's command, which is zero if the action is not finite."""
+    action = action_of(self, e, i)
+    for kind, model in enumerate(self.world.kinds):
+        if is_kind(self, e, i, kind):
+            used = len(model.actions)
+            valid = used == 0 or finite([anew(action[k]) for k in unrolled(used)])
+            self.command[e, i] = [
+                within_limits(self, model, e, i, k, wp.where(valid, action[k], 0.0))
+                if k < used
+                else 0.0
+                for k in unrolled(self.world.act_dim)
+            ]
+            fault = wp.where(valid or not is_alive(self, e, i), 0, Fault.ACTION)
+            self.agent_fault[e, i] = wp.where(finite(self.vel[e, i]), fault, Fault.STATE)
+            return
+
+
+def packed_state(self: Sim, model: Any, e: int, i: int) -> Any:
+    """A model's state as one vector."""
+    return [
+        anew(getattr(self, name)[e, i][k] if stop - start > 1 else getattr(self, name)[e, i])
+        for name, start, stop in model.spans
+        for k in unrolled(stop - start)
+    ]
+
+
+def piece(x: Any, start: Any, stop: Any) -> Any:
+    """One field of a packed state."""
+    if stop - start == 1:
+        return x[start]
+    return [x[k] for k in unrolled(start, stop)]
+
+
+def rates(model: Any, e: int, i: int, u: Any, x: Any) -> Any:
+    """The time derivative of a packed state."""
+    own = model.rates(e, i, u, *[piece(x, start, stop) for _, start, stop in model.spans])
+    if not (model.world.planar_gravity and "vel" in model.state):
+        return own
+    weight = [
+        model.world.planar_gravity[k - start] if name == "vel" else 0.0
+        for name, start, stop in model.spans
+        for k in unrolled(start, stop)
+    ]
+    return own + weight
+
+
+def only(model: Any, x: Any, poses: Any) -> Any:
+    """A packed state with either its poses, or all else, kept and the rest zero."""
+    return [
+        x[k] if (name in POSES) == poses else 0.0
+        for name, start, stop in model.spans
+        for k in unrolled(start, stop)
+    ]
+
+
+def mean_rates(self: Sim, model: Any, e: int, i: int, u: Any, x: Any) -> Any:
+    """The change of a packed state over a substep, divided by its length."""
+    h = self.world.h
+    first = rates(model, e, i, u, x)
+    if self.world.integrator == Integrator.EULER:
+        quick = only(model, first, False)
+        return quick + only(model, rates(model, e, i, u, x + quick * h), True)
+    second = rates(model, e, i, u, x + first * (0.5 * h))
+    third = rates(model, e, i, u, x + second * (0.5 * h))
+    fourth = rates(model, e, i, u, x + third * h)
+    return (first + (second + third) * 2.0 + fourth) / 6.0
+
+
+def spatial(self: Sim, model: Any, v: Any) -> Any:
+    """A model's vector with as many components as the world's."""
+    return lift(self, v) if model.dims == 2 else v
+
+
+def advance(self: Sim, model: Any, e: int, i: int) -> None:
+    """Move all of an agent's state but its position, and note how it would like to move."""
+    x = packed_state(self, model, e, i)
+    command = self.command[e, i]
+    u = [anew(command[k]) for k in unrolled(len(model.actions))] if model.actions else 0.0
+    rate = mean_rates(self, model, e, i, u, x)
+    new = x + rate * self.world.h
+    top = self.max_speed[e, i]
+    for name, start, stop in model.spans:
+        if name == "pos":
+            velocity = spatial(self, model, piece(rate, start, stop))
+            if "vel" in model.state:
+                velocity += self.held_back[e, i]
+            velocity = limit(velocity, top)
+            self.move[e, i] = velocity * self.world.h
+            if "vel" not in model.state:
+                self.vel[e, i] = velocity
+        elif name == "vel":
+            self.vel[e, i] = limit(
+                spatial(self, model, piece(new, start, stop)) + self.held_back[e, i], top
+            )
+        else:
+            getattr(self, name)[e, i] = model.constrain(e, i, name, piece(new, start, stop))
+
+
+def integrate(self: Sim, e: int, i: int) -> None:
+    """The first phase of a substep."""
+    if not is_alive(self, e, i):
+        self.move[e, i] = vec(0.0)
+        self.vel[e, i] = vec(0.0)
+        return
+    for k, model in enumerate(self.world.kinds):
+        if is_kind(self, e, i, k):
+            advance(self, model, e, i)
+            return
+
+
+def flies(self: Sim, e: int, i: int) -> bool:
+    for k, model in enumerate(self.world.kinds):
+        if model.dims == 3 and is_kind(self, e, i, k):
+            return True
+    return False
+
+
+def facing(self: Sim, e: int, i: int) -> vec2:
+    """The unit vector in the plane along which an agent looks."""
+    for k, model in enumerate(self.world.kinds):
+        if k == len(self.world.kinds) - 1 or is_kind(self, e, i, k):
+            return model.facing(e, i)
+    return vec2(1.0, 0.0)

@@ -1,0 +1,50 @@
+"""Which group an agent is in, whether it is alive, and what it is joined to."""
+
+from typing import Any
+
+import warp as wp
+
+from swarp._core.fields import Sim
+
+
+def in_group(self: Sim, i: int, name: Any) -> bool:
+    """Whether agent `i` is in the group of that name."""
+    for group, span in zip(self.world.groups, self.world.spans):  # noqa: B905
+        if group.name == name:
+            return span[0] <= i < span[2]
+
+
+def is_scripted(self: Sim, i: int) -> bool:
+    for _first, scripted, stop in self.world.spans:
+        if scripted < stop and scripted <= i < stop:
+            return True
+    return False
+
+
+def speaks(self: Sim, i: int) -> bool:
+    if not self.world.channel:
+        return False
+    for group in self.world.groups:
+        if not group.speaks and in_group(self, i, group.name):
+            return False
+    return True
+
+
+def is_alive(self: Sim, e: int, i: int) -> bool:
+    """Whether agent `i` is in the world. Without an alive mask, every agent is."""
+    return self.alive[e, i] if self.world.alive_mask else True
+
+
+def layer_of(self: Sim, e: int, i: int) -> int:
+    """An agent's collision layer, which is none while it is not alive."""
+    if self.world.alive_mask:
+        return wp.where(self.alive[e, i], self.layer[e, i], 0)
+    return self.layer[e, i]
+
+
+def joined(self: Sim, one: int, other: int) -> bool:
+    """Whether a joint ties two entities: agents by their indices, and bodies after those."""
+    for a, b in self.world.linkage.pairs:
+        if (one == a and other == b) or (one == b and other == a):
+            return True
+    return False

@@ -1,0 +1,83 @@
+"""Drawing starts and goals that overlap nothing."""
+
+from typing import Any
+
+import warp as wp
+
+from swarp._core.errors import Fault
+from swarp._core.fields import Sim, real, vec2
+from swarp._core.maths import greater, planar, report
+from swarp._physics.geometry import body_gap, obstacle_gap
+from swarp._physics.random import DRAWS, uniform2
+from swarp._physics.wall_grid import tile_gap
+
+ATTEMPTS = 1000
+
+
+def sample(self: Sim, e: int, i: int, draw: int, half: vec2, fits: Any) -> vec2:
+    """A point uniform over the part of ±`half` where the method `fits(e, i, point)` holds."""
+    point = vec2(0.0)
+    for attempt in range(ATTEMPTS):
+        point = wp.cw_mul(uniform2(self, e, i, draw + attempt * DRAWS) * 2.0 - vec2(1.0), half)
+        if fits(e, i, point):
+            return point
+    report(self, e, Fault.SPAWN)
+    return point
+
+
+def apart(
+    points: Any,
+    e: int,
+    count: int,
+    p: vec2,
+    distance: real,
+    radii: Any = None,
+    skip: Any = None,
+    square: Any = False,
+) -> bool:
+    """Whether `p` is `distance` or more from the first `count` entries of the field `points`.
+
+    With a field of `radii`, distances are to the discs' edges. The entry `skip` does not count.
+    If `square`, a distance is the larger of those along x and y.
+    """
+    return clear_of_all(points, radii, e, 0, count, p, distance, skip, square)
+
+
+def clear_of_all(
+    points: Any,
+    radii: Any,
+    e: int,
+    first: int,
+    stop: int,
+    p: vec2,
+    distance: real,
+    skip: Any,
+    square: Any,
+) -> bool:
+    return all(
+        clear_of_one(points, radii, e, j, p, distance, skip, square) for j in range(first, stop)
+    )
+
+
+def clear_of_one(
+    points: Any, radii: Any, e: int, j: int, p: vec2, distance: real, skip: Any, square: Any
+) -> bool:
+    offset = planar(points[e, j]) - p
+    least = distance if radii is None else distance + radii[e, j]
+    if square:
+        clear = greater(abs(offset[0]), abs(offset[1])) >= least
+    else:
+        clear = wp.dot(offset, offset) >= least * least
+    return clear or (skip is not None and j == skip)
+
+
+def clear_of_shapes(self: Sim, e: int, p: vec2, distance: real) -> bool:
+    """Whether `p` is at least `distance` from every obstacle, body and cell of a wall grid."""
+    if self.world.wall_grid and tile_gap(self, e, p, distance) < distance:
+        return False
+    for m in range(self.world.n_obstacles):
+        if obstacle_gap(self, e, m, p) < distance:
+            return False
+    if self.world.n_bodies == 0:
+        return True
+    return all(body_gap(self, e, b, p) >= distance for b in range(self.world.n_bodies))

@@ -1,0 +1,1 @@
+"""What an `Environment` is made of, between it and the engine."""

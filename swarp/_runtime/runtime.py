@@ -1,0 +1,116 @@
+"""Runs a backend's calls, and keeps the state, its gradients and its faults in order."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence, Sized
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from swarp._core.errors import SimulationError
+from swarp._engine.backend import Backend, Tensors
+from swarp._runtime.inputs import ActionInput
+from swarp._runtime.state import StateStore
+from swarp.settings import check_seed
+
+Result = TypeVar("Result")
+Seed = int | Sequence[int | None]
+StepResult = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
+
+LIVE: weakref.WeakValueDictionary[int, Runtime] = weakref.WeakValueDictionary()
+"""Every runtime, by its `id`, which `torch.compile` takes for a constant."""
+
+
+def step_result(outputs: Tensors) -> StepResult:
+    """A backend's outputs, as `Environment.step` returns them."""
+    pop = outputs.pop
+    outputs["success"] = pop("succeeded")
+    if "alive_after" in outputs:
+        outputs["alive"] = pop("alive_after")
+    return pop("obs"), pop("rewards"), pop("ended"), pop("timed_out"), outputs
+
+
+class Runtime:
+    """What an `Environment` shares with swarp's adapters and renderer.
+
+    Attributes:
+        started: whether the envs have been reset or restored.
+        seed_chosen: whether the user has given a seed, as opposed to taking the default.
+    """
+
+    def __init__(self, backend: Backend, env_offset: int) -> None:
+        self.backend, self._env_offset = backend, env_offset
+        self.store = StateStore(backend.buffers, backend.shared)
+        self.actions = ActionInput(backend)
+        self.started = self.seed_chosen = False
+        LIVE[id(self)] = self
+
+    def require_started(self) -> None:
+        if not self.started:
+            raise RuntimeError("call env.reset() first")
+
+    def seed(self, seed: Seed, mask: Tensor | None = None) -> None:
+        """Rewind the random streams of the envs in `mask`, or of all."""
+        n_envs, device = self.backend.batch.n_envs, self.backend.batch.device
+        values: dict[str, Any] = {
+            "episode": -1,
+            "env_index": torch.arange(self._env_offset, self._env_offset + n_envs, device=device),
+        }
+        seed = seed.tolist() if hasattr(seed, "tolist") else seed
+        if isinstance(seed, Sized):
+            seeds = list(seed)
+            if len(seeds) != n_envs:
+                raise ValueError(f"expected one seed or {n_envs}, got {len(seeds)}")
+            values |= {"env_index": 0, "seed": [check_seed(0 if s is None else s) for s in seeds]}
+            given = torch.tensor([s is not None for s in seeds], device=device)
+            mask = given if mask is None else given & mask
+        else:
+            values["seed"] = check_seed(seed)
+        for name, value in values.items():
+            old = self.store.current(name)
+            new = torch.as_tensor(value, dtype=old.dtype, device=device)
+            self.store.set(name, new if mask is None else new.where(mask, old))
+        self.seed_chosen = True
+
+    def _differentiating(self, given: Tensor) -> bool:
+        self.require_started()
+        tracked = given.requires_grad or (bool(self.store.shown) and self.store.tracked())
+        return tracked and torch.is_grad_enabled()
+
+    def run(self, plan: str, given: Tensor) -> Tensors:
+        """Run "step" or "reset": in place, unless a gradient may be taken through it."""
+        backend, store = self.backend, self.store
+        if self._differentiating(given):
+            state = store.fields() if backend.pure_copies_state else store.frozen()
+            changed, outputs = backend.pure(plan, state, given)
+            backend.write_back(changed)
+            store.show(changed)
+            return outputs
+        if store.shown:  # saves a call in the usual step
+            store.detach()
+        return backend.run(plan, given)
+
+    def rollout(self, actions: Tensor) -> Tensors:
+        if self._differentiating(actions):
+            steps = [self.run("step", each) for each in actions.unbind()]
+            return {name: torch.stack([step[name] for step in steps]) for name in steps[0]}
+        self.store.detach()
+        return self.backend.rollout(actions)
+
+    def checked(self, result: Result) -> Result:
+        """Return `result`, or raise it with the faults that kernels have reported by now."""
+        if self.backend.alarmed():
+            fault = self.backend.buffers["fault"]
+            envs = fault.nonzero().flatten()
+            faults = dict(zip(envs.tolist(), fault[envs].tolist(), strict=True))
+            fault.zero_()
+            if faults:
+                raise SimulationError.of(faults, result)
+        return result
+
+    def checked_now(self, result: Result) -> Result:
+        """Like `checked`, once the device has caught up with every call so far."""
+        self.backend.wait()
+        return self.checked(result)

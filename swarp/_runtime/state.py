@@ -1,0 +1,127 @@
+"""`env.state`: the persistent fields as tensors, with or without autograd history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, MutableSet
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp._core.options import suggest
+
+
+class StateStore:
+    """Keeps the tensors that the user sees in step with the buffers that kernels use.
+
+    A shown tensor is an alias of its buffer until it gets autograd history. It is then a copy,
+    which goes back into the buffer when a call that is not differentiable comes.
+    """
+
+    def __init__(self, buffers: dict[str, Tensor], shared: MutableSet[str]) -> None:
+        self.buffers, self._shared = buffers, shared
+        self.shown: dict[str, Tensor] = {}
+
+    def get(self, name: str) -> Tensor:
+        if name not in self.shown:
+            self._shared.add(name)
+            with torch.inference_mode(False):
+                self.shown[name] = self.buffers[name].detach()
+        return self.shown[name]
+
+    def current(self, name: str) -> Tensor:
+        """A field's value, for reading at once."""
+        return self.shown.get(name, self.buffers[name]).detach()
+
+    def fields(self) -> dict[str, Tensor]:
+        """Every field's present tensor, with any history. Kernels may change them later."""
+        return self.buffers | self.shown
+
+    def set(self, name: str, value: Any) -> None:
+        buffer = self.buffers[name]
+        tensor = torch.as_tensor(value, dtype=buffer.dtype, device=buffer.device)
+        try:
+            tensor = tensor.expand_as(buffer)
+        except RuntimeError:
+            shapes = f"{list(buffer.shape)}, got {list(tensor.shape)}"
+            raise ValueError(f"state.{name} has shape {shapes}") from None
+        tensor = tensor.clone(memory_format=torch.contiguous_format)
+        self.adopt({name: tensor})
+
+    def tracked(self) -> bool:
+        """Whether any field has autograd history."""
+        return any(tensor.requires_grad for tensor in self.shown.values())
+
+    def frozen(self) -> dict[str, Tensor]:
+        """Every field, in a tensor that kernels will not change."""
+        result = {}
+        for name, buffer in self.buffers.items():
+            tensor = self.shown.get(name, buffer)
+            result[name] = tensor.clone() if tensor.data_ptr() == buffer.data_ptr() else tensor
+        return result
+
+    def adopt(self, changed: dict[str, Tensor]) -> None:
+        """Take on new values, and their history."""
+        for name, tensor in changed.items():
+            self.buffers[name].copy_(tensor.detach())
+        self.show(changed)
+
+    def show(self, changed: dict[str, Tensor]) -> None:
+        """Take on the history of new values that the buffers already hold."""
+        for name, tensor in changed.items():
+            if tensor.requires_grad:
+                self.shown[name] = tensor
+            else:
+                self.shown.pop(name, None)
+
+    def detach(self, names: Iterable[str] | None = None) -> None:
+        """Cut the history of some fields, or of all, and ready the buffers for a kernel."""
+        for name in list(self.shown.keys() if names is None else self.shown.keys() & set(names)):
+            tensor, buffer = self.shown[name], self.buffers[name]
+            if tensor.requires_grad or tensor.data_ptr() != buffer.data_ptr():
+                buffer.copy_(self.shown.pop(name).detach())
+            else:  # a graph that saved this alias must fail, not use the kernel's new values
+                torch.autograd.graph.increment_version(tensor)
+
+
+class State:
+    """Every field that lasts between steps, as an attribute with a leading env axis.
+
+    Each is a live tensor: change it in place, or assign anything that broadcasts to it. Assign a
+    tensor that requires grad to differentiate with respect to it.
+    """
+
+    _store: StateStore
+
+    def __init__(self, store: StateStore) -> None:
+        object.__setattr__(self, "_store", store)
+
+    def _known(self, name: str) -> str:
+        if name.startswith("__") or name == "_store":
+            raise AttributeError(name)
+        if name not in self._store.buffers:
+            raise AttributeError(f"the state has no field {name!r}. {suggest(name, dir(self))}")
+        return name
+
+    def __getattr__(self, name: str) -> Tensor:
+        return self[self._known(name)]
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._store.get(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._store.set(self._known(name), value)
+
+    def __dir__(self) -> list[str]:
+        return list(self._store.buffers)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._store.buffers)
+
+    def keys(self) -> list[str]:
+        """The fields' names. With this, `dict(env.state)` works."""
+        return list(self)
+
+    def __repr__(self) -> str:
+        shapes = (f"{name}={list(t.shape)}" for name, t in self._store.buffers.items())
+        return f"State({', '.join(shapes)})"

@@ -1,0 +1,113 @@
+"""The base of the layers: each writes its flow once, for both the pure and the in-place call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from swarp._engine.backend import Backend, Tensors
+from swarp._engine.layout import Layout
+
+
+def where(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    """`chosen` in the envs of `mask`, else `other`."""
+    if other.is_cpu and other.numel() > 2**15 and len(other) == len(chosen) == len(mask):
+        # The CPU's `where` does not vectorise over a broadcast mask, and few envs are chosen.
+        envs, result = mask.nonzero()[:, 0], other.clone()
+        result[envs] = chosen[envs]
+        return result
+    return torch.where(mask.view(-1, *[1] * (other.ndim - 1)), chosen, other)
+
+
+def joined(parts: Sequence[Tensor]) -> Tensor:
+    """Groups' tensors `[E, agents, ...]` as one, with zeros after the narrower ones."""
+    if len(parts) == 1:
+        return parts[0]
+    if parts[0].ndim == 3:
+        width = max(part.shape[-1] for part in parts)
+        parts = [torch.nn.functional.pad(part, (0, width - part.shape[-1])) for part in parts]
+    return torch.cat(list(parts), 1)
+
+
+class Transaction:
+    """One call's access to the inner backend and the state, which it replaces field by field."""
+
+    def __init__(self, inner: Backend, state: Mapping[str, Tensor]) -> None:
+        self.inner, self.state = inner, dict(state)
+
+    def call(self, plan: str, given: Tensor) -> Tensors:
+        changed, outputs = self.inner.pure(
+            plan, {k: self.state[k] for k in self.inner.buffers}, given
+        )
+        self.state |= changed
+        return outputs
+
+    def set(self, name: str, value: Tensor) -> None:
+        self.state[name] = value.clone()
+
+    def keep(self, name: str) -> Tensor:
+        """A field's present value, which later calls leave alone."""
+        return self.state[name]
+
+
+class InPlace(Transaction):
+    """A session that changes the buffers themselves."""
+
+    def call(self, plan: str, given: Tensor) -> Tensors:
+        return self.inner.run(plan, given)
+
+    def set(self, name: str, value: Tensor) -> None:
+        self.state[name].copy_(value)
+
+    def keep(self, name: str) -> Tensor:
+        return self.state[name].clone()
+
+
+class Wrapper(Backend):
+    """Subclasses override `step` or `reset`."""
+
+    def __init__(self, inner: Backend) -> None:
+        self.inner, self.obs_dims = inner, inner.obs_dims
+        self.raises_alarms = inner.raises_alarms
+        self.layout, self.batch, self.catalogue = inner.layout, inner.batch, inner.catalogue
+        self.buffers, self.shared = dict(inner.buffers), inner.shared
+
+    def step(self, transaction: Transaction, actions: Tensor) -> Tensors:
+        return transaction.call("step", actions)
+
+    def reset(self, transaction: Transaction, mask: Tensor) -> Tensors:
+        return transaction.call("reset", mask)
+
+    def _flow(self, plan: str, transaction: Transaction, given: Tensor) -> Tensors:
+        return self.step(transaction, given) if plan == "step" else self.reset(transaction, given)
+
+    def pure(
+        self, plan: str, state: Mapping[str, Tensor], given: Tensor
+    ) -> tuple[Tensors, Tensors]:
+        transaction = Transaction(self.inner, state)
+        outputs = self._flow(plan, transaction, given)
+        return {
+            name: new for name, new in transaction.state.items() if new is not state[name]
+        }, outputs
+
+    def run(self, plan: str, given: Tensor) -> Tensors:
+        with torch.no_grad():
+            return self._flow(plan, InPlace(self.inner, self.buffers), given)
+
+    def drawn(self) -> set[str]:
+        return self.inner.drawn() | (self.buffers.keys() - self.inner.buffers.keys())
+
+    def alarmed(self) -> bool:
+        return self.inner.alarmed()
+
+    def wait(self) -> None:
+        self.inner.wait()
+
+    def configure(self, layout: Layout) -> None:
+        self.inner.configure(layout)
+        super().configure(layout)
+
+    def close(self) -> None:
+        self.inner.close()

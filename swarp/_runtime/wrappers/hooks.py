@@ -1,0 +1,233 @@
+"""Runs the hooks that a scenario writes in torch, between the kernels' calls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp._core import streams
+from swarp._core.errors import Fault
+from swarp._core.fields import Role
+from swarp._core.options import suggest
+from swarp._core.torch_internals import was_changed_in_place
+from swarp._engine.backend import Backend, Tensors
+from swarp._engine.layout import BOOKKEEPING, RESULTS
+from swarp._runtime.wrappers.base import InPlace, Transaction, Wrapper, joined, where
+from swarp.scenario import Scenario
+
+HOOKS = ("reset", "update", "success", "terminated", "reward", "observe")
+FIRST_DRAW = -(2**30)
+"""Torch hooks count their draws down from here, clear of the kernels'."""
+
+
+def overridden(scenario: Scenario) -> set[str]:
+    """The hooks that a scenario writes in torch."""
+    cls = type(scenario)
+    return {h for h in HOOKS if getattr(cls, f"torch_{h}") is not getattr(Scenario, f"torch_{h}")}
+
+
+class HookState:
+    """The `s` of a torch hook: state fields as attributes, each fetched when it is first used."""
+
+    def __init__(
+        self, fetch: Callable[[str], Tensor], names: set[str], draws: int, **given: Any
+    ) -> None:
+        vars(self).update(given, _fetch=fetch, _names=names, _draws=draws)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._names:
+            known = [key for key in (*self._names, *vars(self)) if key[0] != "_"]
+            raise AttributeError(f"a torch hook has no s.{name} here. {suggest(name, known)}")
+        vars(self)[name] = self._fetch(name)
+        return vars(self)[name]
+
+    def _next(self, law: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
+        self._draws: int = self._draws - 1
+        entities = torch.arange(math.prod(shape), device=self.steps.device).view(shape)
+        return law(self, entities, self._draws)[..., 0]
+
+    def uniform(self, *shape: int) -> Tensor:
+        """`[envs, *shape]` new numbers in [0, 1), each from its own env's stream."""
+        return self._next(streams.unit_square, shape)
+
+    def normal(self, *shape: int) -> Tensor:
+        """Like `uniform`, but standard normal."""
+        return self._next(streams.gaussians, shape)
+
+    def heard(self) -> Tensor:
+        """`[envs, listener, speaker, size]`: what each agent gets of each other's message."""
+        return streams.heard(self, self._world)
+
+
+class TorchHooks(Wrapper):
+    """The inner backend neither skips frames nor resets by itself."""
+
+    def __init__(self, inner: Backend, keys: Sequence[str] | None) -> None:
+        super().__init__(inner)
+        self.keys = keys
+        self.hooks = overridden(self.layout.scenario)
+        self._names, self._drawn = set(self.buffers), set[str]()
+        if "observe" in self.hooks:
+            batch, n = self.batch, self.layout.world.n_agents
+            obs = torch.zeros(
+                batch.n_envs, n, inner.obs_dim, dtype=batch.dtype, device=batch.device
+            )
+            self.obs_dims = (-1,) * len(inner.obs_dims)
+            self._observe(InPlace(inner, self.buffers), obs)
+
+    def _view(self, hook: str, fetch: Callable[[str], Tensor], **given: Any) -> HookState:
+        draws = FIRST_DRAW - 2**20 * HOOKS.index(hook)
+        return HookState(fetch, self._names, draws, _world=self.layout.world, **given)
+
+    def _ask(self, hook: str, transaction: Transaction, **given: Any) -> Any:
+        """What a hook returns. It gets copies, so nothing it does reaches the state."""
+        s = self._view(hook, lambda name: transaction.state[name].clone(), **given)
+        return getattr(self.layout.scenario, f"torch_{hook}")(s)
+
+    def _checked(self, hook: str, value: Any, like: Tensor, shape: tuple[int, ...]) -> Tensor:
+        label = f"{type(self.layout.scenario).__name__}.torch_{hook}"
+        flags = like.dtype == torch.bool
+        if not isinstance(value, Tensor) or (value.dtype == torch.bool) != flags:
+            kind = "bool" if flags else "numeric"
+            raise TypeError(
+                f"{label} must return a {kind} tensor, got {getattr(value, 'dtype', value)}"
+            )
+        if value.ndim != len(shape) or any(
+            n not in (m, -1) for m, n in zip(value.shape, shape, strict=True)
+        ):
+            raise ValueError(
+                f"{label} must return the shape {list(shape)}, got {list(value.shape)}"
+            )
+        return value.to(like.dtype).contiguous()
+
+    def _flags(self, hook: str, transaction: Transaction, like: Tensor, **given: Any) -> Tensor:
+        return self._checked(hook, self._ask(hook, transaction, **given), like, like.shape)
+
+    def _parts(self, hook: str, value: Any, like: Tensor, widths: Sequence[int]) -> list[Tensor]:
+        """A hook's result for all agents, or if it is a dict, for each group."""
+        world, envs = self.layout.world, len(like)
+        if not isinstance(value, Mapping):
+            return [self._checked(hook, value, like, (envs, world.n_agents, *widths[:1]))]
+        if value.keys() != set(world.group_names):
+            raise ValueError(f"torch_{hook} must give {world.group_names}, got {tuple(value)}")
+        return [
+            self._checked(hook, value[name], like, (envs, stop - first, *widths[g : g + 1]))
+            for g, (name, (first, _, stop)) in enumerate(
+                zip(world.group_names, world.spans, strict=True)
+            )
+        ]
+
+    def _observe(self, transaction: Transaction, obs: Tensor) -> Tensor:
+        if "observe" not in self.hooks:
+            return obs
+        parts = self._parts(
+            "observe", self._ask("observe", transaction, obs=obs), obs, self.obs_dims
+        )
+        self.obs_dims = tuple(part.shape[-1] for part in parts) * (len(self.obs_dims) // len(parts))
+        seen = joined(parts)
+        if (noise := self.layout.scenario.observation_noise) is not None:
+            s = HookState(transaction.keep, self._names, FIRST_DRAW // 2)
+            used = joined([torch.ones_like(part[:1]) for part in parts])
+            seen = seen + noise * used * s.normal(*seen.shape[1:])
+        if self.layout.world.alive_mask:
+            return seen.where(transaction.keep("alive")[..., None], 0.0)
+        return seen
+
+    def _change(
+        self,
+        hook: str,
+        transaction: Transaction,
+        rows: Tensor | None,
+        mask: Tensor | None,
+        **given: Any,
+    ) -> bool:
+        """Run a hook that sets fields, and keep those of the envs `rows` for which `mask` holds."""
+        fetched: Tensors = {}
+
+        def fetch(name: str) -> Tensor:
+            whole = transaction.state[name]
+            fetched[name] = whole.clone() if rows is None else whole.detach()[rows]
+            return fetched[name]
+
+        s = self._view(hook, fetch, **given)
+        getattr(self.layout.scenario, f"torch_{hook}")(s)
+        changed = False
+        for name, value in vars(s).items():
+            if name[0] == "_" or name in given:
+                continue
+            as_fetched = name in fetched and value is fetched[name]
+            if as_fetched and (name in BOOKKEEPING or not was_changed_in_place(value)):
+                continue
+            if name not in self._names or name in BOOKKEEPING:
+                valid = self._names - set(BOOKKEEPING)
+                raise AttributeError(f"torch_{hook} cannot set s.{name}. {suggest(name, valid)}")
+            whole = transaction.state[name]
+            old = whole if rows is None else whole[rows]
+            new = torch.as_tensor(value, dtype=old.dtype, device=old.device).expand_as(old)
+            new = new.contiguous() if mask is None else where(mask, new, old)
+            transaction.set(name, new if rows is None else whole.index_copy(0, rows, new))
+            self._drawn |= {name} if hook == "reset" else set()
+            changed = True
+        return changed
+
+    def step(self, transaction: Transaction, actions: Tensor) -> Tensors:
+        judged = self.hooks - {"reset", "observe"}
+        kept = {
+            f.name: transaction.keep(f.name) for f in self.layout.with_role(Role.STATE) if judged
+        }
+        before = HookState(transaction.keep, self._names, 0, **kept)
+        out = transaction.call("step", actions)
+        info = {name: out.pop(name) for name in out.keys() - RESULTS}
+        given: dict[str, Any] = {"before": before, "action": actions, "info": info}
+        if "update" in self.hooks and self._change("update", transaction, None, None, **given):
+            out["obs"] = transaction.call("reset", torch.zeros_like(out["ended"]))["obs"]
+            if self.layout.world.alive_mask:
+                out["alive_after"] = transaction.keep("alive").clone()
+        success, ended = out["succeeded"], out["ended"]
+        if "success" in self.hooks:
+            ours = self._flags("success", transaction, success, success=success, **given)
+            if self.layout.kernel_settings.ends_on_success:
+                ended = ours | (ended & ~success)
+            success = ours
+        given |= {"success": success}
+        if "terminated" in self.hooks:
+            ended = self._flags("terminated", transaction, ended, terminated=ended, **given).clone()
+        if "reward" in self.hooks:
+            paid = self._ask(
+                "reward", transaction, reward=out["rewards"], terminated=ended, **given
+            )
+            reward = joined(self._parts("reward", paid, out["rewards"], ()))
+            if self.layout.world.alive_mask:
+                reward = reward.where(kept["alive"], 0.0)
+            out["rewards"] = reward
+            flawed = ~reward.isfinite().all(1) & (transaction.state["fault"] == 0)
+            transaction.set("fault", transaction.state["fault"].masked_fill(flawed, Fault.STATE))
+            self.inner.alarm_if(flawed)
+        info = {
+            name: value for name, value in info.items() if self.keys is None or name in self.keys
+        }
+        return (
+            out
+            | info
+            | {"succeeded": success, "ended": ended, "obs": self._observe(transaction, out["obs"])}
+        )
+
+    def reset(self, transaction: Transaction, mask: Tensor) -> Tensors:
+        obs = transaction.call("reset", mask)["obs"]
+        if "reset" in self.hooks:
+            # Finding the envs of the mask would wait for a GPU, so there the hook draws them all.
+            rows = (
+                mask.nonzero().flatten()
+                if mask.is_cpu
+                else torch.arange(len(mask), device=mask.device)
+            )
+            if len(rows) and self._change("reset", transaction, rows, mask[rows]):
+                obs = transaction.call("reset", torch.zeros_like(mask))["obs"]
+        return {"obs": self._observe(transaction, obs)}
+
+    def drawn(self) -> set[str]:
+        return super().drawn() | self._drawn

@@ -1,0 +1,68 @@
+"""The last few observations, and the last few values of chosen info."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from swarp._engine.backend import Backend, Tensors
+from swarp._runtime.wrappers.base import Transaction, Wrapper, where
+
+
+class FrameStack(Wrapper):
+    """Stacks oldest first. An episode's first value stands in for those before it.
+
+    Observations are joined along their last axis, and info gets a new last axis. Their histories
+    are state, so snapshots and gradients include them.
+    """
+
+    def __init__(self, inner: Backend, depth: int, info: Mapping[str, Tensor]) -> None:
+        super().__init__(inner)
+        self.depth, self.keys = depth, tuple(info)
+        self.obs_dims = tuple(depth * width for width in inner.obs_dims)
+        batch, n_agents = self.batch, self.layout.world.n_agents
+        with torch.inference_mode(False):
+            shape = (batch.n_envs, n_agents, self.obs_dim)
+            self.buffers["obs_history"] = torch.zeros(shape, dtype=batch.dtype, device=batch.device)
+            self.buffers["has_history"] = torch.zeros(
+                batch.n_envs, dtype=torch.bool, device=batch.device
+            )
+            for name, sample in info.items():
+                self.buffers[f"{name}_history"] = sample.new_zeros(*sample.shape, depth)
+
+    def _begin(
+        self, transaction: Transaction, mask: Tensor, obs: Tensor, otherwise: Tensor
+    ) -> Tensor:
+        """The stack of `obs` in the envs of `mask`, and `otherwise` in the rest."""
+        frames = otherwise.unflatten(-1, (self.depth, -1))
+        stacked = where(mask, obs[:, :, None], frames).flatten(2)
+        transaction.set("obs_history", stacked)
+        return stacked
+
+    def step(self, transaction: Transaction, actions: Tensor) -> Tensors:
+        outputs, state = transaction.call("step", actions), transaction.state
+        restarted = outputs["ended"] | outputs["timed_out"]
+        last = outputs.get("final_obs", outputs["obs"])
+        stacked = torch.cat([state["obs_history"][..., self.inner.obs_dim :], last], -1)
+        for name in self.keys:
+            newest = outputs[name][..., None]
+            shifted = torch.cat([state[f"{name}_history"][..., 1:], newest], -1)
+            outputs[name] = where(~state["has_history"], newest, shifted)
+            transaction.set(f"{name}_history", outputs[name])
+        if "final_obs" not in outputs:
+            transaction.set("has_history", torch.ones_like(restarted))
+            transaction.set("obs_history", stacked)
+            return outputs | {"obs": stacked}
+        transaction.set("has_history", ~restarted)
+        return outputs | {
+            "final_obs": stacked,
+            "obs": self._begin(transaction, restarted, outputs["obs"], stacked),
+        }
+
+    def reset(self, transaction: Transaction, mask: Tensor) -> Tensors:
+        obs, state = transaction.call("reset", mask)["obs"], transaction.state
+        transaction.set("has_history", state["has_history"] & ~mask)
+        present = torch.cat([state["obs_history"][..., : -self.inner.obs_dim], obs], -1)
+        return {"obs": self._begin(transaction, mask, obs, present)}

@@ -1,0 +1,1 @@
+"""Frozen descriptions of a world: its agents, shapes, joints, groups and maps."""

@@ -1,0 +1,128 @@
+"""Frozen descriptions of joints, and the tables by which the solver walks them."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import ClassVar
+
+from swarp._core.options import Options, bounded
+
+MAX_JOINTS = 64
+
+
+class Axis(enum.IntEnum):
+    """What one row of the solver holds still."""
+
+    X = 0
+    Y = 1
+    ANGLE = 2
+    LENGTH = 3
+
+
+class Anchor(Options):
+    """A point on an `agent`, on a `body` or, with neither, in the world.
+
+    Attributes:
+        at: in the frame of the agent's heading, or in that of the body's shapes.
+    """
+
+    agent: int | None = bounded(None, least=0)
+    body: int | None = bounded(None, least=0)
+    at: tuple[float, float] = (0.0, 0.0)
+
+    def check(self) -> None:
+        if self.agent is not None and self.body is not None:
+            raise ValueError("an anchor is on an agent or on a body, not on both")
+
+
+class Joint(Options):
+    """Ties the anchor `a` to the anchor `b`. What it joins no longer collides."""
+
+    axes: ClassVar[tuple[Axis, ...]] = ()
+
+    a: Anchor
+    b: Anchor
+
+    def check(self) -> None:
+        if not self.axes:
+            raise TypeError("a joint is a Revolute, a Distance or a Fixed")
+        if (self.a.agent, self.a.body) == (self.b.agent, self.b.body):
+            raise ValueError(f"a joint needs two different things to join, got {self}")
+
+    @property
+    def rest(self) -> float:
+        """The length or the angle that it keeps."""
+        return 0.0
+
+
+class Revolute(Joint):
+    """A hinge: the anchors stay together."""
+
+    axes = (Axis.X, Axis.Y)
+
+
+class Distance(Joint):
+    """A weightless rod: the anchors stay `length` apart."""
+
+    axes = (Axis.LENGTH,)
+
+    length: float = bounded(above=0.0)
+
+    @property
+    def rest(self) -> float:
+        return self.length
+
+
+class Fixed(Joint):
+    """A weld: the anchors stay together, and `b` stays turned from `a` by `angle`."""
+
+    axes = (Axis.X, Axis.Y, Axis.ANGLE)
+
+    angle: float = 0.0
+
+    @property
+    def rest(self) -> float:
+        return self.angle
+
+
+class Linkage:
+    """The links, which are the agents and bodies that joints hold, and the solver's rows.
+
+    Attributes:
+        entity: each link's agent, or `n_agents` plus its body.
+        assembly, row_assembly: equal for links that joints connect, and for those joints' rows.
+        joint, axis, first, second: for each row, its joint, its `Axis`, and its links or -1.
+        pairs: the two entities of each joint that does not hold on to the world.
+    """
+
+    def __init__(self, joints: Sequence[Joint], n_agents: int, n_bodies: int) -> None:
+        if len(joints) > MAX_JOINTS:
+            raise ValueError(f"a world has at most {MAX_JOINTS} joints, got {len(joints)}")
+
+        def entity(anchor: Anchor) -> int:
+            for name, index, count, start in (
+                ("agent", anchor.agent, n_agents, 0),
+                ("body", anchor.body, n_bodies, n_agents),
+            ):
+                if index is not None and index >= count:
+                    raise ValueError(f"a joint holds {name} {index}, and the world has {count}")
+                if index is not None:
+                    return start + index
+            return -1
+
+        ends = [(entity(joint.a), entity(joint.b)) for joint in joints]
+        self.entity = tuple(sorted({end for pair in ends for end in pair} - {-1}))
+        self.pairs = tuple((a, b) for a, b in ends if min(a, b) >= 0)
+        label = {end: end for end in self.entity}
+        for a, b in self.pairs:
+            label = {end: label[a] if old == label[b] else old for end, old in label.items()}
+        self.assembly = tuple(label.values())
+        rows = [(j, int(axis)) for j, joint in enumerate(joints) for axis in joint.axes]
+        self.joint, self.axis = (tuple(row[k] for row in rows) for k in range(2))
+        link = {end: k for k, end in enumerate(self.entity)} | {-1: -1}
+        self.first, self.second = (tuple(link[ends[j][k]] for j in self.joint) for k in range(2))
+        self.row_assembly = tuple(label[max(ends[j])] for j in self.joint)
+        self.n_links, self.n_rows = len(self.entity), len(rows)
+        self.n_agents = sum(end < n_agents for end in self.entity)
+        self.holds_body = tuple(int(n_agents + b in link) for b in range(n_bodies))

@@ -1,0 +1,162 @@
+"""Maps from text grids and from MovingAI's .map and .scen files."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from swarp._core.options import PathLike
+from swarp._world.maps.grid import Cell, Map, RowError
+from swarp._world.maps.layouts import LAYOUTS
+from swarp._world.world import MAX_GRID_SIDE
+
+MAX_BYTES = 2**24
+MAX_TASKS = 100_000
+
+Lines = Sequence[tuple[int, str]]
+"""Each line that is not empty, stripped, after its number."""
+
+
+def _lines(text: str) -> Lines:
+    return [(k, line.strip()) for k, line in enumerate(text.split("\n"), 1) if line.strip()]
+
+
+def _read(path: PathLike) -> Lines:
+    with open(os.path.expanduser(path), encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_BYTES + 1)
+    if (place := text.find("\0")) >= 0 or (place := text.find("\ufffd")) >= 0:
+        raise ValueError(f"{path}:{text.count(chr(10), 0, place) + 1}: this is not UTF-8 text")
+    if len(text) > MAX_BYTES:
+        line = text.count("\n") + 1
+        raise ValueError(f"{path}:{line}: a file has at most {MAX_BYTES // 2**20} MiB")
+    return _lines(text)
+
+
+@contextlib.contextmanager
+def _blaming(source: PathLike, numbers: Sequence[int]) -> Iterator[None]:
+    """Give an error of a `Map` its file, and the line that each row came from."""
+    try:
+        yield
+    except RowError as error:
+        raise ValueError(f"{source}:{numbers[error.index]}: {error.cause}") from None
+    except ValueError as error:
+        raise ValueError(f"{source}:{numbers[0] if numbers else 1}: {error}") from None
+
+
+def _walls(source: PathLike, rows: Lines) -> Map:
+    with _blaming(source, [number for number, _ in rows]):
+        return Map(walls=[row for _, row in rows])
+
+
+def _text_grid(source: PathLike, rows: Lines) -> Map:
+    grid = _walls(source, rows)
+    starts, goals = (
+        [(m.start(), y) for y, (_, row) in enumerate(rows) for m in re.finditer(mark, row, re.I)]
+        for mark in "SG"
+    )
+    if len(starts) != len(goals):
+        _, y = max(starts, goals, key=len)[min(len(starts), len(goals))]
+        raise ValueError(
+            f"{source}:{rows[y][0]}: there are {len(starts)} S and {len(goals)} G, and each start "
+            "needs a goal"
+        )
+    with _blaming(source, [rows[y][0] for _, y in goals]):
+        return grid.replace(starts=starts, goals=goals)
+
+
+def _movingai(source: PathLike, lines: Lines) -> Map:
+    sizes: dict[str, int] = {}
+    for place, (number, line) in enumerate(lines):
+        key, *values = line.lower().split()
+        if key == "map" and not values and len(sizes) == 2:
+            rows = lines[place + 1 :]
+            break
+        if key in {"height", "width"} - sizes.keys() and re.fullmatch(r"\d{1,9}", " ".join(values)):
+            sizes[key] = int(values[0])
+            if not 1 <= sizes[key] <= MAX_GRID_SIDE:
+                raise ValueError(f"{source}:{number}: a map has 1 to {MAX_GRID_SIDE} cells a side")
+        elif key != "type":
+            raise ValueError(
+                f"{source}:{number}: expected 'height N' and 'width N' once each and then 'map', "
+                f"got {line[:40]!r}"
+            )
+    else:
+        raise ValueError(f"{source}:{lines[-1][0]}: the file ends before the line 'map'")
+    for number, row in rows:
+        if len(row) != sizes["width"]:
+            raise ValueError(
+                f"{source}:{number}: {len(row)} cells, for a width of {sizes['width']}"
+            )
+    if len(rows) != sizes["height"]:
+        number, _ = rows[sizes["height"]] if len(rows) > sizes["height"] else lines[-1]
+        raise ValueError(f"{source}:{number}: {len(rows)} rows, for a height of {sizes['height']}")
+    return _walls(source, rows)
+
+
+def _parse(source: PathLike, lines: Lines) -> Map:
+    headed = lines and re.match(r"(type|height|width)\b", lines[0][1], re.I)
+    return _movingai(source, lines) if headed else _text_grid(source, lines)
+
+
+def with_scen(grid: Map, path: PathLike) -> Map:
+    """The map with the tasks of a .scen file."""
+    lines = _read(path)
+    lines = lines[1:] if lines and lines[0][1].lower().startswith("version") else lines
+    if not 0 < len(lines) <= MAX_TASKS:
+        number = lines[MAX_TASKS][0] if lines else 1
+        raise ValueError(f"{path}:{number}: a .scen file has 1 to {MAX_TASKS} tasks")
+    starts: list[Cell] = []
+    goals: list[Cell] = []
+    lengths: list[float] = []
+    for number, line in lines:
+        # The map's name may hold spaces, so the numbers are counted from the end.
+        words = line.split()
+        if len(words) < 9 or not re.fullmatch(
+            r"(-?\d{1,9} ){6}\d{1,9}(\.\d*)?(e[+-]?\d\d?)?", " ".join(words[-7:]), re.I
+        ):
+            raise ValueError(
+                f"{path}:{number}: expected a bucket, a map's name, its width and height, the "
+                f"start's x and y, the goal's, and a length: got {line[:80]!r}"
+            )
+        width, height, x, y, goal_x, goal_y = map(int, words[-7:-1])
+        if (width, height) != (grid.columns, grid.rows):
+            raise ValueError(
+                f"{path}:{number}: this is for a map {width} wide and {height} high, and the map "
+                f"is {grid.columns} wide and {grid.rows} high"
+            )
+        starts.append((x, y))
+        goals.append((goal_x, goal_y))
+        lengths.append(float(words[-1]))
+    with _blaming(path, [number for number, _ in lines]):
+        return grid.replace(starts=starts, goals=goals, lengths=lengths)
+
+
+def load_map(path: PathLike, scen: PathLike | None = None) -> Map:
+    """Read a MovingAI .map or a text grid, and optionally the tasks of a .scen file."""
+    grid = _parse(path, _read(path))
+    return grid if scen is None else with_scen(grid, scen)
+
+
+def as_map(source: Any) -> Map:
+    """A `Map`, its fields as a dict, a layout's name, a file, a text grid, or rows."""
+    if isinstance(source, Map):
+        return source
+    if isinstance(source, Mapping):
+        return Map(**source)
+    if isinstance(source, os.PathLike):
+        return load_map(source)
+    if not isinstance(source, str):
+        rows = list(source) if hasattr(source, "__iter__") else []
+        if rows and all(isinstance(row, str) for row in rows):
+            return _text_grid("the map's rows", [(k, row.strip()) for k, row in enumerate(rows, 1)])
+        return Map(walls=source)
+    text = LAYOUTS.get(source.strip().lower(), source).removeprefix("\ufeff")
+    if "\n" in text or (re.fullmatch(r"[#.SGsg]+", text) and not os.path.isfile(text)):
+        return _parse("the map's text", _lines(text))
+    if not Path(source).expanduser().is_file():
+        raise FileNotFoundError(f"there is no file {source}, and the layouts are {list(LAYOUTS)}")
+    return load_map(source)

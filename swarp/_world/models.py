@@ -1,0 +1,82 @@
+"""The built-in planar dynamics models."""
+
+from typing import Any, ClassVar, Literal
+
+import warp as wp
+
+from swarp._core.fields import Sim, real, vec2
+from swarp._core.maths import direction, from_frame, limit, norm, planar
+from swarp._core.options import bounded
+from swarp._world.dynamics import Dynamics, Limit, signed
+
+
+class Holonomic(Dynamics):
+    """A disc that moves in any direction. Its speed never exceeds `max_speed`.
+
+    Attributes:
+        control: "velocity" takes a velocity and has it at once. "servo" takes a velocity and
+            chases it with a force of at most `max_force`, which suits pushing. "force" takes a
+            force, each component at most `max_force`.
+        drag: under force control, the rate in 1/s at which velocity decays.
+    """
+
+    control: Literal["velocity", "servo", "force"] = "velocity"
+    max_force: float = bounded(5.0, above=0.0)
+    drag: float = bounded(0.0, least=0.0)
+
+    @property
+    def actions(self) -> tuple[Limit, ...]:
+        return (signed("max_force" if self.control == "force" else "max_speed"),) * 2
+
+    @property
+    def rates(self) -> Any:
+        return getattr(self, f"{self.control}_rates")
+
+    def velocity_rates(self: Sim, e: int, i: int, u: vec2, pos: vec2) -> Any:
+        return u
+
+    def servo_rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, vel: vec2) -> Any:
+        wanted = (limit(u, self.max_speed[e, i]) - vel) / self.world.h
+        if self.world.planar_gravity:
+            wanted -= planar(self.world.planar_gravity)
+        return [vel, limit(wanted, self.max_force[e, i] / self.mass[e, i])]
+
+    def force_rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, vel: vec2) -> Any:
+        return [vel, u / self.mass[e, i] - vel * self.drag[e, i]]
+
+
+class Stationary(Dynamics):
+    """A disc that has no action and never moves, such as an agent that only talks."""
+
+    max_speed: float = bounded(0.0, least=0.0, most=0.0)
+
+    def rates(self: Sim, e: int, i: int, u: real, pos: vec2) -> Any:
+        return vec2(0.0)
+
+
+class DifferentialDrive(Dynamics):
+    """A unicycle. Its action is a forward speed and a turn rate in rad/s, both had at once."""
+
+    actions: ClassVar[Any] = (signed("max_speed"), signed("max_turn_rate"))
+
+    max_turn_rate: float = bounded(6.0, above=0.0)
+
+    def rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, heading: real) -> Any:
+        return [direction(heading) * u[0], u[1]]
+
+
+class Bicycle(Dynamics):
+    """A kinematic bicycle, placed midway between its axles.
+
+    Its action is a speed and the front wheel's steering angle in radians, both had at once.
+    """
+
+    actions: ClassVar[Any] = (signed("max_speed"), signed("max_steer"))
+
+    wheelbase: float = bounded(0.08, above=0.0)
+    max_steer: float = bounded(0.7, above=0.0, most=1.5)
+
+    def rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, heading: real) -> Any:
+        along = vec2(wp.cos(u[1]), 0.5 * wp.sin(u[1]))  # in its own frame
+        velocity = along * (u[0] / norm(along))
+        return [from_frame(velocity, direction(heading)), 2.0 * velocity[1] / self.wheelbase[e, i]]

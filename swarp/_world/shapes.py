@@ -1,0 +1,148 @@
+"""Frozen descriptions of shapes and rigid bodies."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+from swarp._core.options import Options, bounded
+
+
+class Solid(Options):
+    """Anything that collides. Two solids do if each one's `layer` shares a bit with the other's
+    `collides_with`. The arena's walls stop everything."""
+
+    layer: int = bounded(1, least=0, most=2**31 - 1)
+    collides_with: int = bounded(-1, least=-(2**31), most=2**31 - 1)
+
+
+class Shape(Solid):
+    """A rectangle `core` (half sizes) grown by `rounding`, at `pos` and turned by `angle`."""
+
+    pos: tuple[float, float] = (0.0, 0.0)
+    angle: float = 0.0
+
+    @property
+    def core(self) -> tuple[float, float]:
+        return (0.0, 0.0)
+
+    @property
+    def rounding(self) -> float:
+        return 0.0
+
+    @property
+    def area(self) -> float:
+        (a, b), r = self.core, self.rounding
+        return 4 * a * b + 4 * r * (a + b) + math.pi * r**2
+
+    @property
+    def polar_moment(self) -> float:
+        """The integral over its area of the squared distance from its centre."""
+        (a, b), r = self.core, self.rounding
+        core = 4 * a * b * (a**2 + b**2) / 3
+        strips = sum(
+            4 * u * r * (u**2 / 3 + r**2 / 12 + (v + r / 2) ** 2) for u, v in ((a, b), (b, a))
+        )
+        corners = math.pi * r**2 * (a**2 + b**2 + r**2 / 2) + 8 * (a + b) * r**3 / 3
+        return core + strips + corners
+
+
+class Circle(Shape):
+    """A disc."""
+
+    radius: float = bounded(above=0.0)
+
+    @property
+    def rounding(self) -> float:
+        return self.radius
+
+
+class Box(Shape):
+    """A rectangle of full width and height `size`."""
+
+    size: tuple[float, float] = bounded(above=0.0)
+
+    @property
+    def core(self) -> tuple[float, float]:
+        return (self.size[0] / 2, self.size[1] / 2)
+
+
+class Capsule(Shape):
+    """All points within `radius` of a segment along x. A radius of 0 makes a thin wall."""
+
+    length: float = bounded(above=0.0)
+    radius: float = bounded(least=0.0)
+
+    @property
+    def core(self) -> tuple[float, float]:
+        return (self.length / 2, 0.0)
+
+    @property
+    def rounding(self) -> float:
+        return self.radius
+
+
+class Body(Options):
+    """A planar rigid body made of `shapes`, which are placed in a frame of your choice.
+
+    Attributes:
+        mass: the whole body's. It is split among the shapes by area.
+        pos: where its centroid is when an episode starts, unless the scenario moves it.
+        angle: how far its frame is turned then.
+        friction: its Coulomb coefficient against what it touches.
+        table_friction: its Coulomb coefficient against the ground.
+        drag: the rate in 1/s at which its velocity and spin decay.
+        max_speed: the limit on its speed, with spin counted at the radius of gyration.
+        scripted: its velocity comes from the scenario's `steer`. It still collides, by its mass.
+    """
+
+    shapes: Sequence[Shape]
+    mass: float = bounded(1.0, above=0.0)
+    pos: tuple[float, float] = (0.0, 0.0)
+    angle: float = 0.0
+    friction: float = bounded(0.0, least=0.0)
+    table_friction: float = bounded(0.0, least=0.0)
+    drag: float = bounded(0.0, least=0.0)
+    max_speed: float = bounded(2.0, above=0.0)
+    scripted: bool = False
+
+    def check(self) -> None:
+        if self.area == 0:
+            raise ValueError(f"a body needs shapes with some area, got {self.shapes}")
+
+    @cached_property
+    def area(self) -> float:
+        return sum(shape.area for shape in self.shapes)
+
+    @cached_property
+    def centroid(self) -> tuple[float, float]:
+        """In the frame of its shapes."""
+        x, y = (sum(s.area * s.pos[k] for s in self.shapes) / self.area for k in range(2))
+        return x, y
+
+    @cached_property
+    def parts(self) -> tuple[Shape, ...]:
+        """Its shapes, placed about its centroid."""
+        x, y = self.centroid
+        return tuple(s.replace(pos=(s.pos[0] - x, s.pos[1] - y)) for s in self.shapes)
+
+    @cached_property
+    def gyration(self) -> float:
+        """The radius of gyration."""
+        moment = sum(s.polar_moment + s.area * math.hypot(*s.pos) ** 2 for s in self.parts)
+        return math.sqrt(moment / self.area)
+
+    @property
+    def inertia(self) -> float:
+        """The moment of inertia about its centroid."""
+        return self.mass * self.gyration**2
+
+
+def occupancy(half_extent: float, *discs: tuple[int, float]) -> float:
+    """The share of the square of ±`half_extent` that some (count, radius) of discs would cover.
+
+    A scenario's `check` uses it to refuse a crowd for which resets would find no room.
+    """
+    area = math.pi * sum(count * radius**2 for count, radius in discs)
+    return area / (2 * half_extent) ** 2 if half_extent > 0 else math.inf

@@ -1,0 +1,298 @@
+"""The frozen description of a world."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from swarp._core.options import Options, bounded
+from swarp._world.dynamics import Dynamics
+from swarp._world.groups import MAX_GROUPS, Channel, Group
+from swarp._world.joints import Joint, Linkage
+from swarp._world.shapes import Body, Shape
+
+MAX_AGENTS = 100_000
+MAX_SHAPES = 10_000
+MAX_SUBSTEPS = 256
+MAX_GRID_SIDE = 2048
+MAX_RUNS = 4
+
+
+class Integrator(enum.Enum):
+    """How agents' free motion is integrated over a substep."""
+
+    EULER = "euler"  # semi-implicit: velocities first, then poses
+    RK4 = "rk4"
+
+
+class WallGrid(Options):
+    """Square cells that fill the arena, each a wall or free. Walls stop every agent.
+
+    Attributes:
+        blocked: `[rows, columns]` bools, the top row first.
+        cell: a cell's side in metres.
+        per_env: give each env a copy to change, as the field `wall_cells[e, y, x]`.
+    """
+
+    blocked: Any
+    cell: float = bounded(0.4, above=0.0)
+    per_env: bool = False
+
+    def check(self) -> None:
+        blocked = np.array(self.blocked)
+        if blocked.dtype.kind not in "biu" or blocked.ndim != 2:
+            raise ValueError(f"blocked must be rows of bools, got {blocked.dtype} {blocked.shape}")
+        if not 1 <= min(blocked.shape) <= max(blocked.shape) <= MAX_GRID_SIDE:
+            raise ValueError(f"a grid has 1 to {MAX_GRID_SIDE} cells a side, got {blocked.shape}")
+        object.__setattr__(self, "blocked", blocked != 0)
+
+    @property
+    def rows(self) -> int:
+        return len(self.blocked)
+
+    @property
+    def columns(self) -> int:
+        return len(self.blocked[0])
+
+
+class WorldConfig(Options):
+    """What is in each env, and how time advances.
+
+    Attributes:
+        agents: one model an agent.
+        half_extent: the arena spans ±half_extent in x and y; give a pair for a rectangle.
+        obstacles: fixed shapes. A scenario may move them for each env at reset.
+        bodies: movable rigid bodies.
+        wall_grid: walls on a grid, which then sets the arena's size. It rules out bodies.
+        height: with flying agents, the arena spans 0 to `height` in z, and so does every shape.
+        gravity: in m/s², along -z.
+        dt: seconds in a step.
+        substeps: physics updates in a step. Contacts are solid at any number.
+        n_neighbours: how many nearest agents the field `neighbour[e, i, k]` lists.
+        neighbour_range: leaves agents whose centres are further off out of `neighbour`.
+        search: how nearby agents are found. Results are the same; "auto" picks the faster.
+        groups: teams with their own observations, actions and rewards, in the order of `agents`.
+        channel: lets agents talk.
+        alive_mask: adds the state `alive[e, i]`, by which agents leave and join in an episode.
+        joints: between agents, bodies and the world.
+        planar_gravity: an acceleration in the plane, of bodies and of agents with inertia.
+    """
+
+    agents: Sequence[Dynamics]
+    half_extent: float | tuple[float, float] = bounded(1.0, above=0.0)
+    obstacles: Sequence[Shape] = ()
+    bodies: Sequence[Body] = ()
+    wall_grid: WallGrid | None = None
+    height: float = bounded(2.0, above=0.0)
+    gravity: float = bounded(9.81, least=0.0)
+    dt: float = bounded(0.05, above=0.0)
+    substeps: int = bounded(1, least=1, most=MAX_SUBSTEPS)
+    integrator: Integrator = Integrator.EULER
+    n_neighbours: int = bounded(0, least=0, most=64)
+    neighbour_range: float | None = bounded(None, above=0.0)
+    search: Literal["auto", "all_pairs", "grid"] = "auto"
+    groups: Sequence[Group] = ()
+    channel: Channel | None = None
+    alive_mask: bool = False
+    joints: Sequence[Joint] = ()
+    planar_gravity: tuple[float, float] | None = None
+
+    def __repr__(self) -> str:
+        """Without the features that it does not use. Snapshots compare options by this text."""
+        unused = {"groups", "channel", "alive_mask", "joints", "planar_gravity"}
+        shown = (f"{k}={v!r}" for k, v in self.options().items() if v or k not in unused)
+        return f"{type(self).__qualname__}({', '.join(shown)})"
+
+    def check(self) -> None:
+        if not 1 <= self.n_agents <= MAX_AGENTS:
+            raise ValueError(f"a world has 1 to {MAX_AGENTS} agents, got {self.n_agents}")
+        radius = max(agent.radius for agent in self.agents)
+        if radius >= min(self.arena):
+            raise ValueError(f"an agent of radius {radius} does not fit half_extent={self.arena}")
+        if self.dims == 3 and 2 * radius >= self.height:
+            raise ValueError(f"an agent of radius {radius} does not fit height={self.height}")
+        if self.n_solids > MAX_SHAPES:
+            raise ValueError(f"a world has at most {MAX_SHAPES} shapes, got {self.n_solids}")
+        if self.wall_grid and self.bodies:
+            raise ValueError(
+                "bodies do not collide with a wall_grid: use obstacles for their walls"
+            )
+        reach = max(agent.radius + agent.max_speed * self.h for agent in self.agents)
+        if self.wall_grid and reach > self.wall_grid.cell:
+            raise ValueError(
+                f"an agent's radius and one substep's travel come to {reach:g}, over a cell of "
+                f"{self.wall_grid.cell}: use larger cells or more substeps"
+            )
+        if self.dims == 3 and (self.joints or self.planar_gravity):
+            raise ValueError("joints and planar_gravity need a world without flying agents")
+        for entity in self.linkage.entity[: self.linkage.n_agents]:
+            if not self.agents[entity].max_speed:
+                raise ValueError(f"agent {entity} never moves: anchor its joint in the world")
+        self._check_groups()
+
+    def _check_groups(self) -> None:
+        names = self.group_names
+        if len(set(names)) != len(names) or len(names) > MAX_GROUPS:
+            raise ValueError(f"groups need names of their own, {MAX_GROUPS} at most: got {names}")
+        if self.spans[-1][2] != self.n_agents:
+            raise ValueError(f"the groups have {self.spans[-1][2]} agents, not {self.n_agents}")
+        if self.channel and not any(self.speaking):
+            raise ValueError("the world has a channel, and no group that speaks")
+        for name, (first, scripted, _) in zip(names, self.spans, strict=True):
+            if first < scripted and not any(self.slots[first:scripted]):
+                raise ValueError(f"the group {name!r} can neither move nor speak")
+        if not any(self.slots):
+            raise ValueError("every agent is scripted: leave one to take actions")
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        return tuple(group.name for group in self.groups) or ("agents",)
+
+    @cached_property
+    def spans(self) -> tuple[tuple[int, int, int], ...]:
+        """For each group: its first agent, its first scripted one, and where it stops."""
+        stops = itertools.accumulate(group.size for group in self.groups)
+        spans = (
+            (stop - group.size, stop - group.scripted, stop)
+            for group, stop in zip(self.groups, stops, strict=True)
+        )
+        return tuple(spans) or ((0, self.n_agents, self.n_agents),)
+
+    @cached_property
+    def speaking(self) -> list[bool]:
+        """Whether each agent's action ends in a message."""
+        speaks = [group.speaks for group in self.groups for _ in range(group.size)]
+        return [bool(self.channel) and each for each in speaks or [True] * self.n_agents]
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        size = self.channel.size if self.channel else 0
+        pairs = zip(self.agents, self.speaking, strict=True)
+        return [len(agent.actions) + size * speaks for agent, speaks in pairs]
+
+    @cached_property
+    def slots(self) -> list[int]:
+        """How many slots of its row of the actions each agent uses; none if it is scripted."""
+        return [
+            self._widths[i] * (i < scripted)
+            for first, scripted, stop in self.spans
+            for i in range(first, stop)
+        ]
+
+    def choices(self, bins: int) -> list[tuple[int, ...]]:
+        """For each agent, the range of each integer of a discrete action."""
+        size = self.channel.size if self.channel and self.channel.discrete else 0
+        return [
+            (bins,) * (used - size) + (size,) if used and size and speaks else (bins,) * used
+            for used, speaks in zip(self.slots, self.speaking, strict=True)
+        ]
+
+    @cached_property
+    def linkage(self) -> Linkage:
+        return Linkage(self.joints, self.n_agents, self.n_bodies)
+
+    @property
+    def n_agents(self) -> int:
+        return len(self.agents)
+
+    @property
+    def n_obstacles(self) -> int:
+        return len(self.obstacles)
+
+    @property
+    def n_bodies(self) -> int:
+        return len(self.bodies)
+
+    @cached_property
+    def first_part(self) -> tuple[int, ...]:
+        """Where each body's shapes start among those of all bodies, and where they all end."""
+        return (0, *itertools.accumulate(len(body.shapes) for body in self.bodies))
+
+    @property
+    def most_parts(self) -> int:
+        return max(len(body.shapes) for body in self.bodies)
+
+    @cached_property
+    def part_body(self) -> tuple[int, ...]:
+        """The body that each of those shapes belongs to."""
+        return tuple(b for b, body in enumerate(self.bodies) for _ in body.shapes)
+
+    @property
+    def n_parts(self) -> int:
+        return len(self.part_body)
+
+    @property
+    def n_solids(self) -> int:
+        """Obstacles and bodies' shapes together."""
+        return self.n_obstacles + self.n_parts
+
+    @property
+    def n_tiles(self) -> int:
+        """The cells of a wall grid that one agent could touch."""
+        return 8 if self.wall_grid else 0
+
+    @cached_property
+    def scripted(self) -> tuple[int, ...]:
+        return tuple(int(body.scripted) for body in self.bodies)
+
+    @property
+    def has_inertia(self) -> bool:
+        """Whether any agent keeps its velocity from one substep to the next."""
+        return any("vel" in model.state for model in self.kinds)
+
+    @property
+    def mixed_dims(self) -> bool:
+        """Whether some agents fly and others do not."""
+        return any(model.dims != self.dims for model in self.kinds)
+
+    @cached_property
+    def kinds(self) -> tuple[Dynamics, ...]:
+        """One agent of each kind."""
+        return tuple({agent.kind: agent for agent in self.agents}.values())
+
+    @cached_property
+    def kind_runs(self) -> tuple[tuple[int, int], ...]:
+        """The kind and the stop of each run of like agents, unless there are over `MAX_RUNS`."""
+        kinds = [model.kind for model in self.kinds]
+        runs = [
+            (kinds.index(k), len(list(run)))
+            for k, run in itertools.groupby(a.kind for a in self.agents)
+        ]
+        stops = itertools.accumulate(count for _, count in runs)
+        return tuple(zip((k for k, _ in runs), stops, strict=True)) * (len(runs) <= MAX_RUNS)
+
+    @property
+    def dims(self) -> int:
+        """Components of a position."""
+        return max(model.dims for model in self.kinds)
+
+    @cached_property
+    def act_dim(self) -> int:
+        return max(self._widths)
+
+    @property
+    def arena(self) -> tuple[float, float]:
+        """Half extents in x and y."""
+        if grid := self.wall_grid:
+            return grid.columns * grid.cell / 2, grid.rows * grid.cell / 2
+        half = self.half_extent
+        return half if isinstance(half, tuple) else (half, half)
+
+    @property
+    def lower(self) -> tuple[float, ...]:
+        """The arena's lowest corner."""
+        return (-self.arena[0], -self.arena[1], 0.0)[: self.dims]
+
+    @property
+    def upper(self) -> tuple[float, ...]:
+        return (*self.arena, self.height)[: self.dims]
+
+    @property
+    def h(self) -> float:
+        """Seconds in a substep."""
+        return self.dt / self.substeps

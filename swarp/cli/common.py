@@ -1,0 +1,99 @@
+"""What every command shares: naming a scenario and its options, and reporting bad input."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from swarp._core.errors import ScenarioError
+from swarp.cli.interrupts import interruptible
+from swarp.registry import SCENARIOS, scenario_class
+from swarp.scenario import Scenario
+from swarp.train import Config
+
+
+def console() -> Console:
+    """A console that prints text as it is."""
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def register_file(name: str) -> str:
+    """A scenario's name. Given `NAME.py` instead, this imports it, and it must register `NAME`."""
+    if not name.lower().endswith(".py"):
+        return name
+    path = Path(name).resolve()
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {name}")
+    sys.path.insert(0, str(path.parent))
+    if Path(importlib.import_module(path.stem).__file__ or "") != path:
+        raise ValueError(f"Python already has a module {path.stem!r}: rename {name}")
+    if path.stem not in SCENARIOS:
+        raise ValueError(f"{name} must call swarp.register_scenario({path.stem!r}, ...)")
+    return path.stem
+
+
+def load_scenario(name: str) -> type[Scenario]:
+    """A registered scenario, or the one in a file."""
+    return scenario_class(register_file(name))
+
+
+def load_run(path: Path) -> Config:
+    """A run's config, with its scenario registered.
+
+    A run may come from anywhere, so it never says which file to import. One that was written for
+    its scenario in the current folder is found.
+    """
+    config = Config.load(path)
+    if (name := config.scenario) not in SCENARIOS:
+        file = Path(f"{name}.py")
+        if not (
+            name.isidentifier() and file.is_file() and b"register_scenario" in file.read_bytes()
+        ):
+            raise ValueError(
+                f"{path} is a run of {name!r}, which is not registered: run this in the folder "
+                f"of its {file.name}, or give that file as the scenario"
+            )
+        register_file(str(file))
+    return config
+
+
+def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
+    """Keywords from `name=value` texts. A value is a Python literal, or else a string."""
+    options: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals or name in options:
+            raise ValueError(f"give each option once, as name=value: got {pair!r}")
+        try:
+            literal = text.lower() in ("true", "false", "none")
+            options[name] = ast.literal_eval(text.capitalize() if literal else text)
+        except (ValueError, SyntaxError):
+            options[name] = text
+    return options
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[None]:
+    """End a command with one line, not a traceback, when its input is bad or it is interrupted."""
+    try:
+        with interruptible():
+            yield
+    except (
+        TypeError,
+        ValueError,
+        OSError,
+        ImportError,
+        MemoryError,
+        RuntimeError,
+        ScenarioError,
+    ) as error:
+        if sys.flags.dev_mode:
+            raise
+        sys.exit(f"error: {error}")

@@ -1,1 +1,0 @@
-"""Scripted controllers. Each module has `expert(env)`, which returns a batched policy."""

@@ -1,0 +1,17 @@
+"""Travel as one pack from focus to focus."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor
+
+from swarp.evaluation import Policy
+from swarp.scenarios._steering import capped
+
+
+def expert(env: Any) -> Policy:
+    def policy(obs: Tensor) -> Tensor:
+        return capped(obs[..., 7:9] / env.world.dt, 1.0)
+
+    return policy

@@ -1,0 +1,23 @@
+"""Cohere, keep apart, and fly the flock anticlockwise around the arena."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor
+
+from swarp.evaluation import Policy
+from swarp.scenarios._steering import capped, left, length, unit
+
+
+def expert(env: Any) -> Policy:
+    def policy(obs: Tensor) -> Tensor:
+        task = env.scenario
+        to_centroid, centroid = obs[..., 4:6], obs[..., 8:10]
+        offsets = obs[..., 13:].unfold(-1, 4, 4)[..., :2]
+        course = unit(left(unit(centroid)) + unit(centroid) * 4 * (0.45 - length(centroid)))
+        cohere = unit(to_centroid) * (4 * (length(to_centroid) - 0.6 * task.tight_radius)).relu()
+        separate = -(unit(offsets) * 6 * (0.17 - length(offsets)).relu()).sum(-2)
+        return capped(course * min(1.4 * task.min_speed, 1.0) + cohere + separate, 1.0)
+
+    return policy

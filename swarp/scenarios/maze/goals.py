@@ -1,0 +1,21 @@
+"""What a goal is in this task."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from swarp.goals import Goals
+from swarp.reference import wall_grid
+
+
+class Maze(Goals):
+    def revealing(self) -> Sequence[int]:
+        return range(4, 8)
+
+    def check(self, goal: Tensor) -> None:
+        super().check(goal)
+        world, state = self.env.world, self.env.state
+        if wall_grid.blocked_at(state, world, wall_grid.cells_of(world, goal), True).any():
+            raise ValueError("a goal must not be in a wall")

@@ -1,0 +1,84 @@
+"""Each agent walks around the T to the nearby station whose push best reduces the pose error.
+
+Stations lie on a path just clear of the T. An agent takes only those nearer to it than to the
+others, so no two need to pass each other.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp.evaluation import Policy
+from swarp.scenarios._steering import capped, dot, left, length
+from swarp.scenarios.pusht import GYRATION, RADIUS, TEE
+
+STANDOFF = 0.015  # the gap at which an agent walks
+SPACING = 0.035  # between stations
+AHEAD = 3  # stations from an agent to the one that it heads for
+DETOUR = 0.5  # the loss in a push's match that is worth a metre's walk
+GAIN = 6.0  # in 1/s, from the pose error to the speed of a push
+
+
+def stations() -> tuple[Tensor, Tensor, Tensor]:
+    """In the T's frame and in order around it: places, pushes, and whether a push meets a face."""
+    bar, stem = TEE.parts
+    top, under = bar.pos[1] + bar.core[1], bar.pos[1] - bar.core[1]
+    wide, narrow, foot = bar.core[0], stem.core[0], stem.pos[1] - stem.core[1]
+    right = [(narrow, foot), (narrow, under), (wide, under), (wide, top)]
+    corners = torch.tensor(right + [(-x, y) for x, y in reversed(right)])
+    edges = corners.roll(-1, 0) - corners
+    inward = left(edges / length(edges))
+    path = corners - (inward + inward.roll(1, 0)) * (RADIUS + STANDOFF)
+    counts = (length(path.roll(-1, 0) - path)[:, 0] / SPACING).round().long()
+    edge = torch.repeat_interleave(counts)
+    share = torch.cat([(torch.arange(count) + 0.5) / count for count in counts.tolist()])
+    places = path[edge].lerp(path.roll(-1, 0)[edge], share[:, None])
+    along = dot(places - corners[edge], edges[edge]) / dot(edges, edges)[edge]
+    return places, inward[edge], ((along > 0) & (along < 1))[:, 0]
+
+
+def turned(v: Tensor, axis: Tensor) -> Tensor:
+    return axis * v[..., :1] + left(axis) * v[..., 1:]
+
+
+def expert(env: Any) -> Policy:
+    places, pushes, on_face = (x.to(env.device) for x in stations())
+    places, pushes = places.to(env.dtype), pushes.to(env.dtype)
+    count, index = len(places), torch.arange(len(places), device=env.device)
+    wrenches = torch.cat([pushes, dot(left(places), pushes) / GYRATION], -1)
+    hops = (index - index[:, None] + count // 2) % count - count // 2
+    walks = hops.abs().to(env.dtype) * SPACING
+    mirror = places.new_tensor([1.0, -1.0])
+
+    def policy(obs: Tensor) -> Tensor:
+        task = env.scenario
+        axis, local, inward, gap = obs[..., 6:8], obs[..., 13:15], obs[..., 20:22], obs[..., 22:23]
+        angle = torch.atan2(obs[..., 16:17], obs[..., 15:16])
+        error = torch.cat([turned(obs[..., 11:13], axis * mirror), angle * GYRATION], -1)
+        tee = (obs[..., :2] + obs[..., 4:6])[:, :1]
+        inside = (tee + turned(places, axis[:, :1])).abs().amax(-1) < task.extent - RADIUS
+
+        off, here = torch.cdist(local, places[None]).min(-1)
+        walk = walks[here] + off[..., None]
+        match = (error / length(error).clamp_min(1e-9))[:, :1] @ (wrenches / length(wrenches)).T
+        match = match.masked_fill(~(inside & on_face)[:, None], -3.0)
+        taken = walk > walk.amin(1, keepdim=True)
+        chosen = (match - DETOUR * walk - 10.0 * taken).argmax(-1)
+
+        hop = hops[here, chosen]
+        way = places[(here + hop.clamp(-AHEAD, AHEAD)) % count] - local
+        push, wanted = pushes[chosen], dot(wrenches[chosen], error)
+        pushing = (hop.abs() <= 1)[..., None] & (wanted > 0)
+        sideways = way - push * dot(way, push)
+        # A servo's force follows its lack of speed, so this much only matches the table's friction.
+        stall = task.table_friction * task.tee_mass * env.world.gravity * env.world.h
+        shove = push * (stall + GAIN * wanted + 10.0 * gap).clamp_max(0.9) + 8.0 * sideways
+        stride = turned(capped(8.0 * way, 0.9), axis)
+        stride = stride - inward * (dot(stride, inward) - 8.0 * (gap - STANDOFF / 2)).relu()
+        carried = obs[..., 8:10] - left(obs[..., 4:6]) * obs[..., 10:11] / GYRATION
+        return capped(torch.where(pushing, turned(shove, axis), stride + 0.5 * carried), 1.0)
+
+    return policy

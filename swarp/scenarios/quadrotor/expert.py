@@ -1,0 +1,55 @@
+"""A geometric position controller, in each drone's own frame, that dodges its neighbours."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from swarp._world.quadrotor import PITCH, ROLL, YAW
+from swarp.evaluation import Policy
+from swarp.scenarios._steering import capped, dot, length, unit
+from swarp.scenarios.quadrotor import RATE_SCALE
+
+CRUISE = 1.0  # in m/s
+BERTH = 0.3  # the distance at which drones mean to pass
+FORESIGHT = 0.6  # seconds ahead to look for the closest approach
+POSITION_GAIN, VELOCITY_GAIN, TILT_GAIN = 2.0, 5.0, 12.0  # in 1/s
+
+
+def dodge(offsets: Tensor, closing: Tensor) -> Tensor:
+    """A velocity away from where neighbours [..., K, 3] will be at their closest."""
+    time = (-dot(offsets, closing) / dot(closing, closing).clamp_min(1e-6)).clamp(0.0, FORESIGHT)
+    miss = offsets + closing * time
+    return -(unit(miss) * (1.0 - length(miss) / BERTH).relu()).sum(-2) * 2.0 * CRUISE
+
+
+def expert(env: Any) -> Policy:
+    low, high = env.action_bounds
+    signs = high.new_tensor([ROLL, PITCH, YAW])
+
+    def policy(obs: Tensor) -> Tensor:
+        drone, world = env.world.agents[0], env.world
+        offset, velocity, up = obs[..., 0:3], obs[..., 6:9], obs[..., 9:12]
+        others = obs[..., 20 : 20 + 6 * world.n_neighbours].unflatten(-1, (-1, 6))
+        wanted = capped(POSITION_GAIN * offset, CRUISE) + dodge(others[..., :3], others[..., 3:])
+        lift = capped(VELOCITY_GAIN * (wanted - velocity), 4.5) + world.gravity * up
+        total, lean = drone.mass * lift[..., 2:], unit(lift)
+        rates = TILT_GAIN * torch.stack([-lean[..., 1], lean[..., 0], 0 * lean[..., 2]], -1)
+
+        spin, lever = obs[..., 12:15] / RATE_SCALE, drone.arm * 0.5**0.5
+        inertia = obs.new_tensor([drone.inertia_x, drone.inertia_y, drone.inertia_z])
+        levers = obs.new_tensor([lever, lever, drone.torque_ratio])
+        stiffness = min(drone.rate_gain, 1 / world.dt) * inertia / levers
+        thrust: Tensor = (total + stiffness * (rates - spin) @ signs) / 4
+        if drone.lags:  # ask for the excess that gets the rotors there within a step
+            present = obs[..., -4:] * drone.max_thrust
+            thrust = present.lerp(thrust, max(drone.motor_lag / world.dt, 1.0))
+        if drone.control == "thrust":
+            return thrust.clamp(low, high)
+        # The rates for which the drone's inner loop asks for those thrusts.
+        asked = [thrust.sum(-1, keepdim=True), spin + thrust @ signs.T / stiffness]
+        return torch.cat(asked, -1).clamp(low, high)
+
+    return policy

@@ -1,0 +1,55 @@
+"""One test for each private name of torch's that the engine uses."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from swarp._core import torch_internals as internals
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere torch has another OpenMP")
+def test_torchs_library_leads_to_its_openmp():
+    assert internals.library().omp_get_max_threads() == torch.get_num_threads()
+
+
+def test_the_quick_allocator_makes_an_ordinary_tensor():
+    tensor = internals.allocator(torch.device("cpu"))((2, 3), (3, 1), torch.int32)
+    assert (tensor.shape, tensor.dtype, tensor.is_contiguous()) == ((2, 3), torch.int32, True)
+    assert tensor.fill_(2).sum() == 12
+
+
+def test_a_view_counts_as_a_user_of_its_storage():
+    tensor, users = torch.zeros(3), internals.storage_use_counter()
+    handle = internals.storage_handle(tensor)
+    alone = users(handle)
+    view = tensor[1:]
+    assert users(handle) == alone + 1
+    del view
+    assert users(handle) == alone
+
+
+def test_a_change_in_place_is_seen():
+    tensor = torch.ones(3).clone()
+    assert not internals.was_changed_in_place(tensor)
+    tensor[1:].neg_()
+    assert internals.was_changed_in_place(tensor)
+
+
+@pytest.mark.gpu
+def test_the_current_gpu_and_stream_are_torchs():
+    device, stream = internals.cuda_state_readers()
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        assert (device(), stream(device())) == (torch.cuda.current_device(), side.cuda_stream)
+
+
+WITHOUT_THEM = """
+import torch
+del torch._C._storage_Use_Count, torch._C._dynamo.guards._empty_strided_cpu
+import swarp
+"""
+
+
+def test_importing_swarp_needs_none_of_them():
+    subprocess.run([sys.executable, "-c", WITHOUT_THEM], check=True)
