@@ -31,7 +31,7 @@ class Static:
 
 Value = Static | ast.expr
 
-# The names under which the linked module defines each type for its dtype.
+# The names under which the generated module defines each type for its dtype.
 TYPE_NAMES: dict[Any, str] = {
     float: "real",
     wp.float32: "real",

@@ -134,7 +134,7 @@ class Memory:
                 self.copied.append(field.name)
             in_scratch = inner or field.name in self.transposed or field.name in self.copied
             if field.name == "final_obs" and field.name in self.transposed and not gradients:
-                self.offsets[field.name] = self.offsets["obs"]  # it departs before any reset
+                self.offsets[field.name] = self.offsets["obs"]  # it is stored before any reset
             elif in_scratch and field.name not in self.shared:
                 self.offsets[field.name] = self.scratch_bytes
                 self.scratch_bytes += -(-field.nbytes(real_size) // 16) * 16
@@ -184,7 +184,7 @@ class Memory:
         return f"(({cell}(*)[{width}])({base}))[(wp::int32)({index})]", 1
 
     def cell(self, field: Field, *, grad: bool) -> str:
-        """A C++ type for one field's components alone, which shows that no other overlaps it."""
+        """A C++ type of its own for a field's components, so that no other field can alias them."""
         name = "obs" if field.name == "final_obs" else field.name
         return f"Cell<{2 * self.names.index(name) + grad}, {self.ctype(field)}>"
 
@@ -226,7 +226,8 @@ class Memory:
                 add = "{} += {};" if self.tile else "wp::atomic_add(&{}, {});"
                 adds = [add.format(p, f"adj_ret{c}") for p, c in parts]
             else:
-                adds = [f"adj_value{c} += {p};" + f" {p} = 0;" * (not sink) for p, c in parts]
+                adds = [f"adj_value{c} += {p};" for p, c in parts]
+                adds += [] if sink else [f"{p} = 0;" for p, _ in parts]
             adjoint = f"auto* p = {self.element(field, grad=True)[0]}; {' '.join(adds)}"
             # A transposed gradient that nobody wants is never stored, so it needs no guard.
             unguarded = field.name in self.transposed and kind == "load"
@@ -242,7 +243,7 @@ class Memory:
         return f"@wp.func_native({forward!r}, {adjoint!r})\ndef {name}{signature}: ..."
 
     def _aligned(self, field: Field) -> str:
-        """Lets a GPU write several numbers at a time. Only outputs are surely our own memory."""
+        """An alignment promise that lets a GPU store vectors. Only outputs are surely aligned."""
         step = math.gcd(field.width * self.real_size, 16)
         ours = field.role is Role.OUTPUT and field.scalar == "real" and not self.gradients
         if not ours or not field.width or step == self.real_size or self.tile or self.block:

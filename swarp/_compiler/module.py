@@ -18,6 +18,7 @@ from typing import Any
 import warp as wp
 
 from swarp._compiler import polynomials, warp_internals
+from swarp._compiler.context import Context
 from swarp._compiler.memory import PREAMBLE, Memory
 from swarp._compiler.routine import Mode, Origin, Routine
 from swarp._core.errors import ScenarioError
@@ -25,9 +26,10 @@ from swarp._core.errors import ScenarioError
 Preambles = tuple[str, str]
 """C++ that comes before a module's own, on CUDA and on the CPU."""
 
-# In expression nodes: a routine that is always inlined, and what copies of another may add.
+# Sizes in syntax nodes. A routine up to SMALL is always inlined, and another if its copies add
+# no more than GROWTH.
 SMALL, GROWTH = 200, 1000
-# On a GPU, one call that is left makes every thread copy the table to local memory.
+# On a GPU, calls cost registers and a stack, so far more is inlined.
 GPU_GROWTH = 40_000
 VECTOR_GROWTH = 4000
 
@@ -36,8 +38,8 @@ _OPTIONS = {
     "enable_backward": False,  # gradients come from wp.grad
     "fuse_fp": False,  # so that every schedule rounds alike
 }
-# Clang simplifies a function before it follows a hint to inline it, and so compiles up to twice as
-# soon. Some loops then fail to vectorise, so only gradients, which compile longest, take hints.
+# With inlining as a hint, Clang first simplifies each function, which halves the compile time. Some
+# loops then fail to vectorise, so of optimised code only gradients, which take longest, use this.
 _HINTED = "-mllvm -inlinehint-threshold=100000"
 # LLVM 22.1's register coalescer can take a copy of a vector's first lane for the whole vector. If
 # that copy is then spilled, the other lanes come back as zeros. Kernels hardly slow without it.
@@ -234,15 +236,13 @@ def _inlined(ordered: Sequence[Routine], growth: int) -> set[Routine]:
 
 
 def build_module(
+    context: Context,
     routines: Iterable[Routine],
     kernels: str,
     memory: Memory,
-    dims: int,
     loaded: set[str],
     preambles: Preambles = ("", ""),
     vectorised: Sequence[Routine] = (),
-    *,
-    optimise: bool = True,
 ) -> Module:
     """A module of `routines`, all that they call, and the source `kernels`.
 
@@ -252,7 +252,10 @@ def build_module(
     seen: set[Routine] = set()
     ordered = [each for routine in routines for each in routine.closure(seen)]
     suffix = "f" if memory.real_size == 4 else "d"
-    parts = [_PRELUDE.format(bits=8 * memory.real_size, s=suffix, dims=dims), memory.prelude()]
+    parts = [
+        _PRELUDE.format(bits=8 * memory.real_size, s=suffix, dims=context.dims),
+        memory.prelude(),
+    ]
     parts.append(polynomials.SOURCE[memory.real_size])
     parts += [_SCALAR_PART.format(scalar=scalar) for scalar in ("real", "int", "bool")]
     accessors = {name: spec for routine in ordered for name, spec in routine.accessors.items()}
@@ -281,7 +284,7 @@ def build_module(
         "\n\n".join([*parts, kernels]),
         externals,
         preambles,
-        optimise=optimise,
+        optimise=context.lookup(("kernel_settings", "optimise")),
         unroll=bool(vectorised),
         hint_inlining=memory.gradients,
     )

@@ -45,6 +45,6 @@ class Names:
         return self.get(space, name) if name in space and space[name] is value else value
 
     def changed(self) -> bool:
-        """Whether any now stands for something else, as after a notebook's cell is run again."""
+        """Whether any name has another value now, as after a notebook's cell is run again."""
         seen = self._seen.items()
         return not all(_same(kept, space.get(name, kept)) for (_, name), (space, kept) in seen)

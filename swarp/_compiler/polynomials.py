@@ -5,7 +5,7 @@ The first three are within a few units in the last place of 1, for angles of up 
 
 NAMES = ("sin", "cos", "atan2", "log")
 
-# Of x = r + turns * pi, with pi in three parts whose first two products are exact.
+# The sine of x = r + turns * pi, with pi in three parts whose first two products are exact.
 _SINE = """
 const float r = x - turns * 3.140625f - turns * 9.67502593994140625e-4f - turns * 1.5099580253e-7f;
 const float c = r > 1.5708f ? 1.5708f : r < -1.5708f ? -1.5708f : r, s = c * c;
@@ -22,7 +22,7 @@ const float half = x < 0.0f ? 3.14159265359f - quadrant : quadrant;
 return y < 0.0f ? -half : half;
 """
 
-# Of x = m * 2^n, with m between the roots of 1/2 and of 2, by the series of atanh.
+# The logarithm of x = m * 2^n, with m between sqrt(1/2) and sqrt(2), by the series of atanh.
 _LOG = """
 union { float real; int bits; } m, special;
 const bool small = x < 1e-30f;

@@ -456,5 +456,5 @@ class _Function(Expressions):
 
 
 def _bindable(value: Static) -> bool:
-    """Whether a name may stand for it throughout; floats stay ordinary run-time values."""
+    """Whether a name can be replaced by this constant throughout. Floats stay run-time values."""
     return not isinstance(value.value, float | Number)

@@ -74,7 +74,7 @@ class Backend:
         raise NotImplementedError
 
     def alarmed(self) -> bool:
-        """Whether the `fault` field is worth reading. Answering clears the alarm."""
+        """Whether a kernel may have set the `fault` field since this was last asked."""
         return bool(self.buffers["fault"].any())
 
     def alarm_if(self, flawed: Tensor) -> None:
@@ -84,7 +84,7 @@ class Backend:
         """Return once the device has raised every alarm that the calls so far will."""
 
     def configure(self, layout: Layout) -> None:
-        """Take on a layout that differs in its numbers alone."""
+        """Switch to a layout that differs only in its float options."""
         self.layout = layout
 
     def close(self) -> None:

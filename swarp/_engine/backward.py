@@ -28,14 +28,14 @@ def _logs(planner: Planner, names: set[str], substeps: int) -> list[tuple[Field,
 
 
 def _adjoint(stage: Stage) -> Stage:
-    """It may read other fields than its forward phase, which can take a remembered value."""
+    """A stage's adjoint. It may load more fields, since it recomputes what the stage caches."""
     return replace(stage, mode=Mode.ADJOINT)
 
 
 def backward(planner: Planner, name: str) -> Plan:
     """The gradient of "step", from the state before it, or of "reset", from the state after."""
     marking = planner.discrete(reset_phases.mark_resets, 1)
-    plan = planner.advance if name == "step" else [marking, *planner.look]
+    plan = planner.advance if name == "step" else [marking, *planner.observing_now]
     redo: Plan = []
     reverse: Plan = []
     read: set[str] = set()

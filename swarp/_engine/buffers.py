@@ -115,7 +115,7 @@ class _Kept:
         self._idle = self._holders()
 
     def _holders(self) -> tuple[int, int]:
-        """Views hold the storage. It holds the array, until `share_memory_` moves it."""
+        """References to the storage, and to the array, which loses one on `share_memory_`."""
         return self.users(self.storage), sys.getrefcount(self.array)
 
     @property
@@ -124,7 +124,7 @@ class _Kept:
 
 
 class _Set:
-    """One call's outputs. Asking after all of them at once saves a tenth of a small step."""
+    """One call's outputs. Checking all of them at once saves a tenth of a small step."""
 
     def __init__(self, kept: list[_Kept]) -> None:
         self.kept, self.tensors = kept, [each.tensor for each in kept]
@@ -153,7 +153,7 @@ class Recycled(Outputs):
         for each in self._sets:
             if each.users(each.first) == each.first_idle and each.holders() == each.idle:
                 return list(map(_alias, each.tensors)), each.addresses
-        # The caller keeps some of every set. What is free in the oldest still serves.
+        # The caller holds part of every set, so reuse what is free in the oldest.
         old = self._sets.pop(0).kept if len(self._sets) == self.KEPT else []
         kept = [
             old[k] if old and old[k].is_free else _Kept(self.batch, field, *self.steps)

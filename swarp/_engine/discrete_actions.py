@@ -28,7 +28,7 @@ def level(self: Sim, e: int, i: int, binned: Any, symbols: Any, k: Any) -> int:
 
 
 def slot(self: Sim, model: Any, e: int, i: int, spoken: Any, k: Any) -> real:
-    """Entry `k` of an action whose last `spoken` slots are a message."""
+    """Slot `k` of an action whose last `spoken` slots are a message."""
     used = len(model.actions)
     symbolic = spoken > 0 and self.world.channel.discrete
     binned, symbols = used if symbolic else used + spoken, spoken if symbolic else 1
@@ -50,7 +50,7 @@ def decoded(self: Sim, model: Any, e: int, i: int, spoken: Any) -> Any:
 
 
 def decode(self: Sim, e: int, i: int) -> None:
-    """The action is not finite if there is no such choice."""
+    """Turn an agent's choice into its action. A choice out of range becomes NaN, and so a fault."""
     spoken = self.world.channel.size if self.world.channel else 0
     for kind, model in enumerate(self.world.kinds):
         if is_kind(self, e, i, kind):

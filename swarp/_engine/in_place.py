@@ -90,7 +90,7 @@ class InPlaceBackend(Backend):
         with torch.inference_mode(False):
             self._alarms = torch.zeros(2, dtype=torch.int32, device="cpu", pin_memory=on_gpu)
             self._flagged = torch.zeros(1, dtype=torch.int32, device=batch.device)
-        self._alarm_view = self._alarms.view(torch.int64).numpy().data  # both at once
+        self._alarm_view = self._alarms.view(torch.int64).numpy().data  # reads both words at once
         self.calls = {plan: _Call(self, plan) for plan in ("step", "reset")}
         self._runner = self._make_runner(self.program.forward)
         self._bind_call = self._runner.binder(len(external) - len(self.buffers))
@@ -159,7 +159,7 @@ class InPlaceBackend(Backend):
         call = self.calls[plan]
         changing = call.arrange((given.data_ptr(), *addresses, *call.fixed))
         places = None
-        if self.shared:  # which may also name a layer's fields
+        if self.shared:  # which may also name a wrapper's fields
             places = [state[name].data_ptr() for name in self.shared if name in state]
         if state is self._bound and places == self._shared_places:
             self._bind_call(*changing)

@@ -1,4 +1,4 @@
-"""What the schedules in `fused.py`, `blocks.py` and `phased.py` share."""
+"""The Warp source of kernels: what the fused, block and phased schedules share."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from swarp._engine.stages import Item, Plan, Repeat, Stage, stages_of
 
 @dataclass(frozen=True)
 class Build:
-    """A module, its memory, and for each of its plans the kernels and their threads an env.
+    """A module, its memory, and each plan's launches: a kernel, and its threads for one env.
 
     `table_kernel` is the phased schedule's kernel that puts the table in device memory.
     """
@@ -38,9 +38,7 @@ class Source:
     def __init__(self, memory: Memory, fields: Mapping[str, Field], loaded: set[str]) -> None:
         self.memory, self.fields, self.loaded = memory, fields, loaded
         self.definitions: dict[str, str] = {}
-        self.fetches: list[
-            Callable[[int], str]
-        ] = []  # for loops to come: see `staging.TileTransfers`
+        self.fetches: list[Callable[[int], str]] = []  # see `TileTransfers.prefetches`
 
     def __str__(self) -> str:
         return "\n\n".join(text.replace("NAME", name) for text, name in self.definitions.items())
@@ -49,10 +47,10 @@ class Source:
         """The name of a function defined by `text`, which calls it NAME. Equal texts share one."""
         return self.definitions.setdefault(text, f"{stem}{len(self.definitions)}")
 
-    def native(self, stem: str, snippet: str, *args: str, returns: str = "None") -> str:
+    def native(self, stem: str, snippet: str, *args: str, returns: str = "") -> str:
         """A call of some C++, which finds the table at `t` and the ints `args` by their names."""
         params = "".join(f", {arg}: int" for arg in args)
-        head = f"def NAME(t: Table{params})" + f" -> {returns}" * (returns != "None")
+        head = f"def NAME(t: Table{params})" + (f" -> {returns}" if returns else "")
         name = self.define(stem, f"@wp.func_native({snippet!r})\n{head}: ...")
         return f"{name}({', '.join(['_t', *args])})"
 
@@ -76,8 +74,8 @@ class Source:
         ]
         return self.native("copy_in", "\n".join(lines), *args) if lines else ""
 
-    def wanted(self, stage: Stage) -> list[str]:
-        """A test of whether any gradient comes into an adjoint that only writes results."""
+    def guards(self, stage: Stage) -> list[str]:
+        """For the adjoint of a stage that only writes outputs, a test that one has a gradient."""
         sinks = set(self.memory.differentiable) - self.loaded
         if stage.mode is not Mode.ADJOINT or not stage.stores <= sinks:
             return []
@@ -86,12 +84,16 @@ class Source:
 
     def kernel(self, stem: str, body: str, threads: int | None = None) -> str:
         """Define a kernel, whose `body` finds the table at `_t`, for blocks of `threads`."""
-        bounds = threads and (
-            threads,
-            1,
-        )  # asked for one block, the compiler does not spill for more
+        # Asked for one block on a multiprocessor, the compiler does not spill to fit more.
+        bounds = (threads, 1) if threads else None
         head = f"@wp.kernel(grid_stride=False, launch_bounds={bounds})\ndef NAME(words: Words):"
         return self.define(stem, f"{head}\n    _t = wp.address_of(words)\n{indent(body)}")
+
+
+def due(stage: Stage) -> list[str]:
+    """A test of the substep `s`, for a stage that runs only in some substeps of its loop."""
+    period, turn = stage.turn
+    return [f"s % {period} == {turn}"] if period > 1 else []
 
 
 def call(stage: Stage, substep: int | str) -> str:
@@ -133,14 +135,14 @@ def sections(plan: Plan) -> Iterator[Sequence[Item]]:
 
 
 def statements(
-    stage: Stage, substep: int | str, width: int, source: Source, guards: Sequence[str] = ()
+    stage: Stage, substep: int | str, width: int, source: Source, *, in_loop: bool = False
 ) -> str:
-    """What thread `i` of the `width` that env `e` has does for a stage."""
-    guards = [
-        *guards,
-        *[f"i < {stage.n_entities}"] * (stage.n_entities < width),
-        *source.wanted(stage),
-    ]
+    """Warp source that runs a stage for entity `i` of env `e`, which has `width` threads."""
+    guards = source.guards(stage) + (
+        [f"i < {stage.n_entities}"] if stage.n_entities < width else []
+    )
+    if in_loop:
+        guards[:0] = due(stage)
     if stage.env_mask:
         guards.append(source.load(stage.env_mask, "e"))
     line = call(stage, substep)

@@ -195,8 +195,8 @@ class Layout:
                 raise TypeError(f"{owner.__name__} needs the hook script or script_{group.name}")
         valid = {f"{hook}_{group.name}" for hook in GROUP_HOOKS for group in world.groups}
         for name in set(dir(owner)) - valid:
-            for meant in difflib.get_close_matches(name, valid - set(dir(owner)), 1, 0.92):
-                raise TypeError(f"{owner.__name__}.{name} is no group's hook: name it {meant}")
+            if meant := difflib.get_close_matches(name, valid - set(dir(owner)), 1, 0.92):
+                raise TypeError(f"{owner.__name__}.{name} is no group's hook: name it {meant[0]}")
 
     def hooks(self, name: str) -> tuple[str, ...]:
         """For each group, the scenario's method that serves as the hook `name`."""

@@ -116,7 +116,7 @@ def reward(self: Sim, e: int, i: int, hooks: Any) -> None:
 
 
 def report_faults(self: Sim, e: int, i: int) -> None:
-    """Report an agent's flaw. Other phases only note them, and so stay free of branches."""
+    """Report an agent's fault. Other phases only note it, and so stay free of branches."""
     if self.agent_fault[e, i] != 0:
         report(self, e, self.agent_fault[e, i])
 

@@ -38,26 +38,24 @@ class Planner(StageMaker):
         self.views = tuple(zip(layout.hooks("observe"), obs_dims, strict=False))
 
     def fill_grid(self, *, reaches: bool = True) -> list[Stage]:
+        """A counting sort of the agents into the neighbour grid's cells, if there is a grid."""
         if not self.schedule.grid:
             return []
         columns, rows = self.schedule.grid
-        sorting = [
-            (neighbour_grid.empty_cell, columns * rows),
-            (neighbour_grid.enter_cell, self.n),
-            *[(neighbour_grid.note_reach, self.n)] * reaches,
-            (neighbour_grid.count_row, rows),
-            (neighbour_grid.number_row, rows),
-            (neighbour_grid.place_in_order, self.n),
-        ]
+        sorting = [(neighbour_grid.empty_cell, columns * rows), (neighbour_grid.enter_cell, self.n)]
+        if reaches:
+            sorting.append((neighbour_grid.note_reach, self.n))
+        sorting += [(neighbour_grid.count_row, rows), (neighbour_grid.number_row, rows)]
+        sorting.append((neighbour_grid.place_in_order, self.n))
         return [self.discrete(function, n_entities, simd=False) for function, n_entities in sorting]
 
     @cached_property
     def summarizing(self) -> list[Stage]:
         stage = self.stateless(self.hook(phases.summarize, 1, self.summaries))
         fields = [self.layout.fields[name] for name in sorted(self.summaries)]
-        return [*self.elementwise(phases.clear, fields=self.unwritten(fields, [stage])), stage]
+        return [*self.elementwise(phases.clear, fields=self.needing_zeros(fields, [stage])), stage]
 
-    def sensing(self, stages: Sequence[Stage]) -> list[Stage]:
+    def with_searches(self, stages: Sequence[Stage]) -> list[Stage]:
         """`stages`, with a fresh grid, neighbour search or summary before each that needs one."""
         result: list[Stage] = []
         fresh: set[str] = set()
@@ -92,10 +90,10 @@ class Planner(StageMaker):
         return ResetPlanner(self)
 
     @cached_property
-    def look(self) -> list[Stage]:
-        """Observe, outside the flow of a step."""
+    def observing_now(self) -> list[Stage]:
+        """The stages that observe the present state, as after a reset."""
         observe = self.hook(phases.observe, self.n, {"obs"}, views=self.views)
-        return self.sensing([self.scalar(self.stateless(observe))])
+        return self.with_searches([self.scalar(self.stateless(observe))])
 
     def joint_solver(self) -> list[Stage]:
         linkage = self.layout.world.linkage
@@ -122,7 +120,11 @@ class Planner(StageMaker):
 
     def substep(self) -> list[Stage]:
         world, n = self.layout.world, self.n
-        free, solving, after = [self.by_role(self.stage(integration.integrate, self.n))], [], []
+        free, solving, after = (
+            [self.split_by_role(self.stage(integration.integrate, self.n))],
+            [],
+            [],
+        )
         if world.bodies:
             free[:0] = [
                 self.stage(solids.pose_part, world.n_parts),
@@ -131,14 +133,11 @@ class Planner(StageMaker):
             if self.schedule.touches:
                 free.append(self.discrete(solids.note_touch, world.n_parts * n))
             if not all(world.linkage.holds_body):
+                across = self.schedule.across_envs
                 solving = [
-                    self.discrete(
-                        bodies.broadphase_part, world.n_parts, simd=self.schedule.across_envs
-                    ),
+                    self.discrete(bodies.broadphase_part, world.n_parts, simd=across),
                     self.stage(bodies.slide_body, world.n_bodies),
-                    self.scalar(
-                        self.stage(bodies.solve_body, world.n_bodies), entity_mask="body_near"
-                    ),
+                    self.scalar(self.stage(bodies.solve_body, world.n_bodies), "body_near"),
                 ]
             after = [self.stage(bodies.settle_body, world.n_bodies)]
         if world.joints:
@@ -158,13 +157,14 @@ class Planner(StageMaker):
             *after,
         ]
 
-    def unwritten(self, info: Sequence[Field], hooks: Sequence[Stage]) -> list[Field]:
+    def needing_zeros(self, info: Sequence[Field], hooks: Sequence[Stage]) -> list[Field]:
         """The info that must start at zero: all but what is unused or surely set before use."""
         result = []
         for field in info:
             uses = [(s, a) for s in hooks for a in s.accesses if a.field.name == field.name]
             if not uses:
-                result += [field] * (field.role is Role.OUTPUT or field.summary)
+                if field.role is Role.OUTPUT or field.summary:
+                    result.append(field)
                 continue
             stage, first = uses[0]
             own = first.entity == stage.routine.params[1] and field.shape == (stage.n_entities,)
@@ -173,70 +173,53 @@ class Planner(StageMaker):
         return result
 
     def frame(self) -> tuple[list[Stage], list[Stage], list[Stage]]:
-        """What comes before the substeps of one frame, each substep, and what comes after."""
+        """One frame's stages: those before its substeps, those of a substep, and those after."""
         declared = [self.layout.fields[name] for name in self.layout.scenario.declared]
         info = [field for field in declared if field.role is not Role.STATE and not field.summary]
         info_names = {field.name for field in info}
         task = info_names | {field.name for field in self.layout.persistent}
         flags = {"succeeded", "ended", "timed_out", "restart"}
-        paid = {"rewards", "agent_fault", "alive_after"}
+        paid = info_names | {"rewards", "agent_fault", "alive_after"}
         hooks = [
-            self.by_role(self.hook(phases.update, self.n, task)),
+            self.split_by_role(self.hook(phases.update, self.n, task)),
             self.hook(phases.update_env, 1, task),
             replace(self.hook(phases.check_done, 1, flags), discrete=True),
-            self.by_role(
-                self.hook(
-                    phases.reward, self.n, info_names | paid, hooks=self.layout.hooks("reward")
-                )
+            self.split_by_role(
+                self.hook(phases.reward, self.n, paid, hooks=self.layout.hooks("reward"))
             ),
         ]
         for stage in hooks[:2]:
             for access in stage.accesses:
                 if (name := access.field.name) in RESULTS:
                     raise access.origin.error(f"{name!r} is not known until after this hook")
-        steering = []
+        opening = self.elementwise(phases.clear, fields=self.needing_zeros(info, hooks))
         if any(self.context.lookup(("world", "scripted"))):
-            steering = [self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"})]
+            opening.append(self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"}))
         if "scripted_action" in self.layout.fields:
             scripts = self.layout.hooks("script")
-            steering += [
-                self.by_role(self.hook(phases.script, self.n, {"scripted_action"}, hooks=scripts))
-            ]
-        opening = [
-            *self.elementwise(phases.clear, fields=self.unwritten(info, hooks)),
-            *steering,
-            self.by_role(self.stage(integration.clamp_action, self.n)),
-            *(
-                [self.by_role(self.stage(messages.speak, self.n))]
-                if self.layout.world.channel
-                else []
-            ),
-        ]
-        substep, closing = (
-            self.substep(),
-            [self.discrete(phases.count_step, 1), *(s for s in hooks if s.stores)],
-        )
+            script = self.hook(phases.script, self.n, {"scripted_action"}, hooks=scripts)
+            opening.append(self.split_by_role(script))
+        opening.append(self.split_by_role(self.stage(integration.clamp_action, self.n)))
+        if self.layout.world.channel:
+            opening.append(self.split_by_role(self.stage(messages.speak, self.n)))
+        substep = self.substep()
+        closing = [self.discrete(phases.count_step, 1), *(s for s in hooks if s.stores)]
         # Translating the rest shows which fields are read as they were before the frame.
         loads = {name for stage in (*opening, *substep, *closing) for name in stage.loads}
         remembered = [pair for pair in self.context.remembered.items() if pair[1].name in loads]
-        return (
-            self.sensing([*self.elementwise(phases.copy, pairs=remembered), *opening]),
-            substep,
-            closing,
-        )
+        opening = self.with_searches([*self.elementwise(phases.copy, pairs=remembered), *opening])
+        return opening, substep, closing
 
-    def skipping(self, frames: int, substeps: int, parts: Sequence[list[Stage]]) -> Plan:
-        """Several frames as one. An env that ends is set aside, so no phase has to skip it."""
+    def skip_frames(self, frames: int, substeps: int, parts: Sequence[list[Stage]]) -> Plan:
+        """Frame skipping. An env that ends early is copied aside, and copied back at the end.
+
+        It plays on meanwhile, so that no phase has to test for it.
+        """
         opening, substep, closing = parts
         stored = {name for part in parts for stage in part for name in stage.stores}
         kept = [self.context.fields[name] for name in sorted(stored - {"rewards", *REPORTS})]
-        kept = [
-            field for field in kept if field.role is not Role.SCRATCH or field.name == "restart"
-        ]
-        pairs = [
-            (f, self.context.add(replace(f, name=f"aside_{f.name}", role=Role.SCRATCH)))
-            for f in kept
-        ]
+        kept = [f for f in kept if f.role is not Role.SCRATCH or f.name == "restart"]
+        pairs = list(self.scratch_copies("aside_", kept).items())
         closing = [
             *closing,
             self.stage(phases.sum_frame_reward, self.n),
@@ -258,39 +241,34 @@ class Planner(StageMaker):
 
     @cached_property
     def advance(self) -> Plan:
-        """A step, up to the seam between its ending and the reset."""
+        """A whole step but for its auto-reset."""
         substeps = self.context.lookup(("world", "substeps"))
         frames = self.context.lookup(("kernel_settings", "frame_skip"))
-        decode = (
-            [
-                replace(
-                    self.by_role(self.discrete(discrete_actions.decode, self.n)),
-                    fusion_group="decode",
-                )
-            ]
-            if "choice" in self.context.fields
-            else []
-        )
+        decode = []
+        if "choice" in self.context.fields:
+            stage = self.split_by_role(self.discrete(discrete_actions.decode, self.n))
+            decode.append(replace(stage, fusion_group="decode"))
         opening, substep, closing = self.frame()
         observe = self.observing(
             self.hook(phases.observe_step, self.n, {"obs", "final_obs"}, views=self.views)
         )
-        report_faults = self.scalar(
-            self.discrete(phases.report_faults, self.n), entity_mask="agent_fault"
-        )
+        report = self.scalar(self.discrete(phases.report_faults, self.n), "agent_fault")
         if frames > 1:
-            loop = self.skipping(
-                frames, substeps, [opening, substep, [*self.sensing(closing), report_faults]]
-            )
-            return [*decode, *loop, *self.sensing([observe])]
+            closing = [*self.with_searches(closing), report]
+            loop = self.skip_frames(frames, substeps, [opening, substep, closing])
+            return [*decode, *loop, *self.with_searches([observe])]
         physics: Plan = [Repeat(range(substeps), substep)] if substeps > 1 else [*substep]
-        return [*decode, *opening, *physics, *self.sensing([*closing, observe]), report_faults]
+        return [*decode, *opening, *physics, *self.with_searches([*closing, observe]), report]
 
     @cached_property
     def forward(self) -> dict[str, Plan]:
         """The plans of `step` and `reset`."""
-        after_restart = [replace(stage, env_mask="restart") for stage in self.look]
+        after_restart = [replace(stage, env_mask="restart") for stage in self.observing_now]
         return {
             "step": [*self.advance, *self.reset.plan, *after_restart],
-            "reset": [self.discrete(reset_phases.mark_resets, 1), *self.reset.plan, *self.look],
+            "reset": [
+                self.discrete(reset_phases.mark_resets, 1),
+                *self.reset.plan,
+                *self.observing_now,
+            ],
         }

@@ -48,10 +48,8 @@ class Program:
             translator.function(phases.observation, Mode.FORWARD, self=View(), hook=hook)
             for hook in layout.hooks("observe")
         ]
-        probe = build_module(
-            views, "", memory_of(self.context, real_size), self.context.dims, set()
-        )
-        self.obs_dims = tuple(map(probe.returned_width, views))
+        observers = build_module(self.context, views, "", memory_of(self.context, real_size), set())
+        self.obs_dims = tuple(map(observers.returned_width, views))
         for name in ("obs", "final_obs"):
             self.context.add(
                 Field(name, Role.OUTPUT, "real", max(self.obs_dims), (layout.world.n_agents,))
@@ -84,7 +82,7 @@ _programs: defaultdict[Any, list[Program]] = defaultdict(list)
 
 
 def program_for(layout: Layout, host: Mapping[str, Any], real_size: int) -> Program:
-    """A program that fits, made now unless an earlier env had the same structure."""
+    """An earlier env's program if it has the same structure, or else a new one."""
     schedule = dataclasses.replace(host["schedule"], auto_reset=0.0)
     world, fields = layout.world, tuple(layout.fields.values())
     key = (type(layout.scenario), real_size, schedule, fields, world.groups, world.linkage.entity)

@@ -119,10 +119,12 @@ class ResetPlanner:
     def plan(self) -> Plan:
         if self.maker.schedule.fused:
             return _where_restarting([self.in_turn(self.stages)])
-        if self.agents_are_independent():
-            hooks = [*[self.in_turn([self.env_hook])] * bool(self.env_hook.stores), *self.at_once()]
+        if not self.agents_are_independent():
+            hooks: Plan = [self.in_turn([self.env_hook, self.agent_hook])]
+        elif self.env_hook.stores:
+            hooks = [self.in_turn([self.env_hook]), *self.at_once()]
         else:
-            hooks = [self.in_turn([self.env_hook, self.agent_hook])]
+            hooks = self.at_once()
         return _where_restarting([*self.opening, *hooks, *self.closing])
 
     def scratch(self, name: str, scalar: Scalar, *shape: int) -> Field:
@@ -169,20 +171,13 @@ class ResetPlanner:
         trees = [each.tree for each in hook.routine.closure(set())] if queries else []
         return not any(isinstance(node, ast.While) for tree in trees for node in ast.walk(tree))
 
-    def copies(self, prefix: str, fields: Sequence[Field]) -> dict[Field, Field]:
-        """New scratch for each of `fields`."""
-        return {
-            field: self.context.add(replace(field, name=prefix + field.name, role=Role.SCRATCH))
-            for field in fields
-        }
-
     def at_once(self) -> Plan:
         """The stages in which all of an env's agents reset together."""
         maker, queried = self.maker, _queried(self.agent_hook)
         stored = dict.fromkeys(a.field for a in self.agent_hook.accesses if a.store)
         contested = [f for f in stored if any(f in discs.fields for discs in queried)]
-        drafted = self.copies("_draft_", contested)
-        kept = self.copies("_kept_", list(stored) if contested else [])
+        drafted = maker.scratch_copies("_draft_", contested)
+        kept = maker.scratch_copies("_kept_", list(stored) if contested else [])
         drafts = {}
         for discs in queried:
             earlier = discs.renamed(drafted)

@@ -1,4 +1,4 @@
-"""How a schedule finds nearby agents: all pairs in blocks of lanes, or a grid of cells."""
+"""What device code knows of its schedule, such as how it is to find nearby agents."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ SMALL_TEAM = 16
 """Up to this many agents, the fused schedule vectorises across envs."""
 
 LANES = 8
-"""Agents of a larger team that it tests against another at once. More would spill registers."""
+"""Agents in a packet of a larger team, which is tested at once. More would spill registers."""
 
 MAX_TOUCHES = 32
-"""Up to this many pairs of an agent and a body's shape are all measured, once a substep."""
+"""With up to this many (agent, body shape) pairs, every pair's contact is cached each substep."""
 
 GRID_FROM = 88
 """The team size from which a grid is faster, as `benchmarks/crossover.py` measures on a CPU."""
@@ -72,11 +72,11 @@ class Schedule:
 
     @property
     def own_lane(self) -> bool:
-        """Whether block `i` is just agent `i`, so that the next phase need not wait for others."""
+        """Whether packet `i` is just agent `i`, so that the next phase need not wait for others."""
         return self.lanes == 1 and not self.grid
 
     def fields(self, layout: Mapping[str, Field]) -> dict[str, Field]:
-        """The scratch of the grid, and of what the fused schedule remembers, for some fields."""
+        """The scratch that goes with the `layout`: the grid, and the fused schedule's caches."""
         [n], fields = layout["pos"].shape, []
         if self.grid:
             cells, rows = math.prod(self.grid), self.grid[1]

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from swarp._compiler.translate import Translator
-from swarp._core.fields import Role
+from swarp._core.fields import Field, Role
 from swarp._engine.layout import Layout
 from swarp._engine.schedule import GRID_FIELDS
 from swarp._engine.stages import Stage
@@ -30,23 +30,29 @@ class StageMaker:
     ) -> Stage:
         return replace(self.stage(function, n_entities), discrete=True, simd=simd)
 
+    def scratch_copies(self, prefix: str, fields: Sequence[Field]) -> dict[Field, Field]:
+        """For each field, a new one like it in scratch."""
+        copies = (replace(field, name=prefix + field.name, role=Role.SCRATCH) for field in fields)
+        return dict(zip(fields, map(self.context.add, copies), strict=True))
+
     def pairwise(self, function: Callable[..., None]) -> Stage:
-        """A search for a block of agents at a time. A small team's vectorises across envs."""
-        blocks = -(-self.n // self.schedule.lanes)
-        return self.discrete(function, blocks, simd=self.schedule.across_envs)
+        """A stage that tests a packet of agents against all others, each agent in a vector lane."""
+        packets = -(-self.n // self.schedule.lanes)
+        return self.discrete(function, packets, simd=self.schedule.across_envs)
 
     def scalar(self, stage: Stage, entity_mask: str = "") -> Stage:
+        """The same stage, not vectorised, and only for the entities of a mask if one is given."""
         return replace(stage, simd=False, entity_mask=entity_mask)
 
-    def by_role(self, stage: Stage) -> Stage:
+    def split_by_role(self, stage: Stage) -> Stage:
         """A stage that branches on an agent's model or group."""
         world = self.layout.world
         cuts = {*(stop for _, stop in world.kind_runs), *itertools.chain(*world.spans)}
         return replace(stage, cuts=tuple(sorted(cuts - {0, self.n})))
 
     def observing(self, stage: Stage) -> Stage:
-        """Wide rows make a vectorised loop scatter its stores, unless the tile is transposed."""
-        return self.by_role(stage) if self.schedule.across_envs else self.scalar(stage)
+        """Vectorise an observation only in a transposed tile. Elsewhere its stores scatter."""
+        return self.split_by_role(stage) if self.schedule.across_envs else self.scalar(stage)
 
     def elementwise(self, function: Callable[..., None], **statics: Sequence[Any]) -> list[Stage]:
         """A stage over the elements of some fields, or of the first of some pairs of fields."""

@@ -17,7 +17,7 @@ REPORTS = ("fault",)  # any thread may write these, and no kernel reads them
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """A phase, run for `over` entities of each env."""
+    """A phase, run for `n_entities` entities of each env."""
 
     translator: Translator
     function: Callable[..., None]
@@ -29,8 +29,8 @@ class Stage:
     entity_mask: str = ""  # a scratch field: the phase does nothing for entities where it is 0
     discrete: bool = False  # what it writes has no gradient, so it has no adjoint
     simd: bool = True  # worth running for several entities at once in a CPU's vector registers
-    cuts: tuple[int, ...] = ()  # the entities from which on it takes another branch
-    fusion_group: str = ""  # a name. Its loop may fail to vectorise, so it shares it with no other
+    cuts: tuple[int, ...] = ()  # the entities at which another model or group, and branch, begins
+    fusion_group: str = ""  # on the CPU, only stages of the same group share a loop
 
     @cached_property
     def routine(self) -> Routine:
@@ -63,9 +63,9 @@ class Stage:
         common -= set(REPORTS)
         if self.n_entities == other.n_entities == 1:
             return False
-        return bool(
-            common & (self.shared | other.shared) if self.n_entities == other.n_entities else common
-        )
+        if self.n_entities == other.n_entities:  # each thread then has the same entity in both
+            common &= self.shared | other.shared
+        return bool(common)
 
 
 @dataclass(frozen=True)

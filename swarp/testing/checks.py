@@ -210,7 +210,7 @@ def check_scenario(
     run in full prints why.
     """
     skipped = {skip} if isinstance(skip, str) else set(skip)
-    for name in skipped - CHECKS.keys():
+    if name := min(skipped - CHECKS.keys(), default=None):
         raise ValueError(f"there is no check {name!r}. {suggest(name, CHECKS)}")
     n_agents = make(scenario, **options).n_agents
 

@@ -10,12 +10,12 @@ from swarp._compiler.memory import Entry
 from swarp._compiler.routine import Mode
 from swarp._compiler.warp_internals import adjoint_cpp_name, fix_cpp_name
 from swarp._engine.cpu import transpose
-from swarp._engine.kernel_source import Source, call, fusable_runs, indent
+from swarp._engine.kernel_source import Source, call, due, fusable_runs, indent
 from swarp._engine.stages import Plan, Repeat, Stage, stages_of
 
 
 def _marked(stage: Stage, run: str, source: Source) -> str:
-    """Few entities are marked, so find them 32 at a time. Scratch has room to read past its end."""
+    """C++ that scans a sparse mask 32 entries at a time. Scratch has room to read past its end."""
     memory, entities, marks = (
         source.memory,
         stage.n_entities,
@@ -46,7 +46,7 @@ for (int start = 0, count = {count}; start < count; start += 32) {{
 
 
 def _across_envs(stage: Stage, run: str, source: Source) -> str:
-    """Each run of like agents has a loop of its own, from which their branches then fall away."""
+    """C++ that vectorises across envs. Like agents share a loop, so their branches fold away."""
     width, entities = transpose.WIDTH, stage.n_entities
     fetch = source.fetches.pop()(entities) if source.fetches and entities > 1 else ""
     vector = f"vectorize(assume_safety) vectorize_width({width}) interleave(disable)"
@@ -139,10 +139,9 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
             ),
         ):
             run = list(alike)
-            period, turn = run[0].turn
             for group in fusable_runs(run):
                 line = f"{_sweep([run[k] for k in group], source)}(_t, {substep})"
-                tests = [f"s % {period} == {turn}"] * (period > 1) + source.wanted(run[group[0]])
+                tests = due(run[0]) + source.guards(run[group[0]])
                 lines.append(f"if {' and '.join(tests)}:\n    {line}" if tests else line)
         return "\n".join(lines)
 
@@ -166,7 +165,7 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
 
     if memory.gradients:
         body += [sweeps(rest, 0), move(transfers.store_gradients(stages, source.loaded))]
-    else:  # the tile departs before its resets, and after them only what they have changed
+    else:  # the tile is stored before its resets, and after them only the envs that restarted
         seam = next((k for k, stage in enumerate(rest) if stage.env_mask == "restart"), len(rest))
         later = rest[seam:]
         body += [

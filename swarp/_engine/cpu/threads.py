@@ -26,7 +26,7 @@ MAX_ENTRIES = 1536
 
 
 class Job(ctypes.Structure):
-    """A launch to be shared out: worker k takes the k-th range of envs and block of scratch.
+    """A launch to be shared out: worker k takes the k-th range of envs and its own scratch.
 
     It runs `steps` times, for a `chunk` of envs after another so that their state stays in cache.
     After each step, every entry of the table moves on by its entry in `strides`.

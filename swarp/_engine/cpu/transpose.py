@@ -1,7 +1,7 @@
 """A small team's tile, transposed: on the CPU each vector lane then plays one env.
 
-Fields load_tile from the caller's tensors into scratch whose last axis is the env, and what has
-changed departs again. Every load and store of a phase is then one whole register.
+Fields are copied from the caller's tensors into scratch whose last axis is the env, and what has
+changed is copied back. Every load and store of a phase is then one whole register.
 """
 
 from __future__ import annotations
@@ -106,7 +106,7 @@ def is_across(stage: Stage) -> bool:
 
 
 def fields_to_transpose(fields: Mapping[str, Field], stages: Sequence[Stage]) -> set[str]:
-    """The fields to transpose. One number an env is a whole register as it stands."""
+    """The fields that vectorised stages use. One that has one number an env needs no transpose."""
     touched = {name for stage in filter(is_across, stages) for name in stage.loads | stage.stores}
     return {
         name
@@ -145,7 +145,7 @@ class TileTransfers:
         return "\n".join([*lines, *(self._call("load_tile", n, _ENVS, grad=True) for n in grads)])
 
     def store_tile(self, stages: Sequence[Stage]) -> str:
-        """All that `stages` store. `final_obs` shares the tile of `obs`, so it is a plain copy."""
+        """Copy back all that `stages` store. `final_obs` is a plain copy of the stored `obs`."""
         names = self._among((n for stage in stages for n in stage.stores), self.memory.external)
         lines = [self._call("store_tile", name, _ENVS) for name in names if name != "final_obs"]
         if "final_obs" in names:
@@ -157,7 +157,7 @@ class TileTransfers:
         return "\n".join(lines)
 
     def store_restarted(self, stages: Sequence[Stage]) -> str:
-        """What `stages` store, in the envs that restart."""
+        """Copy back what `stages` store, in the envs that restart."""
         names = self._among((n for stage in stages for n in stage.stores), self.memory.external)
         marks = f"(const char*)({self.memory.scratch('restart')})"
         body = "\n".join(self._call("store_env", name, "e") for name in names)
@@ -196,7 +196,7 @@ class TileTransfers:
         return [functools.partial(fetch, share) for share in reversed(shares)]
 
     def store_gradients(self, stages: Sequence[Stage], loaded: set[str]) -> str:
-        """The gradient of a field that nothing loads is the caller's own, and is only read."""
+        """Copy back the gradients, but for those that are only read: of fields never loaded."""
         touched = {name for stage in stages for name in stage.loads | stage.stores} & loaded
         names = self._among(touched, self.memory.differentiable)
         return "\n".join(self._call("store_tile", name, _ENVS, grad=True) for name in names)

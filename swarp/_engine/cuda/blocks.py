@@ -39,11 +39,8 @@ class BlockPhases:
 
     def together(self, stages: Sequence[Stage], substep: int | str) -> str:
         """Stages that each thread runs back to back, and the barrier after them."""
-        width, body = max(stage.n_entities for stage in stages), []
-        for stage in stages:
-            period, turn = stage.turn
-            due = [f"s % {period} == {turn}"] if period > 1 else []
-            body.append(statements(stage, substep, width, self.source, due))
+        width = max(stage.n_entities for stage in stages)
+        body = [statements(stage, substep, width, self.source, in_loop=True) for stage in stages]
         return _lines(self.for_each(width, _lines(*body)), self.native("wait", "BLOCK_WAIT;"))
 
     def in_order(self, stages: Sequence[Stage], substep: int | str) -> str:

@@ -21,7 +21,7 @@ from swarp._sensors.raster import Raster
 from swarp.scenario import goal_fields
 
 PIXELS_A_SUBSTEP = 16
-"""About how many cost what one agent's substep does."""
+"""About how many pixels take as long to draw as one agent takes for a substep."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Camera:
         self._images = (Recycled if kind == "fused" else Fresh)(batch, [self._image])
         self._goals = goal_fields(scenario) if raster.goals is None else raster.goals
         points = {f.name for f in layout.persistent if f.scalar == "real" and f.width in (2, 3)}
-        for name in set(self._goals) - points:
+        if unknown := set(self._goals) - points:
+            name = min(unknown)
             raise ValueError(f"{name!r} is not a state field of points. {suggest(name, points)}")
         self._seen = [
             field.name
@@ -72,7 +73,7 @@ class Camera:
         )
 
     def _plan(self, planner: Planner, views: int, pixels: int) -> Plan:
-        """Channels in the order in which they cover each other in colour."""
+        """Paint the channels from back to front, which is their order in a colour picture."""
         world, declared, ego = (
             self.layout.world,
             self.layout.scenario.declared,

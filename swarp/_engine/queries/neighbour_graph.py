@@ -28,7 +28,7 @@ class NeighbourGraph:
 
     def __init__(self, layout: Layout, batch: Batch, kind: Kind) -> None:
         self.world, n = layout.world, layout.world.n_agents
-        self._seen = ["pos", *["alive"] * layout.world.alive_mask]
+        self._seen = ["pos", "alive"] if layout.world.alive_mask else ["pos"]
         fields = [
             *(layout.fields[name] for name in self._seen),
             Field("edge_range", Role.INPUT),
@@ -52,7 +52,7 @@ class NeighbourGraph:
     def _list(
         self, plan: str, state: Fetch, radius: float, room: Tensor, total: int
     ) -> tuple[Tensor, Tensor]:
-        """Up to `room` [E, A] neighbours of each agent, end to end, and how many it has."""
+        """Each agent's first `room` [E, A] neighbours in one flat list, and its full count."""
         if total > MAX_EDGES:
             raise ValueError(f"a graph may have {MAX_EDGES} edges, and this one would have {total}")
         radius = radius if radius == math.inf else coerce("radius", radius, float)
