@@ -23,7 +23,10 @@ from swarp.reference.wall_grid import from_grid_walls
 
 
 def _table(s: Any, world: WorldConfig, pos: Tensor, parts: Parts) -> tuple[Tensor, Tensor]:
-    """Directions [E, A, P, D] from each agent at `pos` to each partner, and gaps [E, A, P]."""
+    """Directions [E, A, C, D] and gaps [E, A, C] from agents at `pos` to every contact candidate.
+
+    The candidates are, in order: agents, obstacles, body parts, grid walls and the arena's walls.
+    """
     n, extra = world.n_agents, (0, world.dims - 2)
     offset = pos[:, None] - pos[:, :, None]
     apart = dot(offset, offset) > 1e-18
@@ -34,31 +37,31 @@ def _table(s: Any, world: WorldConfig, pos: Tensor, parts: Parts) -> tuple[Tenso
     obstacle_normals, to_obstacles = from_obstacles(s, pos)
     to_parts = parts.distance - dot(parts.normal, parts.move - (pos - s.pos)[:, :, None, :2])
     wall_normals, to_walls = from_walls(world, pos)
-    tile_normals, to_tiles = from_grid_walls(s, world, s.pos, pos)
-    flat = -pad(torch.cat([obstacle_normals, parts.normal, tile_normals], 2), extra)
+    grid_normals, to_grid = from_grid_walls(s, world, s.pos, pos)
+    flat = -pad(torch.cat([obstacle_normals, parts.normal, grid_normals], 2), extra)
     between = distance * apart - s.radius[:, None]
-    gaps = torch.cat([between, to_obstacles, to_parts, to_tiles, to_walls], 2)
+    gaps = torch.cat([between, to_obstacles, to_parts, to_grid, to_walls], 2)
     return torch.cat([to_agents, flat, -wall_normals], 2), gaps - s.radius[..., None]
 
 
 def _in_reach(s: Any, world: WorldConfig, gaps: Tensor) -> Tensor:
-    """Which entries of the table count."""
-    n, stride = world.n_agents, s.max_speed * world.h
-    near = gaps < stride[..., None] + pad(stride, (0, gaps.shape[-1] - n))[:, None]
+    """Which candidates of `_table` an agent may touch within this substep."""
+    n, travel = world.n_agents, s.max_speed * world.h
+    near = gaps < travel[..., None] + pad(travel, (0, gaps.shape[-1] - n))[:, None]
     allowed = torch.cat([may_touch(s, world, "", kind) for kind in ("", "obstacle_", "part_")], 2)
     allowed &= ~torch.eye(n, allowed.shape[2], dtype=torch.bool, device=near.device)
     near &= pad(allowed, (0, world.n_tiles + 2 * world.dims), value=True)
-    # Frictionless walls alone are left to the final clamp.
+    # A frictionless agent that is near only the arena's walls needs only the final clamp.
     listed = near[..., : -2 * world.dims].any(-1) | (s.friction > 0)
     return torch.logical_and(near, listed[..., None])
 
 
-def _slide(move: Tensor, normals: Tensor, room: Tensor, near: Tensor, stride: Tensor) -> Tensor:
-    """Project onto the two sides crossed most, then stop at the first other one."""
+def _slide(move: Tensor, normals: Tensor, room: Tensor, near: Tensor, travel: Tensor) -> Tensor:
+    """Project `move` onto the two sides that it crosses most, then stop at any other side."""
 
     def beyond(v: Tensor, limit: Tensor) -> Tensor:
         excess = dot(normals, v[:, :, None]) - limit
-        return torch.where(near & (excess > 1e-5 * stride[..., None]), excess, 0.0)
+        return torch.where(near & (excess > 1e-5 * travel[..., None]), excess, 0.0)
 
     depth, index = beyond(move, room).max(-1)
     first = pick(normals, index)
@@ -69,7 +72,7 @@ def _slide(move: Tensor, normals: Tensor, room: Tensor, near: Tensor, stride: Te
     edge = second - first * dot(first, second)[..., None]
     angled = dot(edge, edge) > 1e-6
     corner = move - edge * (depth * angled / torch.where(angled, dot(edge, edge), 1.0))[..., None]
-    corner = shorten(corner, stride)
+    corner = shorten(corner, travel)
 
     room = torch.where(room < 0, 0.0, room)
     crossed = beyond(corner, room) > 0
@@ -81,7 +84,7 @@ def _slide(move: Tensor, normals: Tensor, room: Tensor, near: Tensor, stride: Te
 def _cell(
     s: Any, world: WorldConfig, normals: Tensor, gaps: Tensor, wish: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The normal of each side of each agent's cell, and the room that it leaves."""
+    """The normal of each side of the convex cell that an agent may move in, and its distance."""
     n = world.n_agents
     between = gaps[..., :n]
     middle = (between + dot(normals[:, :, :n], wish[:, None] + wish[:, :, None])) / 2
@@ -91,9 +94,8 @@ def _cell(
         return normals, room
     level = normals * _free_axes(world, normals)[:, None]
     counts = dot(level, level) >= 1e-6
-    return level * (counts / length(level))[..., None], torch.where(
-        counts, room / length(level), 1.0
-    )
+    sides = level * (counts / length(level))[..., None]
+    return sides, torch.where(counts, room / length(level), 1.0)
 
 
 def _free_axes(world: WorldConfig, like: Tensor) -> Tensor:
@@ -101,8 +103,8 @@ def _free_axes(world: WorldConfig, like: Tensor) -> Tensor:
 
 
 def resolve(s: Any, world: WorldConfig, free: Tensor, parts: Parts) -> None:
-    """Move the agents of `s`, which would like to move by `free`."""
-    n, stride, walls = world.n_agents, s.max_speed * world.h, world.n_tiles + 2 * world.dims
+    """Move the agents of `s` by as much of their free moves `free` as the contacts allow."""
+    n, travel, walls = world.n_agents, s.max_speed * world.h, world.n_tiles + 2 * world.dims
     normals, gaps = _table(s, world, s.pos, parts)
     near = _in_reach(s, world, gaps)
 
@@ -116,36 +118,31 @@ def resolve(s: Any, world: WorldConfig, free: Tensor, parts: Parts) -> None:
     friction = [(own + s.friction[:, None]) / 2, own.expand(-1, -1, world.n_obstacles)]
     friction += [(own + parts.friction[:, None]) / 2, own.expand(-1, -1, walls)]
     grip = torch.cat(friction, -1) * excess
-    rubbed = (
-        shorten(relative - normals * dot(relative, normals)[..., None], grip)
-        * (grip > 0)[..., None]
-    )
+    sliding = relative - normals * dot(relative, normals)[..., None]
+    braked = shorten(sliding, grip) * (grip > 0)[..., None]
     share = s.mass[:, None] / (s.mass[:, None] + s.mass[..., None])
-    exchanged = (normals * excess[..., None] + rubbed)[:, :, :n] * share[..., None]
-    wanted = free - (exchanged.sum(2) + rubbed[:, :, n:].sum(2)) * _free_axes(world, free)
-    wanted = torch.where(near.any(-1, keepdim=True), shorten(wanted, stride), free)
+    exchanged = (normals * excess[..., None] + braked)[:, :, :n] * share[..., None]
+    wanted = free - (exchanged.sum(2) + braked[:, :, n:].sum(2)) * _free_axes(world, free)
+    wanted = torch.where(near.any(-1, keepdim=True), shorten(wanted, travel), free)
 
     sides, room = _cell(s, world, normals, gaps, free)
-    first = _slide(wanted, sides, room, near, stride)
+    first = _slide(wanted, sides, room, near, travel)
     rest = (wanted - first) * near[..., :n].any(-1, keepdim=True)
-    second = _slide(
-        rest, *_cell(s, world, *_table(s, world, s.pos + first, parts), rest), near, stride
-    )
-    second = second * (dot(rest, rest) > 0)[..., None]
+    second_cell = _cell(s, world, *_table(s, world, s.pos + first, parts), rest)
+    second = _slide(rest, *second_cell, near, travel) * (dot(rest, rest) > 0)[..., None]
     used, total = dot(first, first), dot(first + second, first + second)
-    over = total > torch.maximum(used, stride**2) * (1 + 1e-5)
-    spare = (stride**2 - used).clamp_min(0.0) / torch.where(over, total - used, 1.0)
+    over = total > torch.maximum(used, travel**2) * (1 + 1e-5)
+    spare = (travel**2 - used).clamp_min(0.0) / torch.where(over, total - used, 1.0)
     move = first + second * torch.where(over, spare, 1.0)[..., None]
 
     if world.has_inertia:
-        lost = (sides * ((dot(sides, free[:, :, None]) - room).relu() * near)[..., None])[
-            :, :, n:
-        ].sum(2)
+        beyond = (dot(sides, free[:, :, None]) - room).relu() * near
+        lost = (sides * beyond[..., None])[:, :, n:].sum(2)
         along = (dot(wanted - move, lost) / (dot(lost, lost) + 1e-18)).clamp(0, 1)
         kept = 2 * (dot(rest, rest) > 0) / near[..., :n].to(free).sum(-1).clamp_min(2)
         s.held_back = (wanted - move - lost * along[..., None]) * kept[..., None] / world.h
 
-    margin, most = s.radius[..., None], stride[..., None]
+    margin, most = s.radius[..., None], travel[..., None]
     low = torch.minimum(s.pos.new_tensor(world.lower) + margin - s.pos, most)
     high = torch.maximum(s.pos.new_tensor(world.upper) - margin - s.pos, -most)
     move = torch.where(move < low, low, torch.where(move > high, high, move))

@@ -1,4 +1,7 @@
-"""Agents' free motion over one substep."""
+"""Agents' free motion over one substep.
+
+Each model maps its parameters `p`, state `x` and action `u` to the state's time derivatives.
+"""
 
 from __future__ import annotations
 
@@ -79,7 +82,7 @@ _MODELS: dict[type, Callable[..., Fields]] = {
 
 
 def begin(s: Any, world: WorldConfig) -> None:
-    """Set what does not start an episode at zero."""
+    """Set the state fields that do not start an episode at zero."""
     if world.dims == 3:
         flying = s.pos.new_tensor([agent.dims == 3 for agent in world.agents])
         s.attitude = pad(flying[:, None], (3, 0)).expand_as(s.attitude)
@@ -102,6 +105,8 @@ def facing(s: Any, world: WorldConfig) -> Tensor:
 
 
 def _mean_slope(own: Callable[[Fields], Fields], x: Fields, world: WorldConfig) -> Fields:
+    """The mean time derivative of `x` over the substep, by semi-implicit Euler or by RK4."""
+
     def f(x: Fields) -> Fields:
         slope = own(x)
         if world.planar_gravity and "vel" in slope:
@@ -113,8 +118,8 @@ def _mean_slope(own: Callable[[Fields], Fields], x: Fields, world: WorldConfig) 
 
     k1 = f(x)
     if world.integrator is Integrator.EULER:
-        quick = {name: k1[name] for name in k1.keys() - {"pos", "heading", "attitude"}}
-        return f(ahead(quick, world.h)) | quick
+        velocities = {name: k1[name] for name in k1.keys() - {"pos", "heading", "attitude"}}
+        return f(ahead(velocities, world.h)) | velocities
     k2 = f(ahead(k1, world.h / 2))
     k3 = f(ahead(k2, world.h / 2))
     k4 = f(ahead(k3, world.h))
@@ -124,7 +129,7 @@ def _mean_slope(own: Callable[[Fields], Fields], x: Fields, world: WorldConfig) 
 def drive(
     s: Any, world: WorldConfig, actions: Tensor, noise: float | None
 ) -> tuple[Tensor, Tensor]:
-    """Advance all but positions in `s`. Returns the free moves, and which envs had a bad action."""
+    """Integrate all state but positions. Returns the free moves, and the envs with a bad action."""
     move, bad = torch.zeros_like(s.pos), torch.zeros_like(s.steps, dtype=torch.bool)
     for model in world.kinds:
         if type(model) not in _MODELS:
@@ -166,7 +171,7 @@ def drive(
 
 
 def speak(s: Any, world: WorldConfig, actions: Tensor) -> Tensor:
-    """Send the messages at the ends of the actions. Returns which envs had a bad one."""
+    """Send the message that ends each speaker's action. Returns the envs with a non-finite one."""
     assert world.channel is not None
     size, speaking = world.channel.size, torch.tensor(world.speaking, device=actions.device)
     firsts = actions.new_tensor([len(agent.actions) for agent in world.agents]).long() * speaking

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -18,9 +19,14 @@ def length(v: Tensor) -> Tensor:
 
 
 def shorten(v: Tensor, most: Tensor) -> Tensor:
-    """`v`, no longer than `most`."""
+    """`v`, scaled down to the length `most` where it is longer."""
     too_long = dot(v, v) > most**2
     return torch.where(too_long[..., None], v * (most / length(v))[..., None], v)
+
+
+def all_beyond(points: Tensor, p: Tensor, distance: float) -> Tensor:
+    """For each env, whether all `points` [E, K, 2] are at least `distance` from `p` [E, 2]."""
+    return (length(points - p[:, None]) >= distance).all(1)
 
 
 def rotate(v: Tensor, axis: Tensor) -> Tensor:
@@ -34,10 +40,15 @@ def unrotate(v: Tensor, axis: Tensor) -> Tensor:
 
 
 def pick(values: Tensor, index: Tensor) -> Tensor:
-    """Entry `index` [...] of `values` [..., P] or [..., P, D]."""
+    """Select along the P axis of `values` [..., P] or [..., P, D], by `index` [...]."""
     axis = index.ndim
     index = index.view(*index.shape, *[1] * (values.ndim - axis))
     return torch.take_along_dim(values, index, axis).squeeze(axis)
+
+
+def concatenate(records: Sequence[tuple[Tensor, ...]], dim: int) -> list[Tensor]:
+    """Concatenate tuples of tensors, field by field."""
+    return [torch.cat(field, dim) for field in zip(*records, strict=True)]
 
 
 def from_shape(
@@ -57,7 +68,7 @@ def from_shape(
 
 
 class Shapes(NamedTuple):
-    """Rounded rectangles. Their tensors broadcast against each other."""
+    """Rounded rectangles: boxes of half extents `core`, grown by `rounding`. All broadcast."""
 
     pos: Tensor
     axis: Tensor
@@ -82,14 +93,14 @@ def _no_shapes(s: Any) -> Shapes:
 
 
 def obstacles(s: Any) -> Shapes:
-    """[E, M]."""
+    """The obstacles' shapes [E, M]."""
     if not hasattr(s, "obstacle_pos"):
         return _no_shapes(s)
     return Shapes(s.obstacle_pos, s.obstacle_axis, s.obstacle_core, s.obstacle_rounding)
 
 
 def parts(s: Any, world: Any) -> Shapes:
-    """Every body's shapes [E, P], in the world."""
+    """The shapes [E, P] of every body, in the world frame."""
     if not world.bodies:
         return _no_shapes(s)
     owner = list(world.part_body)
@@ -99,18 +110,20 @@ def parts(s: Any, world: Any) -> Shapes:
 
 
 def layers(s: Any, world: Any, kind: str) -> Tensor:
-    """The layers of the solids whose fields have the prefix `kind`. The absent have none."""
+    """The collision layers of the solids with the field prefix `kind`. Dead agents have none."""
     layer: Tensor = getattr(s, kind + "layer", s.layer[:, :0])
     return layer * s.alive if world.alive_mask and not kind else layer
 
 
 def may_touch(s: Any, world: Any, rows: str, columns: str) -> Tensor:
-    """What filters and joints allow [E, R, C], between the solids of two prefixes."""
+    """Which pairs [E, R, C] of solids the collision filters and joints allow to touch.
+
+    `rows` and `columns` are field prefixes: "" for agents, "part_" or "obstacle_".
+    """
     layer, other_layer = layers(s, world, rows), layers(s, world, columns)
     mask, other_mask = (getattr(s, p + "collides_with", s.layer[:, :0]) for p in (rows, columns))
-    allowed: Tensor = (layer[..., None] & other_mask[:, None] != 0) & (
-        mask[..., None] & other_layer[:, None] != 0
-    )
+    in_their_mask = layer[..., None] & other_mask[:, None] != 0
+    allowed: Tensor = in_their_mask & (mask[..., None] & other_layer[:, None] != 0)
     entities = {
         "": range(world.n_agents),
         "part_": [world.n_agents + b for b in world.part_body],

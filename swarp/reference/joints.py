@@ -10,8 +10,9 @@ from torch.nn.functional import pad
 
 from swarp._world.joints import Distance, Fixed
 from swarp._world.world import WorldConfig
-from swarp.reference.bodies import Solver
+from swarp.reference.bodies import Solver, friction_weight, share_within
 from swarp.reference.geometry import (
+    concatenate,
     dot,
     from_obstacles,
     from_walls,
@@ -25,7 +26,7 @@ from swarp.reference.wall_grid import from_grid_walls
 
 
 def poses(s: Any, world: WorldConfig) -> Tensor:
-    """[E, agents and then bodies, 3]."""
+    """The x, y and angle [E, A + B, 3] of the agents, and then of the bodies."""
     agents = torch.cat([s.pos, s.heading[..., None]], -1)
     if not world.bodies:
         return agents
@@ -33,8 +34,8 @@ def poses(s: Any, world: WorldConfig) -> Tensor:
 
 
 def errors(s: Any, world: WorldConfig, pose: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's error [E, R] at `pose`, and its gradient [E, R, N, 3]."""
-    values, slopes = [], []
+    """The error [E, R] of each constraint row at `pose`, and its Jacobian [E, R, A + B, 3]."""
+    values, jacobians = [], []
     for j, joint in enumerate(world.joints):
         gap, jacobian = torch.zeros_like(pose[:, 0]), pose.new_zeros(len(pose), 3, *pose.shape[1:])
         held = torch.ones_like(gap[:, :1])
@@ -47,8 +48,8 @@ def errors(s: Any, world: WorldConfig, pose: Tensor) -> tuple[Tensor, Tensor]:
                 continue
             arm = rotate(local, unit_at(pose[:, n, 2]))
             gap = gap + sign * (pose[:, n] + pad(arm, (0, 1)))
-            lever = pad(perpendicular(arm)[..., None], (2, 0, 0, 1))
-            jacobian[:, :, n] = sign * (torch.eye(3).to(pose) + lever)
+            by_angle = pad(perpendicular(arm)[..., None], (2, 0, 0, 1))
+            jacobian[:, :, n] = sign * (torch.eye(3).to(pose) + by_angle)
             if world.alive_mask and end.agent is not None:
                 held = held * s.alive[:, n, None]
         if isinstance(joint, Distance):
@@ -61,33 +62,31 @@ def errors(s: Any, world: WorldConfig, pose: Tensor) -> tuple[Tensor, Tensor]:
         else:
             gap, jacobian = gap[:, :2], jacobian[:, :2]
         values.append(gap * held)
-        slopes.append(jacobian * held[..., None, None])
-    return torch.cat(values, 1), torch.cat(slopes, 1)
+        jacobians.append(jacobian * held[..., None, None])
+    return torch.cat(values, 1), torch.cat(jacobians, 1)
 
 
 def _fixed(s: Any, world: WorldConfig) -> tuple[Tensor, Tensor, Tensor]:
-    """The outward normal and gap of each fixed thing at each agent, and whether it counts."""
-    kinds = (
-        from_obstacles(s, s.pos),
-        from_grid_walls(s, world, s.pos, s.pos),
-        from_walls(world, s.pos),
-    )
-    outward, distance = (torch.cat(parts, 2) for parts in zip(*kinds, strict=True))
+    """The outward normal and gap of each obstacle and wall at each agent, and which can touch."""
+    grid_walls = from_grid_walls(s, world, s.pos, s.pos)
+    kinds = [from_obstacles(s, s.pos), grid_walls, from_walls(world, s.pos)]
+    outward, distance = concatenate(kinds, 2)
     allowed = pad(may_touch(s, world, "", "obstacle_"), (0, world.n_tiles + 4), value=True)
     allowed = allowed & s.alive[..., None] if world.alive_mask else allowed
     return outward, distance - s.radius[..., None], allowed
 
 
-def _stops(s: Any, world: WorldConfig, move: Tensor, rubbing: bool) -> tuple[Tensor, Tensor]:
-    """The Hessian and right side of the springs between agents and what is fixed."""
+def _fixed_springs(
+    s: Any, world: WorldConfig, move: Tensor, with_friction: bool
+) -> tuple[Tensor, Tensor]:
+    """The Hessian and right side of the agents' contact springs against obstacles and walls."""
     outward, gap, allowed = _fixed(s, world)
     into, weight = pad(-outward, (0, 1)), 1000 * s.mass
     excess = (dot(into, move[:, :, None]) - gap).relu() * allowed
     stiff = weight[..., None] * (excess > 0)
     across, most = pad(perpendicular(outward), (0, 1)), s.friction[..., None] * stiff * excess
     slip = dot(across, move[:, :, None]).abs() - most / s.mass[..., None]
-    slides = slip * stiff > most
-    grip = torch.where(slides, most / slip.where(slides, 1.0), stiff) * (most > 0) * rubbing
+    grip = friction_weight(slip, most, stiff) * with_friction
     hessian = sum(
         torch.einsum("eac,eaci,eacj->eaij", k, row, row)
         for k, row in ((stiff, into), (grip, across))
@@ -95,15 +94,10 @@ def _stops(s: Any, world: WorldConfig, move: Tensor, rubbing: bool) -> tuple[Ten
     return torch.as_tensor(hessian), ((stiff * gap)[..., None] * into).sum(2)
 
 
-def _share(toward: Tensor, room: Tensor) -> Tensor:
-    over = toward > room + 1e-9
-    return torch.where(over, room / toward.where(over, 1.0), 1.0)
-
-
 def solve(
     s: Any, world: WorldConfig, heading: Tensor, moves: Tensor, command: Tensor | None
 ) -> tuple[Tensor, Tensor | None]:
-    """The agents' moves and the bodies' under the joints. `heading` is from before `drive`."""
+    """The agents' and bodies' moves under the joints. `heading` is its value before `drive`."""
     if not world.joints:
         return moves, None
     n, h = world.n_agents, world.h
@@ -122,10 +116,11 @@ def solve(
         inertia = torch.cat([inertia, solver.inertia], 1)
 
     (first, slope), move, pulled = errors(s, world, start), free, torch.zeros_like(free)
-    for rubbing in (False, False, False, True):
-        springs = [_stops(s, world, move[:, :n], rubbing)]
-        springs += [solver.pressed(*touching, move[:, n:], rubbing)] if world.bodies else []
-        stiffness, right = (torch.cat(parts, 1) for parts in zip(*springs, strict=True))
+    for with_friction in (False, False, False, True):
+        springs = [_fixed_springs(s, world, move[:, :n], with_friction)]
+        if world.bodies:
+            springs.append(solver.contact_springs(*touching, move[:, n:], with_friction))
+        stiffness, right = concatenate(springs, 1)
         hessian = torch.diag_embed(inertia) + stiffness
         mobility = torch.linalg.inv(hessian)
         move = (mobility @ (inertia * free + right + pulled)[..., None])[..., 0]
@@ -137,15 +132,17 @@ def solve(
         move, pulled = move + (give * change).sum(1), pulled + (slope * change).sum(1)
 
     outward, gap, allowed = _fixed(s, world)
-    clear = _share(-dot(outward, move[:, :n, None, :2]) * allowed, gap.relu() + 5e-4).amin(-1)
-    shares, braking = _share(length(move[:, :n, :2]), s.max_speed * h).minimum(clear), 0 * s.mass
+    toward = -dot(outward, move[:, :n, None, :2]) * allowed
+    clear = share_within(toward, gap.relu() + 5e-4).amin(-1)
+    shares = share_within(length(move[:, :n, :2]), s.max_speed * h).minimum(clear)
+    braking = 0 * s.mass
     if world.bodies:
         size = length(move[:, n:] * solver.scale)
         pressed = stiffness[:, n:, 0, 0] + stiffness[:, n:, 1, 1] > 0
         safe = solver.safe_share(move[:, n:], *touching).where(pressed, 1.0)
-        shares = torch.cat([shares, _share(size, s.body_max_speed * h).minimum(safe)], 1)
-        rubbed = s.body_mass * s.body_table_friction * world.gravity * h * h * size
-        braking = torch.cat([braking, rubbed], 1)
+        shares = torch.cat([shares, share_within(size, s.body_max_speed * h).minimum(safe)], 1)
+        table_braking = s.body_mass * s.body_table_friction * world.gravity * h * h * size
+        braking = torch.cat([braking, table_braking], 1)
     effort = dot(move, (hessian @ move[..., None])[..., 0])
     result, linkage = free.clone(), world.linkage
     for label in set(linkage.assembly):
@@ -154,7 +151,8 @@ def solve(
         least = shares[:, who].min(1).values
         result[:, who] = move[:, who] * torch.where(kept < least, kept, least)[:, None, None]
         drift = errors(s, world, start + result)[0] - first
-        holding = _share(drift.abs(), (1.02 * first.abs()).clamp_min(1e-3) - drift.sign() * first)
+        most_error = (1.02 * first.abs()).clamp_min(1e-3)
+        holding = share_within(drift.abs(), most_error - drift.sign() * first)
         rows = [r for r, each in enumerate(linkage.row_assembly) if each == label]
         result[:, who] = result[:, who] * holding[:, rows].min(1).values[:, None, None]
 

@@ -1,4 +1,4 @@
-"""Lidar, by meeting every ray with every disc and every straight piece of outline."""
+"""Lidar, by intersecting every ray with every disc and every straight edge."""
 
 from __future__ import annotations
 
@@ -22,29 +22,24 @@ def _to_balls(along: Tensor, squared: Tensor, radius: Tensor) -> Tensor:
 
 
 def _to_shapes(shapes: Shapes, origin: Tensor, rays: Tensor) -> Tensor:
-    """[E, A, R, M], from origins [E, A, 2] along rays [E, A, R, 2] to shapes [E, A or 1, M]."""
+    """Distances [E, A, R, M] from `origin` [E, A, 2] along `rays` to shapes [E, A or 1, M]."""
     pos, axis, core, r = shapes.unsqueeze(2)
     p, d = unrotate(origin[:, :, None, None] - pos, axis), unrotate(rays[:, :, :, None], axis)
-    corners = (
-        core[..., None, :] * core.new_tensor([[1, 1], [1, -1], [-1, 1], [-1, -1]]) - p[..., None, :]
-    )
-    arcs = (
-        _to_balls(dot(corners, d[..., None, :]), dot(corners, corners), r[..., None]).min(-1).values
-    )
+    signs = core.new_tensor([[1, 1], [1, -1], [-1, 1], [-1, -1]])
+    corners = core[..., None, :] * signs - p[..., None, :]
+    arcs = _to_balls(dot(corners, d[..., None, :]), dot(corners, corners), r[..., None])
+    to_arc = torch.where(r > 0, arcs.min(-1).values, FAR)
     facing_side = torch.where(d < 0, 1, -1) * (core + r[..., None])
     crossing = d.abs() > 1e-9
     t = (facing_side - p) / torch.where(crossing, d, 1.0)
     on_side = crossing & (t >= 0) & ((p.flip(-1) + t * d.flip(-1)).abs() <= core.flip(-1))
-    outside = torch.minimum(
-        torch.where(r > 0, arcs, FAR), torch.where(on_side, t, FAR).min(-1).values
-    )
-    return torch.where(
-        from_shape(origin[:, :, None, None], pos, axis, core, r)[1] < 0, 0.0, outside
-    )
+    distance = torch.minimum(to_arc, torch.where(on_side, t, FAR).min(-1).values)
+    inside = from_shape(origin[:, :, None, None], pos, axis, core, r)[1] < 0
+    return torch.where(inside, 0.0, distance)
 
 
 def scan(s: Any, world: Any, lidar: Any) -> tuple[Tensor, Tensor]:
-    """Distances [E, A, R], and the partners that the rays end on: -1 for none, all walls as one."""
+    """Distances [E, A, R], and the index of what each ray hits, or -1. Walls share one index."""
     ahead, p = facing(s, world), s.pos[..., :2]
     rays = rotate(unit_at(p.new_tensor(lidar.angles)), ahead[:, :, None])
     offset = s.pos[:, None] - s.pos[:, :, None]
@@ -57,14 +52,13 @@ def scan(s: Any, world: Any, lidar: Any) -> tuple[Tensor, Tensor]:
         for each in (geometry.obstacles(s), geometry.parts(s, world))
     ]
     layers = torch.cat([geometry.layers(s, world, kind) for kind in ("", "obstacle_", "part_")], 1)
-    solids = torch.where(
-        layers[:, None, None] & lidar.sees != 0, torch.cat([agents, *shapes], -1), FAR
-    )
+    visible = layers[:, None, None] & lidar.sees != 0
+    solids = torch.where(visible, torch.cat([agents, *shapes], -1), FAR)
     room = p.new_tensor(world.arena) - p[:, :, None] * torch.where(rays < 0, -1, 1)
-    walls = (room / rays.abs().clamp_min(1e-9)).min(-1, keepdim=True).values.relu() + FAR * (
-        not lidar.walls
-    )
-    if world.wall_grid and lidar.walls:
+    walls = (room / rays.abs().clamp_min(1e-9)).min(-1, keepdim=True).values.relu()
+    if not lidar.walls:
+        walls = walls + FAR
+    elif world.wall_grid:
         cells, blocked = wall_grid.squares(s, world, p, lidar.range)
         to_cells = torch.where(blocked[:, :, None], _to_shapes(cells, p, rays), FAR)
         walls = torch.cat([walls, to_cells], -1).min(-1, keepdim=True).values

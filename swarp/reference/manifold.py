@@ -1,4 +1,4 @@
-"""Where pairs of rounded rectangles touch, from their corners."""
+"""The contact manifolds of pairs of rounded rectangles, found from their corners."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from swarp.reference.geometry import Shapes, dot, from_shape, perpendicular, pic
 
 def _corners(shape: Shapes) -> Tensor:
     signs = shape.pos.new_tensor([[-1, -1], [1, -1], [-1, 1], [1, 1]])
-    return shape.pos[..., None, :] + rotate(
-        signs * shape.core[..., None, :], shape.axis[..., None, :]
-    )
+    local = signs * shape.core[..., None, :]
+    return shape.pos[..., None, :] + rotate(local, shape.axis[..., None, :])
 
 
 def _to_core(shape: Shapes, points: Tensor) -> tuple[Tensor, Tensor]:
@@ -21,7 +20,7 @@ def _to_core(shape: Shapes, points: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _edge(shape: Shapes, normal: Tensor, sign: int) -> tuple[Tensor, Tensor]:
-    """The ends of the edge that faces `sign * normal`, in its frame, the rightmost first."""
+    """The ends of the edge that faces `sign * normal`, in `normal`'s frame, rightmost first."""
     x, y = (sign * unrotate(normal, shape.axis)).unbind(-1)
     which = torch.where(x.abs() > y.abs(), (x > 0).long(), 2 + (y > 0).long())
     ends = torch.tensor([[0, 2], [1, 3], [0, 1], [2, 3]], device=x.device)[which]
@@ -53,18 +52,12 @@ def manifold(a: Shapes, b: Shapes) -> tuple[Tensor, Tensor, Tensor]:
     normal = torch.where(by_corner[..., None], pick(directions, corner), pick(faces, best))
 
     mine, theirs = _edge(a, normal, 1), _edge(b, normal, -1)
-    across = torch.stack(
-        [
-            torch.maximum(mine[0][..., 1], theirs[0][..., 1]),
-            torch.minimum(mine[1][..., 1], theirs[1][..., 1]),
-        ],
-        -1,
-    )
+    right = torch.maximum(mine[0][..., 1], theirs[0][..., 1])
+    left = torch.minimum(mine[1][..., 1], theirs[1][..., 1])
+    across = torch.stack([right, left], -1)
     front = _height(*mine, across)
-    points, gaps = (
-        rotate(torch.stack([front, across], -1), normal[..., None, :]),
-        _height(*theirs, across) - front,
-    )
+    points = rotate(torch.stack([front, across], -1), normal[..., None, :])
+    gaps = _height(*theirs, across) - front
 
     round_a, round_b = a.core.sum(-1) == 0, b.core.sum(-1) == 0
     circle, centre = (round_a | round_b)[..., None], torch.where(round_a, 0, 4)

@@ -1,9 +1,10 @@
-"""The base of the oracles: a whole step in plain torch."""
+"""The base class of the oracles, which runs a whole step or reset in plain torch."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,22 +20,22 @@ from swarp._engine.layout import Layout
 from swarp._runtime.wrappers.base import joined
 from swarp._world.world import WorldConfig
 from swarp.reference import bodies, contacts, dynamics, joints
-from swarp.reference.geometry import from_obstacles, from_parts, length
+from swarp.reference.geometry import all_beyond, from_obstacles, from_parts, length
 from swarp.reference.wall_grid import nearest_grid_wall
 
 
 class Oracle(Backend):
-    """A scenario in torch. Subclasses give `start`, `judge` and `observe`.
+    """A scenario in plain torch. Subclasses implement `start`, `judge` and `observe`.
 
-    Each takes `s`, whose attributes are the state's tensors. They replace those attributes, and
-    never change a tensor in place.
+    Each takes `s`, whose attributes are the state's tensors. To change the state, assign to those
+    attributes; never change a tensor in place.
     """
 
     def __init__(self, layout: Layout, batch: Batch, catalogue: Tensors) -> None:
         super().__init__(layout, batch, catalogue)
         self._drawn_parameters: set[str] = set()
         sample = {name: buffer[:1] for name, buffer in self.buffers.items()}
-        self.obs_dims = tuple(part.shape[-1] for part in self._views(SimpleNamespace(**sample)))
+        self.obs_dims = tuple(part.shape[-1] for part in self._group_obs(SimpleNamespace(**sample)))
 
     @property
     def task(self) -> Any:
@@ -50,7 +51,7 @@ class Oracle(Backend):
         raise NotImplementedError
 
     def steer(self, s: Any) -> Tensor:
-        """The velocities [E, B, 2 or 3] of the bodies; only the scripted ones' count."""
+        """The velocities [E, B, 2 or 3] of the bodies; only those of scripted bodies are used."""
         return torch.zeros_like(s.body_vel)
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, Tensors]:
@@ -61,7 +62,7 @@ class Oracle(Backend):
         return success.clone()
 
     def script(self, s: Any) -> Tensor:
-        """Actions [E, A, act_dim]; only the scripted agents' count."""
+        """Actions [E, A, act_dim]; only those of scripted agents are used."""
         raise NotImplementedError
 
     def observe(self, s: Any) -> Tensor | list[Tensor]:
@@ -71,19 +72,26 @@ class Oracle(Backend):
     def draw(
         self, s: Any, i: int, draw: int, half: Tensor | float, fits: Callable[[Tensor], Tensor]
     ) -> Tensor:
-        """For each env, the first point [E, 2] of entity `i`'s sequence that `fits`."""
+        """Rejection-sample a point [E, 2] within ±`half` that `fits`, from entity `i`'s stream."""
         point = torch.zeros_like(s.pos[:, 0, :2])
         pending = torch.ones_like(s.steps, dtype=torch.bool)
         for attempt in range(1000):
-            offer = (2 * streams.unit_square(s, i, draw + 65536 * attempt) - 1) * half
-            point = torch.where(pending[:, None], offer, point)
-            pending = pending & ~fits(offer)
+            candidate = signed_square(s, i, draw + 65536 * attempt) * half
+            point = torch.where(pending[:, None], candidate, point)
+            pending = pending & ~fits(candidate)
             if not pending.any():
                 break
         s.fault = s.fault.masked_fill(pending, Fault.SPAWN)
         return point
 
-    def roomy(self, s: Any, i: int, p: Tensor, earlier: Tensor) -> Tensor:
+    def draw_apart(self, s: Any, points: Tensor, draw: int, half: float, spacing: float) -> Tensor:
+        """Draw each of `points` [E, K, 2] in turn, at least `spacing` from those before it."""
+        for k in range(points.shape[1]):
+            fits = partial(all_beyond, points[:, :k], distance=spacing)
+            points = put(points, k, self.draw(s, k, draw, half, fits))
+        return points
+
+    def is_free(self, s: Any, i: int, p: Tensor, earlier: Tensor) -> Tensor:
         """Whether agent `i` at `p` is half its radius clear of shapes and `earlier` agents."""
         margin = 1.5 * s.radius[:, i, None]
         from_agents = length(earlier[:, :i, :2] - p[:, None]) - s.radius[:, :i]
@@ -93,23 +101,41 @@ class Oracle(Backend):
             gaps = torch.cat([gaps, nearest_grid_wall(s, self.world, p[:, None])[1]], 1)
         return torch.all(gaps >= margin, 1)
 
-    def place(self, s: Any, i: int) -> None:
-        """Put agent `i` anywhere that is free."""
+    def place(self, s: Any, i: int, fits: Callable[[int, Tensor], Tensor] | None = None) -> None:
+        """Put agent `i` at a random point `p` that is free and, if given, where `fits(i, p)`."""
+
+        def allowed(p: Tensor) -> Tensor:
+            free = self.is_free(s, i, p, s.pos)
+            return free & fits(i, p) if fits else free
+
         half = s.pos.new_tensor(self.world.arena) - s.radius[:, i, None]
-        spot = self.draw(s, i, 0, half, lambda p: self.roomy(s, i, p, s.pos))
+        spot = self.draw(s, i, 0, half, allowed)
         s.pos = put(s.pos, i, torch.cat([spot, s.radius[:, i, None]], 1)[:, : self.world.dims])
+
+    def place_agents(self, s: Any, fits: Callable[[int, Tensor], Tensor] | None = None) -> None:
+        for i in range(self.world.n_agents):
+            self.place(s, i, fits)
+
+    def hold(self, s: Any, condition: Tensor) -> Tensor:
+        """Count `condition`'s steps in a row in `s.held`. Returns where it is `hold_steps`."""
+        s.held = (s.held + 1).clamp_max(self.task.hold_steps) * condition
+        return torch.ge(s.held, self.task.hold_steps)
+
+    def bonus(self, s: Any, success: Tensor) -> Tensor:
+        """The task's `success_bonus` [E, 1] in the envs that succeeded, and 0 in the others."""
+        return success[:, None].to(s.pos).mul(self.task.success_bonus)
 
     def drawn(self) -> set[str]:
         return {field.name for field in self.layout.with_role(Role.STATE)} | self._drawn_parameters
 
-    def _views(self, s: Any) -> list[Tensor]:
+    def _group_obs(self, s: Any) -> list[Tensor]:
         seen = self.observe(s)
         if isinstance(seen, list):
             return seen
         return [seen[:, first:stop] for first, _, stop in self.world.spans]
 
-    def _sense(self, s: Any) -> Tensor:
-        parts = self._views(s)
+    def _noisy_obs(self, s: Any) -> Tensor:
+        parts = self._group_obs(s)
         if self.task.observation_noise is not None:
             for g, (first, _, stop) in enumerate(self.world.spans):
                 agents, width = torch.arange(first, stop)[:, None], parts[g].shape[2]
@@ -118,7 +144,7 @@ class Oracle(Backend):
         obs = joined(parts)
         return obs.where(s.alive[..., None], 0.0) if self.world.alive_mask else obs
 
-    def _restart(self, s: Any, mask: Tensor) -> None:
+    def _reset(self, s: Any, mask: Tensor) -> None:
         envs = mask.nonzero().flatten()
         if not len(envs):
             return
@@ -132,18 +158,17 @@ class Oracle(Backend):
         self.start(new)
         if self.catalogue:
             count = self.layout.kernel_settings.n_starts
-            pick = (
-                (streams.unit_square(new, 0, -1023)[:, 0] * count).long().clamp_max(int(count) - 1)
-            )
-            vars(new).update(
-                {name: rows[pick] for name, rows in self.catalogue.items()}, start_index=pick.int()
-            )
+            uniform = streams.unit_square(new, 0, -1023)[:, 0]
+            row = (uniform * count).long().clamp_max(int(count) - 1)
+            vars(new).update({name: rows[row] for name, rows in self.catalogue.items()})
+            new.start_index = row.int()
         drawn = {name for name, tensor in vars(new).items() if tensor is not old[name]}
         self._drawn_parameters |= drawn
         for name in drawn:
             setattr(s, name, getattr(s, name).index_copy(0, envs, getattr(new, name)))
 
     def _decode(self, s: Any, choices: Tensor) -> Tensor:
+        """The continuous actions that discrete `choices` stand for; NaN for one out of range."""
         world, space, rows = self.world, self.layout.action_space, []
         for i, (agent, counts) in enumerate(zip(world.agents, space.choices, strict=True)):
             choice, values = choices[:, i], s.pos.new_zeros(len(choices), world.act_dim)
@@ -152,11 +177,8 @@ class Oracle(Backend):
                 levels = torch.stack(torch.unravel_index(choice.clamp(0, total - 1), counts), -1)
                 choice = levels.masked_fill(((choice < 0) | (choice >= total))[:, None], -1)
             for k, count in enumerate(counts):
-                level = (
-                    choice[:, k]
-                    .to(values)
-                    .where((choice[:, k] >= 0) & (choice[:, k] < count), torch.nan)
-                )
+                valid = (choice[:, k] >= 0) & (choice[:, k] < count)
+                level = choice[:, k].to(values).where(valid, torch.nan)
                 if k < len(agent.actions):
                     high = getattr(s, agent.actions[k][0])[:, i].detach()
                     low = -high * agent.actions[k][1]
@@ -174,17 +196,15 @@ class Oracle(Backend):
         world = self.world
         command = self.steer(s) if any(world.scripted) else None
         if any(group.scripted for group in world.groups):
-            own = actions.new_tensor(
-                [i < stop for first, stop, end in world.spans for i in range(first, end)]
-            )
-            actions = actions.where(own.bool()[:, None], self.script(s))
-        garbled = dynamics.speak(s, world, actions) if world.channel else False
+            controlled = [i < stop for first, stop, end in world.spans for i in range(first, end)]
+            actions = actions.where(actions.new_tensor(controlled).bool()[:, None], self.script(s))
+        bad_message = dynamics.speak(s, world, actions) if world.channel else False
         for _ in range(world.substeps):
             heading = s.heading
             move, bad = dynamics.drive(s, world, actions, self.task.action_noise)
             move, held = joints.solve(s, world, heading, move, command)
             contacts.resolve(s, world, move, bodies.advance(s, world, move, command, held))
-        return bad | garbled
+        return bad | bad_message
 
     def _step(self, s: Any, given: Tensor) -> Tensors:
         before = SimpleNamespace(**vars(s))
@@ -202,9 +222,7 @@ class Oracle(Backend):
         if self.world.alive_mask:
             outputs["alive_after"] = s.alive.clone()
         keys = self.layout.kernel_settings.info_keys
-        return outputs | {
-            name: value for name, value in info.items() if keys is None or name in keys
-        }
+        return outputs | {key: value for key, value in info.items() if keys is None or key in keys}
 
     def pure(
         self, plan: str, state: Mapping[str, Tensor], given: Tensor
@@ -214,9 +232,14 @@ class Oracle(Backend):
         if plan == "step":
             outputs = self._step(s, given)
         else:
-            self._restart(s, given)
-        outputs["obs"] = self._sense(s)
+            self._reset(s, given)
+        outputs["obs"] = self._noisy_obs(s)
         return {name: new for name, new in vars(s).items() if new is not state[name]}, outputs
+
+
+def signed_square(s: Any, entity: Tensor | int, draw: int) -> Tensor:
+    """Like `streams.unit_square`, but uniform over [-1, 1)²."""
+    return 2 * streams.unit_square(s, entity, draw) - 1
 
 
 def put(values: Tensor, i: int, value: Tensor) -> Tensor:

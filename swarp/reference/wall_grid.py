@@ -28,7 +28,7 @@ def centres(world: Any, cells: Tensor, like: Tensor) -> Tensor:
 
 
 def blocked_at(s: Any, world: Any, cells: Tensor, outside: bool) -> Tensor:
-    """Whether cells [E, ..., 2] are walls."""
+    """Whether cells [E, ..., 2] are blocked. Those off the grid give `outside`."""
     grid, size = world.wall_grid, cells.new_tensor(world.wall_grid.blocked.shape[::-1])
     walls = s.wall_cells if grid.per_env else torch.tensor(grid.blocked, device=cells.device)
     walls = walls.expand(len(cells), -1, -1)
@@ -38,13 +38,13 @@ def blocked_at(s: Any, world: Any, cells: Tensor, outside: bool) -> Tensor:
 
 
 def window(reach: int, like: Tensor) -> Tensor:
-    """The steps [K, 2] to the cells within `reach` along each axis; x varies fastest."""
+    """The offsets [K, 2] of the cells within `reach` along each axis; x varies fastest."""
     steps = torch.arange(-reach, reach + 1, device=like.device)
     return torch.cartesian_prod(steps, steps).flip(-1)
 
 
 def from_grid_walls(s: Any, world: Any, anchor: Tensor, p: Tensor) -> tuple[Tensor, Tensor]:
-    """Normals [E, K, 8, 2] and distances at `p` of the sides and corners of `anchor`'s cell."""
+    """Normals [E, K, 8, 2] and distances at `p` of the blocked cells around `anchor`'s cell."""
     if not world.wall_grid:
         return p.new_zeros(*p.shape[:2], 0, 2), p.new_zeros(*p.shape[:2], 0)
     steps, own = window(1, p), cells_of(world, anchor)[:, :, None]
@@ -55,18 +55,13 @@ def from_grid_walls(s: Any, world: Any, anchor: Tensor, p: Tensor) -> tuple[Tens
     )
     counts = wall & ~(steps.all(-1) & (beside | above))
     core = torch.where(steps == 0, 1.5, 0.5).to(p) * world.wall_grid.cell
-    normal, distance = from_shape(
-        p[:, :, None, :2],
-        centres(world, own + steps, p),
-        p.new_tensor([1, 0]),
-        core,
-        core[0, 0] * 0,
-    )
+    pos, axis = centres(world, own + steps, p), p.new_tensor([1, 0])
+    normal, distance = from_shape(p[:, :, None, :2], pos, axis, core, core[0, 0] * 0)
     return normal * counts[..., None], torch.where(counts, distance, FAR)
 
 
 def nearest_grid_wall(s: Any, world: Any, p: Tensor) -> tuple[Tensor, Tensor]:
-    """The normal [E, K, 2] and distance of the nearest wall cell: 0 inside, and a cell at most."""
+    """The normal [E, K, 2] and distance of the nearest grid wall: 0 inside, one cell at most."""
     normals, distances = from_grid_walls(s, world, p, p)
     distance, index = distances.min(-1)
     free, cell = ~blocked_at(s, world, cells_of(world, p), False), world.wall_grid.cell
@@ -75,7 +70,7 @@ def nearest_grid_wall(s: Any, world: Any, p: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def squares(s: Any, world: Any, p: Tensor, distance: float) -> tuple[Shapes, Tensor]:
-    """The cells [E, K, M] that may be within `distance` of points, and which are walls."""
+    """The cells [E, K, M] that may be within `distance` of points, and which are blocked."""
     grid = world.wall_grid
     reach = min(math.ceil(distance / grid.cell), max(grid.blocked.shape))
     cells = cells_of(world, p)[:, :, None] + window(reach, p)

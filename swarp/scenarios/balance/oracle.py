@@ -15,7 +15,7 @@ from swarp.reference.oracle import Oracle
 
 class Balance(Oracle):
     def places(self, like: Tensor) -> Tensor:
-        """The agents' places [A, 2] in the beam's frame."""
+        """The agents' assigned places [A, 2] under the beam, in its frame."""
         along = torch.linspace(-0.35, 0.35, self.task.n_agents, dtype=like.dtype) * self.task.length
         return pad(along[:, None], (0, 1), value=-0.07).to(like)
 
@@ -29,11 +29,12 @@ class Balance(Oracle):
     def in_frame(self, s: Any, points: Tensor) -> Tensor:
         return unrotate(points - s.body_pos[:, :1], unit_at(s.body_angle[:, :1]))
 
-    def unease(self, s: Any) -> Tensor:
+    def imbalance(self, s: Any) -> Tensor:
+        """The cost [E, A] whose fall is `poise`."""
         ball = self.in_frame(s, s.body_pos[:, 1:])[..., :1]
         terms = ball, self.in_frame(s, s.pos) - self.places(s.pos), s.body_angle[:, :1, None].sin()
-        one, two, three = (length(pad(term, (0, 1), value=0.02)) for term in terms)
-        return one + two + three
+        off_centre, off_place, tilt = (length(pad(term, (0, 1), value=0.02)) for term in terms)
+        return off_centre + off_place + tilt
 
     def dropped(self, s: Any) -> Tensor:
         along, above = self.in_frame(s, s.body_pos[:, 1:])[:, 0].unbind(-1)
@@ -42,10 +43,8 @@ class Balance(Oracle):
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         task, dropped = self.task, self.dropped(s)
         distance, last = (length(x.goal - x.body_pos[:, 1]) for x in (s, before))
-        success, poise = (
-            (distance < task.goal_radius) & ~dropped,
-            self.unease(before) - self.unease(s),
-        )
+        success = (distance < task.goal_radius) & ~dropped
+        poise = self.imbalance(before) - self.imbalance(s)
         ending = task.success_bonus * success.to(last) - task.drop_penalty * dropped.to(last)
         info = {"distance": distance, "progress": last - distance, "poise": poise}
         reward = (last - distance + ending)[:, None] + task.poise_factor * poise

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from swarp._core import streams
 from swarp.reference.geometry import length, shorten
-from swarp.reference.oracle import Oracle, put
+from swarp.reference.oracle import Oracle, signed_square
 from swarp.reference.sensors import relative
 
 
@@ -20,8 +18,8 @@ def bearings(s: Any) -> Tensor:
     return offset / length(offset)[..., None]
 
 
-def around(s: Any) -> tuple[Tensor, Tensor]:
-    """The gaps [E, A, 2] to the next agent anticlockwise and clockwise, and who those are."""
+def angular_gaps(s: Any) -> tuple[Tensor, Tensor]:
+    """The angles [E, A, 2] to the next agent anticlockwise and clockwise, and their indices."""
     x, y = (s.pos - s.body_pos).unbind(-1)
     angles, order = torch.atan2(y, x).sort(dim=1, stable=True)
     gaps = angles.diff(dim=1, append=angles[:, :1] + math.tau)
@@ -35,25 +33,19 @@ def around(s: Any) -> tuple[Tensor, Tensor]:
 class Caging(Oracle):
     def start(self, s: Any) -> None:
         task = self.task
-        spot = (2 * streams.unit_square(s, 0, 1) - 1) * (task.extent - task.cage - 0.05)
-        s.body_pos = spot[:, None]
-
-        def free(i: int, p: Tensor) -> Tensor:
-            return self.roomy(s, i, p, s.pos).logical_and(length(p - spot) >= task.cage + 0.1)
-
-        for i in range(task.n_agents):
-            half = task.extent - s.radius[:, i, None]
-            s.pos = put(s.pos, i, self.draw(s, i, 0, half, partial(free, i)))
+        disc = signed_square(s, 0, 1) * (task.extent - task.cage - 0.05)
+        s.body_pos = disc[:, None]
+        self.place_agents(s, lambda i, p: length(p - disc) >= task.cage + 0.1)
 
     def steer(self, s: Any) -> Tensor:
         task = self.task
         beyond = (torch.stack([-s.body_pos, s.body_pos]) - (task.extent - task.cage - 0.15)).relu()
-        urge = 10 * (beyond[0] - beyond[1]) - bearings(s).mean(1, keepdim=True)
-        velocity: Tensor = shorten(urge, urge.new_ones(())) * task.drift_speed * task.difficulty
+        drift = 10 * (beyond[0] - beyond[1]) - bearings(s).mean(1, keepdim=True)
+        velocity: Tensor = shorten(drift, drift.new_ones(())) * task.drift_speed * task.difficulty
         return velocity
 
     def measure(self, s: Any) -> dict[str, Tensor]:
-        gaps = around(s)[0]
+        gaps = angular_gaps(s)[0]
         return {
             "distance": length(s.pos - s.body_pos),
             "imbalance": gaps.diff()[..., 0].abs() / 2,
@@ -71,14 +63,9 @@ class Caging(Oracle):
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         task, info = self.task, self.measure(s)
         closed = (info["distance"].amax(1) < task.cage) & (info["largest_gap"] < task.gap_limit)
-        s.held = (s.held + 1).clamp_max(task.hold_steps) * closed
-        success = s.held >= task.hold_steps
-        bonus = task.success_bonus * success[:, None].to(s.pos)
-        return (
-            self.potential(s) - self.potential(before) + bonus,
-            success,
-            info | {"closed": closed},
-        )
+        success = self.hold(s, closed)
+        reward = self.potential(s) - self.potential(before) + self.bonus(s, success)
+        return reward, success, info | {"closed": closed}
 
     def observe(self, s: Any) -> Tensor:
         task, unit = self.task, bearings(s)
@@ -93,6 +80,6 @@ class Caging(Oracle):
             (length(s.pos - s.body_pos)[..., None] - task.cage) / task.cage,
             s.held[:, None, None] * ones / task.hold_steps,
             task.difficulty * ones,
-            relative(torch.cat([s.pos, unit], -1), around(s)[1]).flatten(2),
+            relative(torch.cat([s.pos, unit], -1), angular_gaps(s)[1]).flatten(2),
         ]
         return torch.cat(parts, -1)

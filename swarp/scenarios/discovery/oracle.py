@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from swarp.reference.geometry import length, pick
-from swarp.reference.oracle import Oracle, put
-from swarp.reference.sensors import neighbours, relative
+from swarp.reference.geometry import all_beyond, length, pick
+from swarp.reference.oracle import Oracle
+from swarp.reference.sensors import observe_neighbours
 
 
 def nearest_open(s: Any, points: Tensor) -> Tensor:
@@ -29,30 +28,18 @@ def visitors(s: Any, task: Any) -> Tensor:
 
 
 def sight(s: Any, index: Tensor, task: Any) -> Tensor:
-    """Each agent's view [E, A, 3] of the target `index` [E, A or 1]."""
+    """What each agent observes [E, A, 3] of the target `index` [E, A or 1]."""
     offsets = s.target[:, None] - s.pos[:, :, None]
-    manned = (visitors(s, task).to(s.pos) / task.agents_per_target)[:, None, :, None].expand_as(
-        offsets[..., :1]
-    )
-    return pick(torch.cat([offsets, manned], -1), index.clamp_min(0)) * (index >= 0)[..., None]
+    filled = visitors(s, task).to(s.pos) / task.agents_per_target
+    seen = torch.cat([offsets, filled[:, None, :, None].expand_as(offsets[..., :1])], -1)
+    return pick(seen, index.clamp_min(0)) * (index >= 0)[..., None]
 
 
 class Discovery(Oracle):
     def start(self, s: Any) -> None:
-        task = self.task
-
-        def clear(count: int, distance: float, p: Tensor) -> Tensor:
-            return (length(s.target[:, :count] - p[:, None]) >= distance).all(1)
-
-        def free(i: int, p: Tensor) -> Tensor:
-            return clear(task.n_targets, task.cover_radius + 0.05, p) & self.roomy(s, i, p, s.pos)
-
-        for t in range(task.n_targets):
-            fits = partial(clear, t, 2 * task.cover_radius)
-            s.target = put(s.target, t, self.draw(s, t, 1, task.extent - task.cover_radius, fits))
-        for i in range(task.n_agents):
-            half = task.extent - s.radius[:, i, None]
-            s.pos = put(s.pos, i, self.draw(s, i, 0, half, partial(free, i)))
+        radius = self.task.cover_radius
+        s.target = self.draw_apart(s, s.target, 1, self.task.extent - radius, 2 * radius)
+        self.place_agents(s, lambda i, p: all_beyond(s.target, p, radius + 0.05))
 
     def potential(self, s: Any) -> Tensor:
         distance = length(sight(s, focus(s), self.task)[..., :2])
@@ -64,12 +51,11 @@ class Discovery(Oracle):
         task = self.task
         s.covered = s.covered | (visitors(s, task) >= task.agents_per_target)
         success = s.covered.all(1)
-        bonus = task.success_bonus * success[:, None].to(s.pos)
         info = {
             "newly_covered": (s.covered & ~before.covered).sum(1, dtype=torch.int32),
             "n_covered": s.covered.sum(1, dtype=torch.int32),
         }
-        return self.potential(s) - self.potential(before) + bonus, success, info
+        return self.potential(s) - self.potential(before) + self.bonus(s, success), success, info
 
     def observe(self, s: Any) -> Tensor:
         task = self.task
@@ -80,6 +66,6 @@ class Discovery(Oracle):
             s.covered.to(s.pos).mean(1)[:, None, None].expand(-1, task.n_agents, 1),
             sight(s, focus(s), task),
             sight(s, nearest_open(s, s.pos), task),
-            relative(s.pos, neighbours(s, self.world)).flatten(2),
+            observe_neighbours(s, self.world),
         ]
         return torch.cat(parts, -1)

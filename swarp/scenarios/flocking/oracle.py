@@ -9,13 +9,12 @@ from torch import Tensor
 
 from swarp.reference.geometry import length
 from swarp.reference.oracle import Oracle
-from swarp.reference.sensors import neighbours, relative
+from swarp.reference.sensors import nearest_gap, observe_neighbours
 
 
 class Flocking(Oracle):
     def start(self, s: Any) -> None:
-        for i in range(self.task.n_agents):
-            self.place(s, i)
+        self.place_agents(s)
 
     def potential(self, s: Any) -> Tensor:
         task = self.task
@@ -29,17 +28,14 @@ class Flocking(Oracle):
         return total
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        task, nearest = self.task, neighbours(s, self.world)[..., :1]
-        radii = 2 * s.radius[..., None] + relative(s.radius[..., None], nearest)[..., 0]
-        gap = (length(relative(s.pos, nearest)) - radii).masked_fill(nearest < 0, 1e9)[..., 0]
+        task, gap = self.task, nearest_gap(s, self.world)
         distance, speed = length(s.pos - s.pos.mean(1)[:, None]), length(s.vel.mean(1))
         alignment = speed / length(s.vel).mean(1).clamp_min(1e-3)
         crowding, touching = (1 - gap / task.margin).relu(), gap < 0.005
 
         flocked = ((distance < task.allowed_radius) & ~touching).all(1)
         flocked = flocked & (speed >= task.min_speed) & (alignment >= task.needed_alignment)
-        s.held = (s.held + 1).clamp_max(task.hold_steps) * flocked
-        success = s.held >= task.hold_steps
+        success = self.hold(s, flocked)
         reward = self.potential(s) - self.potential(before) - task.crowding_penalty * crowding
         info = {
             "distance": distance,
@@ -49,7 +45,7 @@ class Flocking(Oracle):
             "alignment": alignment,
             "flocked": flocked,
         }
-        return reward + task.success_bonus * success[:, None].to(reward), success, info
+        return reward + self.bonus(s, success), success, info
 
     def observe(self, s: Any) -> Tensor:
         task, to_centroid = self.task, s.pos.mean(1)[:, None] - s.pos
@@ -63,6 +59,6 @@ class Flocking(Oracle):
             length(to_centroid)[..., None] / task.allowed_radius,
             s.held[:, None, None] * ones / task.hold_steps,
             task.difficulty * ones,
-            relative(torch.cat([s.pos, s.vel], -1), neighbours(s, self.world)).flatten(2),
+            observe_neighbours(s, self.world, velocity=True),
         ]
         return torch.cat(parts, -1)

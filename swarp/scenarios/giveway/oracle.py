@@ -10,10 +10,10 @@ from torch.nn.functional import pad
 
 from swarp._core import streams
 from swarp.reference.geometry import length, nearest_surface, rotate, unrotate
-from swarp.reference.oracle import Oracle
+from swarp.reference.oracle import Oracle, signed_square
 
-AXES = [[1, 0], [-1, 0], [0, 1], [0, -1]]
-AROUND = [[0, 2, 1, 3], [1, 3, 0, 2], [2, 1, 3, 0], [3, 0, 2, 1]]  # itself, then anticlockwise
+AXES = [[1, 0], [-1, 0], [0, 1], [0, -1]]  # each robot's direction of travel
+AROUND = [[0, 2, 1, 3], [1, 3, 0, 2], [2, 1, 3, 0], [3, 0, 2, 1]]  # each robot, then anticlockwise
 
 
 class GiveWay(Oracle):
@@ -24,9 +24,7 @@ class GiveWay(Oracle):
         corners = s.pos.new_tensor([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * (0.5 + width)
         s.obstacle_pos = corners.expand_as(s.obstacle_pos)
         axes, robots = s.pos.new_tensor(AXES[:n]), torch.arange(n)
-        jitter = (2 * streams.unit_square(s, robots, 0) - 1) * axes.new_tensor(
-            [0.04, 0.4 * (width - 0.05)]
-        )
+        jitter = signed_square(s, robots, 0) * axes.new_tensor([0.04, 0.4 * (width - 0.05)])
         s.pos = rotate(jitter, axes) - 0.9 * axes
         s.goal = (0.9 * axes).expand_as(s.pos)
         order = streams.unit_square(s, robots, 1)[..., 0].argsort(dim=1, stable=True)
@@ -43,21 +41,11 @@ class GiveWay(Oracle):
         crowding, collisions = depth.relu().sum(-1), (gaps < 0.005).sum(-1, dtype=torch.int32)
 
         success = (distance < task.goal_radius).all(1)
-        reward = (1 - task.shaping_share) * progress + task.shaping_share * progress.mean(
-            1, keepdim=True
-        )
-        reward = (
-            reward
-            - task.contact_penalty * crowding
-            + task.success_bonus * success[:, None].to(reward)
-        )
-        info = {
-            "distance": distance,
-            "progress": progress,
-            "crowding": crowding,
-            "collisions": collisions,
-        }
-        return reward, success, info
+        share = task.shaping_share
+        shaping = (1 - share) * progress + share * progress.mean(1, keepdim=True)
+        reward = shaping - task.contact_penalty * crowding + self.bonus(s, success)
+        info = {"distance": distance, "progress": progress, "crowding": crowding}
+        return reward, success, info | {"collisions": collisions}
 
     def observe(self, s: Any) -> Tensor:
         n = self.task.n_agents

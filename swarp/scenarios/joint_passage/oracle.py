@@ -47,11 +47,10 @@ class JointPassage(Oracle):
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         task, progress = self.task, self.potential(before) - self.potential(s)
         distance = length(s.goal - s.body_pos[:, 0])
-        askew = unrotate(self.axis(s), s.goal_axis)[:, 1].abs()
-        success = (distance < task.goal_radius) & (askew < math.sin(task.goal_angle))
-        reward = progress + task.success_bonus * success.to(progress)
+        misalignment = unrotate(self.axis(s), s.goal_axis)[:, 1].abs()
+        success = (distance < task.goal_radius) & (misalignment < math.sin(task.goal_angle))
         info = {"progress": progress, "distance": distance, "stretch": length(self.axis(s)) - 1}
-        return reward[:, None].repeat(1, 2), success, info
+        return (progress[:, None] + self.bonus(s, success)).repeat(1, 2), success, info
 
     def observe(self, s: Any) -> Tensor:
         turns = [unrotate(self.axis(s), other) for other in (s.gap.new_tensor([0, 1]), s.goal_axis)]

@@ -13,7 +13,7 @@ from swarp.reference import wall_grid
 from swarp.reference.geometry import from_walls, length
 from swarp.reference.lidar import scan
 from swarp.reference.oracle import Oracle, put
-from swarp.reference.sensors import neighbours, relative
+from swarp.reference.sensors import neighbour_distances, observe_neighbours
 
 
 class Maze(Oracle):
@@ -32,19 +32,20 @@ class Maze(Oracle):
             left = (~s.wall_cells).sum((1, 2))[:, None] - new.cumsum(1)
             s.wall_cells = s.wall_cells | (new & (left >= 2 * task.n_agents)).view_as(s.wall_cells)
 
-    def offers(self, s: Any) -> tuple[Tensor, Tensor]:
-        """The cells [N, 2] from which starts are drawn, and goals."""
+    def candidate_cells(self, s: Any) -> tuple[Tensor, Tensor]:
+        """The cells [N, 2] from which starts are drawn, and those from which goals are."""
         grid, columns = self.task.source, self.world.wall_grid.columns  # type: ignore[union-attr]
         if self.task.paired:
             return s.seed.new_tensor(grid.starts), s.seed.new_tensor(grid.goals)
         index = s.seed.new_tensor(grid.mainland if grid else range(self.task.rows * columns))
-        return (cells := torch.stack([index % columns, index // columns], -1)), cells
+        cells = torch.stack([index % columns, index // columns], -1)
+        return cells, cells
 
     def start(self, s: Any) -> None:
         task, world = self.task, self.world
         if task.generated:
             self.generate(s)
-        starts, goals = self.offers(s)
+        starts, goals = self.candidate_cells(s)
         if task.listed:
             s.pos, s.goal = (
                 wall_grid.centres(world, cells[: task.n_agents], s.pos).expand_as(s.pos)
@@ -59,11 +60,11 @@ class Maze(Oracle):
             shared = (wall_grid.cells_of(world, taken) == cell[:, None]).all(-1).any(-1)
             return ~(shared | wall_grid.blocked_at(s, world, cell, True))
 
-        def can_start(i: int, p: Tensor) -> Tensor:
+        def can_be_start(i: int, p: Tensor) -> Tensor:
             ends = vacant(goals[row(p)], s.goal[:, :i]) if task.paired else True
             return vacant(starts[row(p)], s.pos[:, :i]) & ends
 
-        def can_end(i: int, p: Tensor) -> Tensor:
+        def can_be_goal(i: int, p: Tensor) -> Tensor:
             return vacant(goals[row(p)], torch.cat([s.goal[:, :i], s.pos[:, i, None]], 1))
 
         edge = max(3 * task.agent_radius, task.goal_radius + task.max_speed * task.dt)
@@ -73,23 +74,20 @@ class Maze(Oracle):
             return wall_grid.centres(world, cell, s.pos) + shift
 
         for i in range(task.n_agents):
-            p = self.draw(s, i, 0, 1.0, partial(can_start, i))
+            p = self.draw(s, i, 0, 1.0, partial(can_be_start, i))
             s.pos = put(s.pos, i, spot(starts[row(p)], i, 2))
-            p = p if task.paired else self.draw(s, i, 1, 1.0, partial(can_end, i))
+            p = p if task.paired else self.draw(s, i, 1, 1.0, partial(can_be_goal, i))
             s.goal = put(s.goal, i, spot(goals[row(p)], i, 3))
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        task, index = self.task, neighbours(s, self.world)
+        task = self.task
         distance, was = length(s.goal - s.pos), length(before.goal - before.pos)
         arrived = distance < task.goal_radius
         s.cost = torch.where(arrived & (was < task.goal_radius), s.cost, s.steps[:, None])
         s.travelled = s.travelled + length(s.pos - before.pos)
-        radii = s.radius.gather(1, index.clamp_min(0).flatten(1)).view_as(index)
-        to_agents = (length(relative(s.pos, index)) - radii).masked_fill(index < 0, 1e9)
-        to_cell, to_edge = (
-            wall_grid.nearest_grid_wall(s, self.world, s.pos)[1],
-            from_walls(self.world, s.pos)[1],
-        )
+        to_agents = neighbour_distances(s, self.world)
+        to_cell = wall_grid.nearest_grid_wall(s, self.world, s.pos)[1]
+        to_edge = from_walls(self.world, s.pos)[1]
         to_wall = torch.cat([to_cell[..., None], to_edge], -1).min(-1, keepdim=True).values
         gaps = torch.cat([to_wall, to_agents], -1) - s.radius[..., None]
         touching = (gaps < s.radius[..., None] / 10).int()
@@ -106,21 +104,21 @@ class Maze(Oracle):
         }
         success = arrived.all(1)
         reward = info["progress"] - task.crowding_penalty * info["crowding"]
-        return reward + task.success_bonus * success[:, None].to(reward), success, info
+        return reward + self.bonus(s, success), success, info
 
     def observe(self, s: Any) -> Tensor:
         task, world = self.task, self.world
         offset, cells = s.goal - s.pos, wall_grid.cells_of(world, s.pos)
-        seen = wall_grid.blocked_at(
-            s, world, cells[:, :, None] + wall_grid.window(task.view, cells), True
-        )
+        in_view = cells[:, :, None] + wall_grid.window(task.view, cells)
         parts = [
             s.pos,
             s.vel,
             offset,
             offset / (length(offset)[..., None] + task.cell),
             (s.pos - wall_grid.centres(world, cells, s.pos)) / (task.cell / 2),
-            relative(torch.cat([s.pos, s.vel], -1), neighbours(s, world)).flatten(2),
-            seen.to(s.pos),
+            observe_neighbours(s, world, velocity=True),
+            wall_grid.blocked_at(s, world, in_view, True).to(s.pos),
         ]
-        return torch.cat(parts + ([scan(s, world, task.lidar)[0]] if task.lidar else []), -1)
+        if task.lidar:
+            parts.append(scan(s, world, task.lidar)[0])
+        return torch.cat(parts, -1)

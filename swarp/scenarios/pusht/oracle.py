@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp._core import streams
 from swarp.reference.geometry import (
     dot,
     from_parts,
@@ -18,17 +17,17 @@ from swarp.reference.geometry import (
     unit_at,
     unrotate,
 )
-from swarp.reference.oracle import Oracle
-from swarp.reference.sensors import neighbours, relative
+from swarp.reference.oracle import Oracle, signed_square
+from swarp.reference.sensors import observe_neighbours
 
 CORNERS = [[1, 1], [-1, 1], [-1, -1], [1, -1]]
 SIDES = [[1, 0], [0, 1], [-1, 0], [0, -1]]
 
 
-def cut(polygon: Tensor, normal: Tensor, limit: Tensor) -> Tensor:
-    """A polygon [..., V, 2] cut off at `normal . p = limit`, with twice as many vertices.
+def clip(polygon: Tensor, normal: Tensor, limit: Tensor) -> Tensor:
+    """Clip a polygon [..., V, 2] to `normal . p <= limit`. The result has 2V vertices.
 
-    Vertices beyond the line drop onto it, where they enclose nothing.
+    Vertices beyond the line are projected onto it, where they add no area.
     """
     beyond = (dot(polygon, normal) - limit)[..., None]
     following = beyond.roll(-1, -2)
@@ -40,12 +39,12 @@ def cut(polygon: Tensor, normal: Tensor, limit: Tensor) -> Tensor:
 
 
 def coverage(s: Any, pos: Tensor, angle: Tensor) -> Tensor:
-    """The share [E] of the target that a T covers, by clipping each of its boxes to each other."""
+    """The share [E] of the target that a T covers, by clipping its boxes to the target's."""
     corners = s.part_pos[:, :, None] + s.part_core[:, :, None] * pos.new_tensor(CORNERS)
     corners = rotate(corners, unit_at(angle)[:, None, None]) + (pos - s.goal)[:, None, None]
     polygon = unrotate(corners, s.goal_axis[:, None, None])[:, None] - s.part_pos[:, :, None, None]
     for normal in pos.new_tensor(SIDES):
-        polygon = cut(polygon, normal, dot(s.part_core, normal.abs())[..., None, None])
+        polygon = clip(polygon, normal, dot(s.part_core, normal.abs())[..., None, None])
     area = dot(perpendicular(polygon), polygon.roll(-1, -2)).sum((1, 2, 3)) / 2
     share: Tensor = area / (4 * s.part_core.prod(-1).sum(-1))
     return share.clamp(0.0, 1.0)
@@ -58,8 +57,8 @@ def sharpened(error: Tensor) -> Tensor:
 class PushT(Oracle):
     def start(self, s: Any) -> None:
         task = self.task
-        heading, turn = ((2 * streams.unit_square(s, 0, k)[:, 0] - 1) * torch.pi for k in (1, 3))
-        s.goal, s.goal_axis = task.room * (2 * streams.unit_square(s, 0, 2) - 1), unit_at(heading)
+        heading, turn = (signed_square(s, 0, k)[:, 0] * torch.pi for k in (1, 3))
+        s.goal, s.goal_axis = task.room * signed_square(s, 0, 2), unit_at(heading)
         angle, share = heading + task.difficulty * turn, 0.35 + 0.65 * task.difficulty
 
         def off_target(p: Tensor) -> Tensor:
@@ -67,8 +66,7 @@ class PushT(Oracle):
 
         s.body_pos = s.goal.lerp(self.draw(s, 0, 4, task.room, off_target), share)[:, None]
         s.body_angle = angle[:, None]
-        for i in range(task.n_agents):
-            self.place(s, i)
+        self.place_agents(s)
 
     def surface(self, s: Any) -> tuple[Tensor, Tensor]:
         """The direction and distance from each agent to the T; ties go to the bar."""
@@ -79,7 +77,7 @@ class PushT(Oracle):
         return -pick(normals, stem) * (distance > 0)[..., None], distance
 
     def errors(self, s: Any) -> tuple[Tensor, Tensor, Tensor]:
-        """The distance, the misalignment and their cost."""
+        """The T's distance and misalignment from the target, and the cost that combines them."""
         distance = length(s.body_pos[:, 0] - s.goal)
         misalignment = length(unit_at(s.body_angle[:, 0]) - s.goal_axis)
         x = distance + self.task.heading_factor * misalignment
@@ -96,8 +94,8 @@ class PushT(Oracle):
             "approach": self.surface(before)[1] - self.surface(s)[1],
         }
         success = info["coverage"] >= task.success_coverage
-        shared = info["progress"] + task.success_bonus * success.to(cost)
-        return shared[:, None] + task.approach_factor * info["approach"], success, info
+        shared = info["progress"][:, None] + self.bonus(s, success)
+        return shared + task.approach_factor * info["approach"], success, info
 
     def observe(self, s: Any) -> Tensor:
         axis, gyration = unit_at(s.body_angle), s.body_gyration[..., None]
@@ -106,8 +104,8 @@ class PushT(Oracle):
         error = sharpened(torch.cat([unrotate(shift, axis), chord * gyration], -1))
         push, distance = self.surface(s)
         arm = s.pos + push * distance[..., None] - s.body_pos
-        lever = dot(perpendicular(arm), push)[..., None] / gyration
-        owed = sharpened(shift + rotate(arm, turn) - arm)
+        moment_arm = dot(perpendicular(arm), push)[..., None] / gyration
+        remaining = sharpened(shift + rotate(arm, turn) - arm)
         parts = [
             s.pos,
             s.vel,
@@ -121,10 +119,10 @@ class PushT(Oracle):
             error,
             push,
             distance[..., None] - 0.05,
-            lever,
-            owed,
-            unrotate(owed, push),
-            dot(torch.cat([unrotate(push, axis), lever], -1), error)[..., None],
-            relative(s.pos, neighbours(s, self.world)).flatten(2),
+            moment_arm,
+            remaining,
+            unrotate(remaining, push),
+            dot(torch.cat([unrotate(push, axis), moment_arm], -1), error)[..., None],
+            observe_neighbours(s, self.world),
         ]
         return torch.cat([part.expand(-1, s.pos.shape[1], -1) for part in parts], -1)

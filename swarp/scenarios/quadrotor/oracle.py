@@ -11,12 +11,12 @@ from torch.nn.functional import normalize, pad
 
 from swarp._core import streams
 from swarp.reference.geometry import from_walls, length, shorten
-from swarp.reference.oracle import Oracle, put
+from swarp.reference.oracle import Oracle, put, signed_square
 from swarp.reference.sensors import neighbours, relative
 
 
 def frames(attitude: Tensor) -> Tensor:
-    """The matrices [..., 3, 3] whose columns are the body's axes."""
+    """The rotation matrices [..., 3, 3] of quaternions. Their columns are the body's axes."""
     x, y, z, w = attitude.unbind(-1)
     half = [
         [-y * y - z * z, x * y - w * z, x * z + w * y],
@@ -30,10 +30,7 @@ class Hover(Oracle):
     def start(self, s: Any) -> None:
         task, drones = self.task, torch.arange(self.task.n_agents)
         level, rise = streams.unit_square(s, drones, 2).unbind(-1)
-        goals, starts = s.goal[..., :2], s.pos[..., :2]
-
-        def spaced(i: int, p: Tensor) -> Tensor:
-            return (length(goals[:, :i] - p[:, None]) >= 0.35).all(1)
+        goals, starts = self.draw_apart(s, s.goal[..., :2], 1, task.room, 0.35), s.pos[..., :2]
 
         def free(i: int, offset: Tensor) -> Tensor:
             p = (goals[:, i] + offset)[:, None]
@@ -41,15 +38,13 @@ class Hover(Oracle):
             return (torch.cat([*gaps, task.room - p[:, 0].abs()], 1) >= 0).all(1)
 
         for i in range(task.n_agents):
-            goals = put(goals, i, self.draw(s, i, 1, task.room, partial(spaced, i)))
-        for i in range(task.n_agents):
             starts = put(starts, i, goals[:, i] + self.draw(s, i, 0, task.leash, partial(free, i)))
         height = 1 + level / 2
         above = (2 * rise - 1) * 0.3 * task.difficulty
         above = above + torch.full_like(rise, 2 * task.goal_radius).copysign(rise - 0.5)
         s.goal = torch.cat([goals, height[..., None]], -1)
         s.pos = torch.cat([starts, (height + above)[..., None]], -1)
-        lean = 0.15 * task.difficulty * (2 * streams.unit_square(s, drones, 3) - 1)
+        lean = 0.15 * task.difficulty * signed_square(s, drones, 3)
         s.attitude = normalize(pad(pad(lean, (0, 1)), (0, 1), value=1.0), dim=-1)
 
     def clearance(self, s: Any) -> Tensor:
@@ -72,7 +67,7 @@ class Hover(Oracle):
         task = self.task
         distance, clearance = length(s.goal - s.pos), self.clearance(s)
         hovering = (distance < task.goal_radius) & (length(s.vel) < task.goal_speed)
-        s.held = torch.where(hovering, (s.held + 1).clamp_max(task.hold_steps), 0)
+        hovered = self.hold(s, hovering)
         info = {
             "distance": distance,
             "progress": self.cost(before) - self.cost(s),
@@ -80,12 +75,12 @@ class Hover(Oracle):
             "crowding": (1 - clearance / task.margin).relu(),
             "crashed": clearance <= 0,
         }
-        success = (s.held == task.hold_steps).all(1) & ~info["crashed"].any(1)
+        success = hovered.all(1) & ~info["crashed"].any(1)
         reward = (
             info["progress"]
             - task.crowding_penalty * info["crowding"]
             - task.crash_penalty * info["crashed"].to(distance)
-            + task.success_bonus * success[:, None].to(distance)
+            + self.bonus(s, success)
         )
         return reward, success, info
 

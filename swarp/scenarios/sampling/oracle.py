@@ -10,7 +10,7 @@ from torch.nn.functional import one_hot, pad
 
 from swarp._core import streams
 from swarp.reference.oracle import Oracle
-from swarp.reference.sensors import neighbours, relative
+from swarp.reference.sensors import observe_neighbours
 
 
 def field(s: Any) -> Tensor:
@@ -27,7 +27,7 @@ class Sampling(Oracle):
         return index, 2 * (place - index) - 1
 
     def occupied(self, s: Any) -> Tensor:
-        """1 at each agent's cell, as [E, A, y, x]."""
+        """A one-hot map [E, A, y, x] of each agent's cell."""
         marks = one_hot(self.cells(s)[0], self.task.side)
         return (marks[:, :, 1, :, None] * marks[:, :, 0, None, :]).to(s.pos.dtype)
 
@@ -37,24 +37,22 @@ class Sampling(Oracle):
         centres = 2 * (torch.arange(task.side).to(s.pos) + 0.5) / task.side - 1
         offsets = centres[:, None, None] - peaks[:, None]
         s.profile = (-(offsets**2) / (2 * task.peak_width**2)).exp()
-        for i in range(task.n_agents):
-            self.place(s, i)
+        self.place_agents(s)
         s.emptied = self.occupied(s).sum(1) > 0
         s.total = field(s).sum((1, 2))
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         task, occupied = self.task, self.occupied(s)
         crowd = occupied.sum(1)
-        sampled = (occupied * (field(s) / crowd.clamp_min(1))[:, None]).sum((2, 3)) / s.total[
-            :, None
-        ]
+        taken = (occupied * (field(s) / crowd.clamp_min(1))[:, None]).sum((2, 3))
+        sampled = taken / s.total[:, None]
         s.emptied = s.emptied | (crowd > 0)
         s.consumed = s.consumed + sampled.sum(1)
         success = s.consumed >= task.needed_share
         mixed = (1 - task.shaping_share) * sampled + task.shaping_share * sampled.mean(1, True)
         reward = task.sample_factor * task.n_agents * mixed
         info = {"sampled": sampled, "share": s.consumed.clone()}
-        return reward + task.success_bonus * success[:, None].to(reward), success, info
+        return reward + self.bonus(s, success), success, info
 
     def observe(self, s: Any) -> Tensor:
         task, (index, within) = self.task, self.cells(s)
@@ -66,6 +64,6 @@ class Sampling(Oracle):
             within,
             windows[envs, index[..., 1], index[..., 0]].flatten(2),
             (s.consumed / task.needed_share)[:, None, None].expand(-1, task.n_agents, 1),
-            relative(s.pos, neighbours(s, self.world.replace(n_neighbours=1)))[:, :, 0],
+            observe_neighbours(s, self.world.replace(n_neighbours=1)),
         ]
         return torch.cat(parts, -1)

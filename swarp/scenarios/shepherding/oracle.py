@@ -10,15 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from swarp._core import streams
-from swarp.reference.geometry import length, pick, shorten
-from swarp.reference.oracle import Oracle, put
-from swarp.reference.sensors import neighbours, relative
+from swarp.reference.geometry import all_beyond, length, pick, shorten
+from swarp.reference.oracle import Oracle, put, signed_square
+from swarp.reference.sensors import observe_neighbours
 
 
 def repulsion(sheep: Tensor, sources: Tensor, reach: float) -> Tensor:
     offsets = sheep[:, :, None] - sources[:, None]
-    # From itself, a sheep's slope is so steep that rounding it would drown the rest.
+    # Mask a sheep's offset from itself: that gradient is so large that its rounding hides the rest.
     offsets = offsets.where(offsets.any(-1, keepdim=True), 0.0)
     return (normalize(offsets, dim=-1) * (1 - length(offsets) / reach).relu()[..., None]).sum(2)
 
@@ -26,7 +25,7 @@ def repulsion(sheep: Tensor, sources: Tensor, reach: float) -> Tensor:
 class Shepherding(Oracle):
     def start(self, s: Any) -> None:
         task = self.task
-        s.pen = (2 * streams.unit_square(s, 0, 1) - 1) * (task.extent - task.pen_radius - 0.2)
+        s.pen = signed_square(s, 0, 1) * (task.extent - task.pen_radius - 0.2)
         least = task.pen_radius + task.spread + 0.05 + task.difficulty / 10
         most = least + task.extent * (1 + 11 * task.difficulty) / 4
 
@@ -34,16 +33,14 @@ class Shepherding(Oracle):
             distance = length(p - s.pen)
             return torch.logical_and(distance >= least, distance <= most)
 
-        def loose(b: int, p: Tensor) -> Tensor:
-            spaced = (length(s.body_pos[:, :b] - p[:, None]) >= 0.1).all(1)
-            return torch.logical_and(spaced, length(p) <= task.spread)
+        def is_free(b: int, p: Tensor) -> Tensor:
+            return all_beyond(s.body_pos[:, :b], p, 0.1) & length(p).le(task.spread)
 
         centre = self.draw(s, 0, 2, task.extent - task.spread - 0.04, away)
         for b in range(task.n_sheep):
-            s.body_pos = put(s.body_pos, b, self.draw(s, b, 3, task.spread, partial(loose, b)))
+            s.body_pos = put(s.body_pos, b, self.draw(s, b, 3, task.spread, partial(is_free, b)))
         s.body_pos = s.body_pos + centre[:, None]
-        for i in range(task.n_agents):
-            self.place(s, i)
+        self.place_agents(s)
 
     def steer(self, s: Any) -> Tensor:
         task, sheep = self.task, s.body_pos
@@ -81,15 +78,10 @@ class Shepherding(Oracle):
 
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         task, flock = self.task, self.flock(s)
-        s.held = (s.held + 1).clamp_max(task.hold_steps) * (flock.penned == task.n_sheep)
-        success = s.held >= task.hold_steps
-        bonus = task.success_bonus * success[:, None].to(s.pos)
-        info = {
-            "pen_distance": flock.distance,
-            "penned": flock.penned,
-            "flock_radius": flock.radius,
-        }
-        return self.potential(s) - self.potential(before) + bonus, success, info
+        success = self.hold(s, flock.penned == task.n_sheep)
+        reward = self.potential(s) - self.potential(before) + self.bonus(s, success)
+        info = {"pen_distance": flock.distance, "penned": flock.penned}
+        return reward, success, info | {"flock_radius": flock.radius}
 
     def observe(self, s: Any) -> Tensor:
         task, flock = self.task, self.flock(s)
@@ -103,14 +95,13 @@ class Shepherding(Oracle):
             s.held[:, None].to(s.pos) / task.hold_steps,
         ]
         sheep = s.body_pos[:, None] - s.pos[:, :, None]
+        nearest_first = length(sheep).argsort(dim=2, stable=True)
         parts = [
             s.pos / task.extent,
             s.vel,
             (marks[:, None] - s.pos[:, :, None]).flatten(2),
             torch.cat(shared, 1)[:, None].expand(-1, task.n_agents, -1),
-            relative(s.pos, neighbours(s, self.world)).flatten(2),
-            sheep.take_along_dim(length(sheep).argsort(dim=2, stable=True)[..., None], 2).flatten(
-                2
-            ),
+            observe_neighbours(s, self.world),
+            sheep.take_along_dim(nearest_first[..., None], 2).flatten(2),
         ]
         return torch.cat(parts, -1)

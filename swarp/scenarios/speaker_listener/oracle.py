@@ -30,9 +30,9 @@ class SpeakerListener(Oracle):
     def judge(self, s: Any, before: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         distance, last = (length(x.goal - x.pos[:, 1]) for x in (s, before))
         success = distance < self.task.landmark_radius
-        reward = last - distance + self.task.success_bonus * success.to(distance)
+        reward = (last - distance)[:, None] + self.bonus(s, success)
         info = {"progress": last - distance, "astray": self.astray(s)}
-        return reward[:, None].repeat(1, 2), success, info
+        return reward.repeat(1, 2), success, info
 
     def terminated(self, s: Any, success: Tensor) -> Tensor:
         return success | self.astray(s)

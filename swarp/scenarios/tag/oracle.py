@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from swarp.reference.geometry import length, nearest_surface, pick
+from swarp.reference.geometry import all_beyond, length, nearest_surface, pick
 from swarp.reference.oracle import Oracle, put
 
 
 def flee(offsets: Tensor, normal: Tensor, distance: Tensor) -> Tensor:
-    """The direction that evaders take, given their offsets [..., pursuers, 2] and a surface."""
+    """The direction away from pursuers at `offsets` [..., K, 2] and from the nearest surface."""
     push = 0.3 * normal / distance[..., None] ** 2
     push = push - (offsets / length(offsets)[..., None] ** 3).sum(-2)
     return push / length(push)[..., None]
@@ -21,22 +22,18 @@ def flee(offsets: Tensor, normal: Tensor, distance: Tensor) -> Tensor:
 class Tag(Oracle):
     def start(self, s: Any) -> None:
         task, n = self.task, self.task.n_pursuers
-        for m in range(task.n_obstacles):
 
-            def spaced(p: Tensor, m: int = m) -> Tensor:
-                return (length(s.obstacle_pos[:, :m] - p[:, None]) >= 0.5).all(1)
+        def free(i: int, p: Tensor) -> Tensor:
+            pursuers = s.pos[:, : n if i >= n else 0]  # only evaders keep away from them
+            return all_beyond(pursuers, p, 0.5) & self.is_free(s, i, p, s.pos)
 
-            s.obstacle_pos = put(s.obstacle_pos, m, self.draw(s, m, 2, task.extent - 0.35, spaced))
+        if task.n_obstacles:
+            s.obstacle_pos = self.draw_apart(s, s.obstacle_pos, 2, task.extent - 0.35, 0.5)
         for i in range(task.n_agents):
-
-            def free(p: Tensor, i: int = i) -> Tensor:
-                ahead = (length(s.pos[:, : n * (i >= n)] - p[:, None]) >= 0.5).all(1)
-                return ahead & self.roomy(s, i, p, s.pos)
-
-            s.pos = put(s.pos, i, self.draw(s, i, 0, task.extent - 0.05, free))
+            s.pos = put(s.pos, i, self.draw(s, i, 0, task.extent - 0.05, partial(free, i)))
 
     def offsets(self, s: Any) -> Tensor:
-        """[E, from, to, 2]."""
+        """The offset from each agent to each other, as [E, from, to, 2]."""
         offsets: Tensor = s.pos[:, None] - s.pos[:, :, None]
         return offsets
 

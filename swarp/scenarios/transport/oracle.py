@@ -8,20 +8,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from swarp._core import streams
 from swarp.reference.geometry import length, unrotate
-from swarp.reference.oracle import Oracle
-from swarp.reference.sensors import neighbours, relative
+from swarp.reference.oracle import Oracle, signed_square
+from swarp.reference.sensors import observe_neighbours
 
 
 class Transport(Oracle):
     def start(self, s: Any) -> None:
         room = self.task.room
-        package = room * (2 * streams.unit_square(s, 0, 1) - 1)
+        package = room * signed_square(s, 0, 1)
         s.body_pos = package[:, None]
         s.goal = self.draw(s, 0, 2, room, lambda p: length(p - package) >= room)
-        for i in range(self.task.n_agents):
-            self.place(s, i)
+        self.place_agents(s)
 
     def from_spot(self, s: Any) -> Tensor:
         """Each agent's distance from the spot behind the package."""
@@ -33,9 +31,9 @@ class Transport(Oracle):
         distance, last = (length(x.body_pos[:, 0] - x.goal) for x in (s, before))
         approach = self.from_spot(before) - self.from_spot(s)
         success = distance < task.goal_radius
-        shared = last - distance + task.success_bonus * success.to(distance)
+        shared = (last - distance)[:, None] + self.bonus(s, success)
         info = {"distance": distance, "progress": last - distance, "approach": approach}
-        return shared[:, None] + task.approach_factor * approach, success, info
+        return shared + task.approach_factor * approach, success, info
 
     def observe(self, s: Any) -> Tensor:
         package, goal = s.body_pos - s.pos, (s.goal[:, None] - s.body_pos).expand_as(s.pos)
@@ -50,6 +48,6 @@ class Transport(Oracle):
             length(goal)[..., None],
             unrotate(inward, forward),
             self.from_spot(s)[..., None],
-            relative(s.pos, neighbours(s, self.world)).flatten(2),
+            observe_neighbours(s, self.world),
         ]
         return torch.cat(parts, -1)
