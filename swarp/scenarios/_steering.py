@@ -1,4 +1,4 @@
-"""Vector helpers that the experts share. The last axis of each tensor is x, y."""
+"""Vector helpers that the experts share. The last axis of a vector holds its components."""
 
 from __future__ import annotations
 
@@ -25,13 +25,28 @@ def left(v: Tensor) -> Tensor:
     return torch.stack([-v[..., 1], v[..., 0]], -1)
 
 
+def from_frame(v: Tensor, axis: Tensor) -> Tensor:
+    """The vector that has the components `v` in the frame whose x axis is `axis`."""
+    return axis * v[..., :1] + left(axis) * v[..., 1:]
+
+
+def best(vectors: Tensor, scores: Tensor) -> Tensor:
+    """The one of `vectors` [..., K, D] with the highest of `scores` [..., K, 1]."""
+    return vectors.take_along_dim(scores.argmax(-2, keepdim=True), -2)[..., 0, :]
+
+
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """Dot products, with the last axis kept."""
     return (a * b).sum(-1, keepdim=True)
 
 
+def before_goal(gaps: Tensor, to_goal: Tensor) -> Tensor:
+    """`gaps` [..., K, 1], made infinite for what lies beyond the goal and so is not in the way."""
+    return torch.where(gaps > length(to_goal)[..., None], torch.inf, gaps)
+
+
 def swerve(velocity: Tensor, offsets: Tensor, gaps: Tensor, band: float) -> Tensor:
-    """`velocity` [..., 2], bent around things at `offsets` [..., K, 2] and `gaps` [..., K, 1]."""
+    """Bend `velocity` around things at `offsets` [..., K, 2] whose `gaps` are under `band`."""
     toward = unit(offsets)
     closing = dot(velocity[..., None, :], toward).clamp_min(0.0)
     weight = (1.0 - gaps / band).clamp(0.0, 1.0) * closing

@@ -10,12 +10,12 @@ from torch import Tensor
 from swarp.evaluation import Policy
 from swarp.scenarios._steering import capped, dot, left
 
-STEEPEST = 0.25  # the sine of the most that the beam is tilted
+STEEPEST = 0.25  # the sine of the largest tilt that the agents give the beam
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        along, astray, axis = obs[..., 2:3], obs[..., 4:5], obs[..., 5:7]
+        along, off_place, axis = obs[..., 2:3], obs[..., 4:5], obs[..., 5:7]
         ball, rolling, to_goal = obs[..., 10:11], dot(obs[..., 12:14], axis), obs[..., 14:16]
         tilt = ((1.0 * ball + 1.8 * rolling) / env.scenario.gravity).clamp(-STEEPEST, STEEPEST)
         turning = 3.0 * (tilt - axis[..., 1:]) * along / env.scenario.length
@@ -23,7 +23,7 @@ def expert(env: Any) -> Policy:
         beam = obs[..., 7:9]
         sideways = beam[..., :1] + (0.7 * wanted[..., :1] - beam[..., :1]).clamp(-0.02, 0.02)
         carrying = torch.cat([sideways, wanted[..., 1:] + 0.02], -1)
-        velocity: Tensor = carrying + left(axis) * turning - axis * astray
+        velocity: Tensor = carrying + left(axis) * turning - axis * off_place
         return velocity
 
     return policy

@@ -1,4 +1,4 @@
-"""Close on the ring, and slide along it toward the middle of one's two neighbours."""
+"""Each agent moves onto the ring, and along it to midway between its two neighbours."""
 
 from __future__ import annotations
 

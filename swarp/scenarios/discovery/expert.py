@@ -1,4 +1,4 @@
-"""Travel as one pack from focus to focus."""
+"""All agents head for the focus, which is the open target nearest their centroid."""
 
 from __future__ import annotations
 

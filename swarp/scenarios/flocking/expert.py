@@ -1,4 +1,4 @@
-"""Cohere, keep apart, and fly the flock anticlockwise around the arena."""
+"""Agents follow cohesion and separation rules, and circle the arena anticlockwise."""
 
 from __future__ import annotations
 

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, length, swerve
+from swarp.scenarios._steering import before_goal, capped, length, swerve
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
         width = 2 * env.world.agents[0].radius
         to_slot, offsets = obs[..., 4:6], obs[..., 9:].unfold(-1, 4, 4)[..., :2]
-        gaps = length(offsets) - width
-        gaps = torch.where(gaps > length(to_slot)[..., None], torch.inf, gaps)
+        gaps = before_goal(length(offsets) - width, to_slot)
         return capped(swerve(capped(to_slot / env.world.dt, 1.0), offsets, gaps, width), 1.0)
 
     return policy

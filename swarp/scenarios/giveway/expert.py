@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, left
+from swarp.scenarios._steering import capped, from_frame
 
 BAY = 0.2  # how far into the side arm a robot backs
 QUEUE = 0.4  # how far from the junction the waiting robots stand
-CLEAR = 0.13  # from the junction's centre, where a robot is out of the crossing's way
-ON_LINE = 0.015
+CLEAR = 0.13  # the distance from the junction's centre at which a robot blocks no crossing
+ON_LINE = 0.015  # how near a corridor's centre line a robot counts as on it
 
 
 def expert(env: Any) -> Policy:
@@ -35,6 +35,6 @@ def expert(env: Any) -> Policy:
         x = torch.where(my_turn, x, -QUEUE)
         y = BAY * (yields & ~passed & (along.abs() < ON_LINE))
         wanted = capped(torch.stack([x - along, y - across], -1) / env.scenario.dt, 1.0)
-        return axis * wanted[..., :1] + left(axis) * wanted[..., 1:]
+        return from_frame(wanted, axis)
 
     return policy

@@ -1,4 +1,4 @@
-"""What a goal is in this task."""
+"""The goals of `maze`, for goal-conditioned RL and search."""
 
 from __future__ import annotations
 

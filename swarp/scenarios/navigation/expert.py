@@ -9,17 +9,17 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, left, length, swerve
+from swarp.scenarios._steering import before_goal, capped, dot, left, length, swerve
 
 
-def wheel(agent: Any, wanted: Tensor, to_goal: Tensor, ahead: Tensor, dt: float) -> Tensor:
-    """The speed and the turn that chase the velocity `wanted`, backwards if that is nearer."""
+def wheeled_action(agent: Any, wanted: Tensor, to_goal: Tensor, ahead: Tensor, dt: float) -> Tensor:
+    """The speed and turn that track the velocity `wanted`, in reverse if that turns less."""
     along, across = dot(wanted, ahead), dot(wanted, left(ahead))
     gear = torch.where(along < 0, -1.0, 1.0)
     error = torch.atan2(gear * across, gear * along)
     if not hasattr(agent, "wheelbase"):
         return torch.cat([along, error / dt], -1)
-    # A goal inside the tightest circle takes a turn away from it, in the other gear.
+    # If the goal is inside the tightest turning circle, turn away from it in the other gear.
     radius = agent.wheelbase / math.tan(agent.max_steer)
     inside = length(to_goal) ** 2 < 2 * radius * dot(to_goal, left(ahead)).abs() - 2 * radius * 0.04
     speed = gear * torch.where(inside, -1.0, 1.0) * length(wanted)
@@ -36,15 +36,14 @@ def expert(env: Any) -> Policy:
         if task.n_obstacles:
             offsets = torch.cat([offsets, -obs[..., None, end : end + 2]], -2)
             gaps = torch.cat([gaps, obs[..., None, end + 2 : end + 3]], -2)
-        # What lies beyond the goal is not in the way.
-        gaps = torch.where(gaps > length(to_goal)[..., None], torch.inf, gaps)
+        gaps = before_goal(gaps, to_goal)
         settling = task.dt if task.control == "velocity" else max(0.2, 2 * task.dt)
         wanted = capped(to_goal / settling, task.max_speed)
         wanted = capped(swerve(wanted, offsets, gaps, 2 * task.agent_radius), task.max_speed)
         agent = env.world.agents[0]
         if task.dynamics != "holonomic":
-            start = end + 3 * bool(task.n_obstacles)
-            return wheel(agent, wanted, to_goal, obs[..., start : start + 2], task.dt)
+            start = end + 3 if task.n_obstacles else end
+            return wheeled_action(agent, wanted, to_goal, obs[..., start : start + 2], task.dt)
         if task.control == "velocity":
             return wanted
         return capped((wanted - vel) * agent.mass / task.dt, agent.max_force)

@@ -1,4 +1,4 @@
-"""What a goal is in this task."""
+"""The goals of `navigation`, for goal-conditioned RL and search."""
 
 from swarp.goals import Goals
 

@@ -1,7 +1,7 @@
 """Each agent walks around the T to the nearby station whose push best reduces the pose error.
 
-Stations lie on a path just clear of the T. An agent takes only those nearer to it than to the
-others, so no two need to pass each other.
+Stations are waypoints on a path just clear of the T. An agent takes only those that are nearer to
+it than to the others, so no two need to pass each other.
 """
 
 from __future__ import annotations
@@ -12,18 +12,18 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, left, length
+from swarp.scenarios._steering import capped, dot, from_frame, left, length
 from swarp.scenarios.pusht import GYRATION, RADIUS, TEE
 
 STANDOFF = 0.015  # the gap at which an agent walks
-SPACING = 0.035  # between stations
-AHEAD = 3  # stations from an agent to the one that it heads for
-DETOUR = 0.5  # the loss in a push's match that is worth a metre's walk
+SPACING = 0.035  # the distance between stations
+AHEAD = 3  # how many stations ahead of itself an agent aims
+DETOUR = 0.5  # the cost of a metre's walk, in units of a push's alignment with the error
 GAIN = 6.0  # in 1/s, from the pose error to the speed of a push
 
 
 def stations() -> tuple[Tensor, Tensor, Tensor]:
-    """In the T's frame and in order around it: places, pushes, and whether a push meets a face."""
+    """The stations in order, in the T's frame: positions, push directions and which hit a face."""
     bar, stem = TEE.parts
     top, under = bar.pos[1] + bar.core[1], bar.pos[1] - bar.core[1]
     wide, narrow, foot = bar.core[0], stem.core[0], stem.pos[1] - stem.core[1]
@@ -40,10 +40,6 @@ def stations() -> tuple[Tensor, Tensor, Tensor]:
     return places, inward[edge], ((along > 0) & (along < 1))[:, 0]
 
 
-def turned(v: Tensor, axis: Tensor) -> Tensor:
-    return axis * v[..., :1] + left(axis) * v[..., 1:]
-
-
 def expert(env: Any) -> Policy:
     places, pushes, on_face = (x.to(env.device) for x in stations())
     places, pushes = places.to(env.dtype), pushes.to(env.dtype)
@@ -57,9 +53,9 @@ def expert(env: Any) -> Policy:
         task = env.scenario
         axis, local, inward, gap = obs[..., 6:8], obs[..., 13:15], obs[..., 20:22], obs[..., 22:23]
         angle = torch.atan2(obs[..., 16:17], obs[..., 15:16])
-        error = torch.cat([turned(obs[..., 11:13], axis * mirror), angle * GYRATION], -1)
+        error = torch.cat([from_frame(obs[..., 11:13], axis * mirror), angle * GYRATION], -1)
         tee = (obs[..., :2] + obs[..., 4:6])[:, :1]
-        inside = (tee + turned(places, axis[:, :1])).abs().amax(-1) < task.extent - RADIUS
+        inside = (tee + from_frame(places, axis[:, :1])).abs().amax(-1) < task.extent - RADIUS
 
         off, here = torch.cdist(local, places[None]).min(-1)
         walk = walks[here] + off[..., None]
@@ -73,12 +69,12 @@ def expert(env: Any) -> Policy:
         push, wanted = pushes[chosen], dot(wrenches[chosen], error)
         pushing = (hop.abs() <= 1)[..., None] & (wanted > 0)
         sideways = way - push * dot(way, push)
-        # A servo's force follows its lack of speed, so this much only matches the table's friction.
+        # A servo's force grows with its speed error. This error just cancels the table's friction.
         stall = task.table_friction * task.tee_mass * env.world.gravity * env.world.h
         shove = push * (stall + GAIN * wanted + 10.0 * gap).clamp_max(0.9) + 8.0 * sideways
-        stride = turned(capped(8.0 * way, 0.9), axis)
+        stride = from_frame(capped(8.0 * way, 0.9), axis)
         stride = stride - inward * (dot(stride, inward) - 8.0 * (gap - STANDOFF / 2)).relu()
         carried = obs[..., 8:10] - left(obs[..., 4:6]) * obs[..., 10:11] / GYRATION
-        return capped(torch.where(pushing, turned(shove, axis), stride + 0.5 * carried), 1.0)
+        return capped(torch.where(pushing, from_frame(shove, axis), stride + 0.5 * carried), 1.0)
 
     return policy

@@ -1,4 +1,4 @@
-"""What a goal is in this task."""
+"""The goals of `pusht`, for goal-conditioned RL and search."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from swarp.scenarios.pusht.oracle import coverage
 
 
 class PushT(Goals):
-    """A pose: x, y, and the cosine and sine of the heading."""
+    """A goal is a pose: x, y, and the cosine and sine of the heading."""
 
     fields = ("goal", "goal_axis")
 
@@ -24,7 +24,8 @@ class PushT(Goals):
         return torch.cat([state["body_pos"][:, 0], unit_at(state["body_angle"][:, 0])], -1)
 
     def reached(self, achieved: Tensor, desired: Tensor) -> Tensor:
-        # The share that is off the target moves at most across both, which bounds the offset.
+        # Skip poses too far apart to match. Only the share of the T that is off the target shifts
+        # the centroid, and by at most the span of both shapes, which bounds the offset.
         least = float(self.task.success_coverage)
         near = length(achieved[..., :2] - desired[..., :2]) <= 2 * REACH * (1 - least) / least
         (pos, axis), (goal, goal_axis) = (pose[near].split(2, 1) for pose in (achieved, desired))

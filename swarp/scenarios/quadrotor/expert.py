@@ -13,16 +13,16 @@ from swarp.scenarios._steering import capped, dot, length, unit
 from swarp.scenarios.quadrotor import RATE_SCALE
 
 CRUISE = 1.0  # in m/s
-BERTH = 0.3  # the distance at which drones mean to pass
-FORESIGHT = 0.6  # seconds ahead to look for the closest approach
+PASSING_DISTANCE = 0.3  # how far apart drones try to stay
+LOOKAHEAD = 0.6  # seconds ahead to look for the closest approach
 POSITION_GAIN, VELOCITY_GAIN, TILT_GAIN = 2.0, 5.0, 12.0  # in 1/s
 
 
 def dodge(offsets: Tensor, closing: Tensor) -> Tensor:
     """A velocity away from where neighbours [..., K, 3] will be at their closest."""
-    time = (-dot(offsets, closing) / dot(closing, closing).clamp_min(1e-6)).clamp(0.0, FORESIGHT)
+    time = (-dot(offsets, closing) / dot(closing, closing).clamp_min(1e-6)).clamp(0.0, LOOKAHEAD)
     miss = offsets + closing * time
-    return -(unit(miss) * (1.0 - length(miss) / BERTH).relu()).sum(-2) * 2.0 * CRUISE
+    return -(unit(miss) * (1.0 - length(miss) / PASSING_DISTANCE).relu()).sum(-2) * 2.0 * CRUISE
 
 
 def expert(env: Any) -> Policy:
@@ -38,12 +38,12 @@ def expert(env: Any) -> Policy:
         total, lean = drone.mass * lift[..., 2:], unit(lift)
         rates = TILT_GAIN * torch.stack([-lean[..., 1], lean[..., 0], 0 * lean[..., 2]], -1)
 
-        spin, lever = obs[..., 12:15] / RATE_SCALE, drone.arm * 0.5**0.5
+        spin, arm = obs[..., 12:15] / RATE_SCALE, drone.arm * 0.5**0.5
         inertia = obs.new_tensor([drone.inertia_x, drone.inertia_y, drone.inertia_z])
-        levers = obs.new_tensor([lever, lever, drone.torque_ratio])
-        stiffness = min(drone.rate_gain, 1 / world.dt) * inertia / levers
+        moment_arms = obs.new_tensor([arm, arm, drone.torque_ratio])
+        stiffness = min(drone.rate_gain, 1 / world.dt) * inertia / moment_arms
         thrust: Tensor = (total + stiffness * (rates - spin) @ signs) / 4
-        if drone.lags:  # ask for the excess that gets the rotors there within a step
+        if drone.lags:  # overshoot the command, so that the rotors reach `thrust` within a step
             present = obs[..., -4:] * drone.max_thrust
             thrust = present.lerp(thrust, max(drone.motor_lag / world.dt, 1.0))
         if drone.control == "thrust":

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import dot, length, unit
+from swarp.scenarios._steering import best, dot, length, unit
 
-POOR = 0.15
+POOR = 0.15  # a cell that holds no more than this is not worth going to
 
 
 def expert(env: Any) -> Policy:
@@ -19,7 +19,7 @@ def expert(env: Any) -> Policy:
         steps = obs.new_tensor([[x, y] for y in (-2, 0, 2) for x in (-2, 0, 2)])
         offsets = steps - within[..., None, :]
         worth = cells[..., None] / length(offsets).clamp_min(0.1).sqrt()
-        best = offsets.take_along_dim(worth.argmax(-2, keepdim=True), -2)[..., 0, :]
+        richest = best(offsets, worth)
 
         onward = torch.where(length(vel) > 0.1, unit(vel), unit(-pos))
         at_wall = (1 - pos.abs()) * env.scenario.extent < 0.15
@@ -27,6 +27,6 @@ def expert(env: Any) -> Policy:
         # Bend toward the better side, even where it is poor.
         uphill = unit((cells[..., None] * steps).sum(-2))
         onward = onward + 0.3 * uphill * (dot(uphill, onward) > -0.5)
-        return unit(torch.where(cells.amax(-1, keepdim=True) > POOR, best, onward))
+        return unit(torch.where(cells.amax(-1, keepdim=True) > POOR, richest, onward))
 
     return policy

@@ -21,9 +21,8 @@ def expert(env: Any) -> Policy:
 
         # Circle the centroid at a distance that does not scare the flock, then close in.
         outward, distance = unit(-centre), length(centre)
-        angle = torch.atan2(dot(post, left(outward)), dot(post, outward))
         fan = torch.linspace(-1, 1, task.n_agents + 2, device=obs.device)[1:-1, None]
-        angle = angle + fan
+        angle = torch.atan2(dot(post, left(outward)), dot(post, outward)) + fan
         calm = radius + task.flee_radius
         settled = ~loose & (to_pen < (task.pen_radius - radius) / 2)
         wary = torch.where(settled, 1.0, (angle.abs() - 0.3).clamp(0.0, 1.0))

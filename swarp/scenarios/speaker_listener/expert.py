@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import length, unit
+from swarp.scenarios._steering import best, length, unit
 
 
 def expert(env: Any) -> Policy:
@@ -17,7 +17,7 @@ def expert(env: Any) -> Policy:
         count = env.scenario.n_landmarks
         offsets = obs[..., 1, : 2 * count].unflatten(-1, (count, 2))
         belief = obs[..., 1, 2 * count :, None] - 0.1 * length(offsets)
-        velocity = unit(offsets.take_along_dim(belief.argmax(-2, keepdim=True), -2)[..., 0, :])
+        velocity = unit(best(offsets, belief))
         return torch.stack([obs[..., 0, :count], pad(velocity, (0, count - 2))], -2)
 
     return policy

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import length, swerve, unit
+from swarp.scenarios._steering import best, length, swerve, unit
 from swarp.scenarios.tag.oracle import flee
 
-SPREAD = 0.25  # how much pursuers shun each other
+SPREAD = 0.25  # the weight of the pursuers' repulsion from each other
 
 
 def expert(env: Any) -> Policy:
@@ -20,8 +20,7 @@ def expert(env: Any) -> Policy:
         chasing, fleeing = obs[..., :n, :], obs[..., n:, :]
         mates = chasing[..., 11 : 9 + 2 * n].unflatten(-1, (n - 1, 2))
         evaders = chasing[..., 9 + 2 * n : 9 + 2 * n + 3 * count].unflatten(-1, (count, 3))
-        first = evaders[..., 2:].argmax(-2, keepdim=True)
-        prey = evaders[..., :2].take_along_dim(first, -2)[..., 0, :]
+        prey = best(evaders[..., :2], evaders[..., 2:])  # the first evader that is still free
         apart = (unit(mates) / length(mates).clamp_min(0.1)).sum(-2)
         wanted = unit(unit(prey) - SPREAD * length(prey).clamp_max(1.0) * apart)
         inside = (chasing[..., :2].abs().amax(-1) + chasing[..., 6] + 0.06) < env.scenario.extent

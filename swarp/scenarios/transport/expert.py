@@ -21,11 +21,11 @@ def expert(env: Any) -> Policy:
         ring = env.scenario.package_radius + radius
         bearing = torch.atan2(obs[..., 13:14], obs[..., 12:13])
         rank = bearing.argsort(-2).argsort(-2) - (env.n_agents - 1) / 2
-        slot = rank * min(2.1 * radius / ring, 4.0 / env.n_agents)
-        astray = slot - bearing
-        pushing = (bearing.abs() < WIDEST) & (astray.abs() < 0.5)
+        own_bearing = rank * min(2.1 * radius / ring, 4.0 / env.n_agents)
+        error = own_bearing - bearing
+        pushing = (bearing.abs() < WIDEST) & (error.abs() < 0.5)
         closing = torch.where(pushing, 0.8, 6.0 * (gap - STANDOFF))
-        around = (8.0 * ring * astray).clamp(-0.8, 0.8)
+        around = (8.0 * ring * error).clamp(-0.8, 0.8)
         return capped(carried + inward * closing.clamp_max(1.0) - left(inward) * around, 1.0)
 
     return policy
