@@ -1,4 +1,4 @@
-"""The built-in tasks, one a folder."""
+"""The built-in tasks, each in its own folder."""
 
 from swarp.registry import SCENARIOS
 

@@ -22,8 +22,8 @@ from swarp import (
 from swarp.device import direction, norm, to_frame, uniform, uniform2
 
 RADIUS = 0.05
-THICKNESS = 0.02  # half the beam's
-BALL = 0.06
+THICKNESS = 0.02  # half the beam's thickness
+BALL = 0.06  # the ball's radius
 FRICTION = 1.0
 
 
@@ -34,14 +34,14 @@ class Balance(Scenario):
 
     Start: the beam is level, near the floor and uniform in x, on agents that are evenly spaced. The
     ball is uniform over the middle `ball_spread` of its length. The goal is uniform over the upper
-    half of the room that leaves the beam clear of the walls. The beam grows with the team.
+    half of the region that leaves the beam clear of the walls. The beam grows with the team.
 
     Observation, 18 numbers: velocity (2); the offset from the beam's centre, in its frame (2); the
     offset along it from the agent's own place (1); the beam's direction (2), velocity (2) and spin
     (1); the ball's offset from the beam's centre in that frame (2), its velocity relative to the
     beam (2) and its offset to the goal (2); and the beam's position (2).
 
-    Action: a velocity, which the agent chases with a force of at most `max_force`.
+    Action: a velocity, which the agent tracks with a force of at most `max_force`.
 
     Reward: the ball's `progress` toward the goal in metres, plus `poise_factor` * `poise`, plus
     `success_bonus` on success, minus `drop_penalty` on a drop. `poise` is the fall in the sum of
@@ -75,7 +75,7 @@ class Balance(Scenario):
 
     @property
     def length(self) -> float:
-        """The beam's."""
+        """The beam's length."""
         return max(0.9, 0.15 * self.n_agents)
 
     @property
@@ -149,10 +149,11 @@ class Balance(Scenario):
         return to_frame(self.pos[e, i] - self.body_pos[e, 0], self.axis[e])
 
     def unease(self, e: int, i: int) -> real:
+        """The cost whose fall is `poise`."""
         ball, axis = self.ball[e], self.axis[e]
-        astray = self.under(e, i) - vec2(self.place(i), -THICKNESS - RADIUS)
-        # Each is rounded near zero, where an episode starts.
-        return norm([ball[0], 0.02]) + norm([astray, 0.02]) + norm([axis[1], 0.02])
+        off_place = self.under(e, i) - vec2(self.place(i), -THICKNESS - RADIUS)
+        # The 0.02 smooths each term near zero, which is where an episode starts.
+        return norm([ball[0], 0.02]) + norm([off_place, 0.02]) + norm([axis[1], 0.02])
 
     def update_env(self, e: int) -> None:
         distance, ball = norm(self.to_goal(e)), self.ball[e]

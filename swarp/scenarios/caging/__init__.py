@@ -22,20 +22,20 @@ from swarp import (
 from swarp.device import apart, argmax, argmin, cross, limit, norm, ramp, uniform2
 
 RADIUS = 0.05
-HEAD_START = 0.1  # how far outside the cage an agent starts, at least
+HEAD_START = 0.1  # the least distance outside the cage at which an agent starts
 
 
 class Caging(Scenario):
     """Agents surround a disc, evenly and closely, and keep it so.
 
     The disc moves against the mean of the agents' unit bearings, at up to `drift_speed`, so an even
-    ring stops it. It shies from the walls, which leaves room to pass behind it. The cage reaches
+    ring stops it. The walls repel it, which leaves room to pass behind it. The cage reaches
     `cage_width` beyond the disc's edge. The disc and the arena grow with teams of more than 8.
 
     `difficulty` scales `drift_speed`, and at 0 it triples `gap_slack`. It applies at once.
 
     Start: the disc is uniform over the places where the cage fits the arena. Each agent is uniform
-    over the free room at least 0.1 outside the cage.
+    over the free space at least 0.1 outside the cage.
 
     Observation, 23 numbers, in the world frame: position over the half extent (2), velocity (2),
     offset to the disc (2), its velocity (2), own unit bearing from the disc (2), the team's mean
@@ -45,13 +45,13 @@ class Caging(Scenario):
 
     Action: a velocity.
 
-    Reward, as falls in four potentials: own distance in metres from the ring midway between
-    touching the disc and leaving the cage; `gap_factor` * the largest gap; `spacing_factor` * half
-    the difference of the gaps on one's two sides; and -`hold_factor` * the share held. Gaps are in
-    radians. `success_bonus` is added on success.
+    Reward: the fall in four potentials, which are the agent's distance in metres from the ring
+    midway between touching the disc and leaving the cage; `gap_factor` * the largest gap;
+    `spacing_factor` * half the difference of the gaps on its two sides; and -`hold_factor` * the
+    share held. Gaps are in radians. `success_bonus` is added on success.
 
-    Ending: success, when for `hold_steps` steps running every agent's centre is in the cage and the
-    largest gap is under (1 + `gap_slack`) * 2π / `n_agents`. A lone agent's gap is 2π.
+    Ending: success, when for `hold_steps` steps in a row every agent's centre is in the cage and
+    the largest gap is under (1 + `gap_slack`) * 2π / `n_agents`. A lone agent's gap is 2π.
 
     Info: `distance` to the disc's centre, `imbalance` (that half difference), `largest_gap`, and
     whether the ring is `closed`.
@@ -100,7 +100,7 @@ class Caging(Scenario):
 
     @property
     def gap_limit(self) -> float:
-        """The ring is open while any gap is this wide."""
+        """The ring counts as closed only if every angular gap is under this."""
         return (1 + self.gap_slack * (3 - 2 * self.difficulty)) * math.tau / self.n_agents
 
     @property
@@ -156,15 +156,18 @@ class Caging(Scenario):
 
     def steer(self, e: int, b: int) -> vec2:
         p = self.body_pos[e, b]
-        urge = vec2(self.shy(p[0]), self.shy(p[1])) - self.mean_bearing(e)
-        return limit(urge, 1.0) * (self.drift_speed * self.difficulty)
+        drift = vec2(self.shy(p[0]), self.shy(p[1])) - self.mean_bearing(e)
+        return limit(drift, 1.0) * (self.drift_speed * self.difficulty)
 
     def angle(self, e: int, i: int) -> real:
         offset = self.from_disc(e, i)
         return wp.atan2(offset[1], offset[0])
 
     def turn(self, e: int, i: int, j: int, when: Any) -> real:
-        """The angle anticlockwise from `i` to `j`. Agents on one bearing are in index order."""
+        """The angle anticlockwise from `i` to `j`, after the step (`when` 0) or before it (1).
+
+        Agents on the same bearing are ordered by index.
+        """
         turn = self._angle[e, j][when] - self._angle[e, i][when]
         return wp.where(wp.where(j > i, turn < 0.0, turn <= 0.0), turn + math.tau, turn)
 
@@ -213,7 +216,7 @@ class Caging(Scenario):
         )
 
     def order(self, e: int, i: int, j: int) -> real:
-        """Rises from 0 to 4 with the angle anticlockwise from `i` to `j`, with no trigonometry."""
+        """A pseudo-angle from 0 to 4, anticlockwise from `i` to `j`, that needs no trigonometry."""
         mine, theirs = self.from_disc(e, i), self.from_disc(e, j)
         x, y = wp.dot(mine, theirs), cross(mine, theirs)
         along = x / (abs(x) + abs(y) + 1e-18)

@@ -27,11 +27,11 @@ class Discovery(Scenario):
     """Agents cover every target, several at a time.
 
     A target is covered for good once `agents_per_target` agents are within `cover_radius` of it on
-    the same step. The focus is the open target nearest the team's centroid.
+    the same step. The focus is the open (not yet covered) target nearest the team's centroid.
 
     Start: each target is uniform over the places where its circle is inside the arena and clear of
-    those before. Each agent is uniform over the free room wholly outside the circles. The arena has
-    0.8 m² for each agent or 2/3 m² for each target, whichever is more.
+    those before. Each agent is uniform over the free space wholly outside the circles. The arena
+    has 0.8 m² for each agent or 2/3 m² for each target, whichever is more.
 
     Observation, 13 + 2 * n_neighbours numbers: position over the half extent (2), velocity (2),
     offset to the team's centroid (2), and the share of targets covered (1). Then, for the focus and
@@ -41,7 +41,7 @@ class Discovery(Scenario):
 
     Action: a velocity.
 
-    Reward, as rises in two potentials: `cover_reward` * the number covered, and
+    Reward: the rise in two potentials, which are `cover_reward` * the number covered, and
     -`approach_factor` * own distance to the focus, which is 0 once all are covered. `success_bonus`
     is added on success.
 
@@ -88,9 +88,8 @@ class Discovery(Scenario):
                 f"agents_per_target={needed} do not fit within cover_radius={self.cover_radius}"
             )
         discs = (self.n_agents, 1.25 * RADIUS), (self.n_targets, self.cover_radius + RADIUS)
-        targets = occupancy(
-            self.extent - self.cover_radius, (self.n_targets - 1, self.cover_radius)
-        )
+        earlier = self.n_targets - 1, self.cover_radius
+        targets = occupancy(self.extent - self.cover_radius, earlier)
         if targets > 0.3 or occupancy(self.extent - RADIUS, *discs) > 0.4:
             raise ValueError(
                 f"n_agents={self.n_agents} and n_targets={self.n_targets} of cover_radius="
@@ -106,9 +105,8 @@ class Discovery(Scenario):
 
     def draw(self, canvas: Any, state: Any) -> None:
         for target, covered in zip(state.target, state.covered, strict=True):
-            colour, words = (
-                ("goal", "done") if covered else ("muted", f"needs {self.agents_per_target}")
-            )
+            colour = "goal" if covered else "muted"
+            words = "done" if covered else f"needs {self.agents_per_target}"
             canvas.circle(target, self.cover_radius, colour, fill=0.35 if covered else 0.08)
             canvas.text(target, words, colour, within=self.cover_radius)
         canvas.goals("target", 0.0)
@@ -172,8 +170,8 @@ class Discovery(Scenario):
         )
 
     def sight(self, e: int, p: vec2, t: int) -> Any:
-        manned = real(self.visitors[e, max(t, 0)]) * (1.0 / self.agents_per_target)
-        return [self.target[e, max(t, 0)] - p, manned] * real(t >= 0)
+        filled = real(self.visitors[e, max(t, 0)]) * (1.0 / self.agents_per_target)
+        return [self.target[e, max(t, 0)] - p, filled] * real(t >= 0)
 
     def observe(self, e: int, i: int) -> Any:
         p = self.pos[e, i]

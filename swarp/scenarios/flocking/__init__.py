@@ -29,7 +29,7 @@ class Flocking(Scenario):
     At `difficulty` 0 the flock may be twice as wide and need be only half as aligned. A new
     difficulty applies at once.
 
-    Start: at rest, each agent uniform over the free room. The arena has 0.5 m² an agent.
+    Start: at rest, each agent uniform over the free space. The arena has 0.5 m² an agent.
 
     Observation, 13 + 4 * n_neighbours numbers: position over the half extent (2), velocity (2),
     offset to the flock's centroid (2), the flock's mean velocity (2), the centroid over the half
@@ -37,20 +37,20 @@ class Flocking(Scenario):
     held (1) and `difficulty` (1). Then each nearest neighbour's relative position and velocity (4;
     zeros if there is none).
 
-    Action: a velocity, which the agent chases at up to `max_acceleration`.
+    Action: a velocity, which the agent tracks at up to `max_acceleration`.
 
-    Reward, as falls in four potentials: own distance in metres beyond half `flock_radius` from the
-    centroid; `alignment_factor` * own speed relative to the flock; `speed_factor` * how far the
-    flock's speed is under 1.5 * `min_speed`; and -`hold_factor` * the share held. Then minus
-    `crowding_penalty` * `crowding`, a ramp from 0 at a gap of `margin` to the nearest agent to 1 at
-    contact, plus `success_bonus` on success.
+    Reward: the fall in four potentials, which are the agent's distance in metres beyond half
+    `flock_radius` from the centroid; `alignment_factor` * its speed relative to the flock;
+    `speed_factor` * how far the flock's speed is under 1.5 * `min_speed`; and -`hold_factor` * the
+    share held. Then minus `crowding_penalty` * `crowding`, a ramp from 0 at a gap of `margin` to
+    the nearest agent to 1 at contact, plus `success_bonus` on success.
 
-    Ending: success, when for `hold_steps` steps running every agent is within `flock_radius` of the
-    centroid, none is touching another, `speed` is at least `min_speed` and `alignment` at least
+    Ending: success, when for `hold_steps` steps in a row every agent is within `flock_radius` of
+    the centroid, none is touching another, `speed` is at least `min_speed` and `alignment` at least
     `min_alignment`. `flock_radius` defaults to 0.125 * sqrt(`n_agents`).
 
     Info: `distance` to the centroid, `crowding`, `touching` (that gap is under a tenth of a
-    radius), the `speed` of the centroid, `alignment` (that over the agents' mean speed) and
+    radius), the `speed` of the centroid, `alignment` (that speed over the agents' mean speed) and
     `flocked`.
     """
 
@@ -146,20 +146,20 @@ class Flocking(Scenario):
         pace = sum(norm(self.vel[e, i]) for i in range(self.n_agents)) / real(self.n_agents)
         alignment = speed / max(pace, 1e-3)
         most = self.allowed_radius * self.allowed_radius
-        faults = (
+        violations = (
             sum(int(wp.length_sq(self.pos[e, i] - centroid) >= most) for i in range(self.n_agents))
             + sum(int(self.touching[e, i]) for i in range(self.n_agents))
             + int(speed < self.min_speed)
             + int(alignment < self.needed_alignment)
         )
-        held = wp.where(faults == 0, min(self.held[e] + 1, self.hold_steps), 0)
+        held = wp.where(violations == 0, min(self.held[e] + 1, self.hold_steps), 0)
         holding = real(held - self.held[e]) / real(self.hold_steps)
         speeding = self.slowness(norm(self.before.flock_vel[e])) - self.slowness(speed)
         self._progress[e] = self.hold_factor * holding + self.speed_factor * speeding
         self.held[e] = held
         self.speed[e] = speed
         self.alignment[e] = alignment
-        self.flocked[e] = faults == 0
+        self.flocked[e] = violations == 0
 
     def success(self, e: int) -> bool:
         return self.held[e] == self.hold_steps
@@ -168,8 +168,9 @@ class Flocking(Scenario):
         return norm(self.centroid[e] - self.pos[e, i])
 
     def discord(self, e: int, i: int) -> real:
-        astray = max(self.to_centroid(e, i) - 0.5 * self.tight_radius, 0.0)
-        return astray + self.alignment_factor * norm(self.vel[e, i] - self.flock_vel[e])
+        """An agent's own potential: how far it is from the flock, in position and velocity."""
+        outside = max(self.to_centroid(e, i) - 0.5 * self.tight_radius, 0.0)
+        return outside + self.alignment_factor * norm(self.vel[e, i] - self.flock_vel[e])
 
     def reward(self, e: int, i: int) -> real:
         shaping = self.before.discord(e, i) - self.discord(e, i) + self._progress[e]

@@ -27,7 +27,7 @@ class Formation(Scenario):
 
     Start: the polygon, whose sides are `side` long, is turned by a uniform angle, and its centre is
     uniform over the places where its circumcircle is 0.1 from the walls. Agent i's slot is its i-th
-    corner anticlockwise; a lone agent's is the centre. Each agent is uniform over the free room at
+    corner anticlockwise; a lone agent's is the centre. Each agent is uniform over the free space at
     least twice `tolerance` from its slot. The arena grows with the polygon.
 
     Observation, 9 + 4 * n_neighbours numbers: position over the half extent (2), velocity (2),
@@ -41,7 +41,7 @@ class Formation(Scenario):
     and 1 at contact.
 
     Ending: success, when every agent is within `tolerance` of its slot for `hold_steps` steps
-    running.
+    in a row.
 
     Info: `distance` to the slot, `progress`, `crowding`, and `touching`: whether that gap is under
     a tenth of a radius.
@@ -67,7 +67,7 @@ class Formation(Scenario):
 
     @property
     def circumradius(self) -> float:
-        """From the polygon's centre to a slot."""
+        """The distance from the polygon's centre to a corner."""
         return self.side / (2 * math.sin(math.pi / self.n_agents)) if self.n_agents > 1 else 0.0
 
     @property

@@ -20,7 +20,7 @@ from swarp import (
 from swarp.device import clearance, from_frame, norm, ramp, to_frame, uniform, uniform2
 
 RADIUS = 0.05
-ARM = 0.9  # from the junction to a goal
+ARM = 0.9  # the distance from the junction to a goal
 JITTER = 0.04
 
 
@@ -42,8 +42,8 @@ class GiveWay(Scenario):
 
     Reward: `progress` toward the goal in metres, mixed with the team's mean by `shaping_share`,
     minus `contact_penalty` * `crowding`, plus `success_bonus` on success. `crowding` sums a ramp
-    over the other robots and the nearest wall. Its band is half the room beside a centred robot at
-    full difficulty, so driving down a corridor is free.
+    over the other robots and the nearest wall. The ramp's width is half the gap beside a centred
+    robot at full difficulty, so driving down a corridor costs nothing.
 
     Ending: success, when every robot is within `goal_radius` of its goal.
 

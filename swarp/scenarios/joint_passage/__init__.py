@@ -24,7 +24,7 @@ from swarp.device import clamp, cross, direction, norm, uniform, uniform2
 
 RADIUS = 0.05
 BAR = 0.015  # half the bar's thickness
-WALL = 0.03  # half the wall's
+WALL = 0.03  # half the wall's thickness
 CLEAR = 0.2
 """How far past the wall both agents are when the goal's heading takes over the shaping."""
 
@@ -44,11 +44,11 @@ class JointPassage(Scenario):
     goal (2), the cosine and sine of twice its angle from upright (2) and from the goal's (2), and
     how far through the pair is, from 0 to 1 (1).
 
-    Action: a velocity, which the agent chases with a force of at most `max_force`.
+    Action: a velocity, which the agent tracks with a force of at most `max_force`.
 
     Reward, for both: `progress`, plus `success_bonus` on success. `progress` is the fall in the
-    length of the bar's way through the gap to the goal, plus `turn_factor` times that in the sine
-    of its angle from upright or, once it is through, from the goal's.
+    length of the bar's path through the gap to the goal, plus `turn_factor` times the fall in the
+    sine of its angle from upright or, once it is through, from the goal's.
 
     Ending: success, when the bar's centre is within `goal_radius` of the goal, and its angle within
     `goal_angle` of the goal's either way round.
@@ -106,7 +106,7 @@ class JointPassage(Scenario):
         canvas.goals("goal", 0.0)
 
     def spot(self, e: int, draw: int) -> vec2:
-        """A centre above the wall, about which the bar and its agents can turn."""
+        """A random centre above the wall, about which the bar and its agents have room to turn."""
         unit, reach = uniform2(self, e, 0, draw), 0.5 * self.bar_length + 1.5 * RADIUS
         x = (2.0 * unit[0] - 1.0) * (1.0 - reach)
         return vec2(x, WALL + reach + unit[1] * (1.0 - WALL - 2.0 * reach))
@@ -132,6 +132,7 @@ class JointPassage(Scenario):
         return (self.pos[e, 1] - self.pos[e, 0]) / self.bar_length
 
     def through(self, e: int) -> real:
+        """How far through the gap the pair is, from 0 to 1."""
         first, second = self.pos[e, 0], self.pos[e, 1]
         return clamp(wp.min(first[1], second[1]) / CLEAR, 0.0, 1.0)
 
@@ -140,9 +141,9 @@ class JointPassage(Scenario):
         door = vec2(gap[0], wp.max(centre[1], 0.0))
         through = self.through(e)
         by_door = norm(door - centre) + norm(self.goal[e] - door)
-        way = wp.lerp(by_door, norm(self.goal[e] - centre), through)
-        askew = wp.lerp(abs(axis[0]), abs(cross(axis, self.goal_axis[e])), through)
-        return way + self.turn_factor * (askew + 2.0 * (1.0 - through))
+        path = wp.lerp(by_door, norm(self.goal[e] - centre), through)
+        misalignment = wp.lerp(abs(axis[0]), abs(cross(axis, self.goal_axis[e])), through)
+        return path + self.turn_factor * (misalignment + 2.0 * (1.0 - through))
 
     def update_env(self, e: int) -> None:
         self.progress[e] = self.before.potential(e) - self.potential(e)

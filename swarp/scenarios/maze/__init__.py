@@ -100,7 +100,7 @@ class Maze(Scenario):
     crowding_penalty: float = bounded(0.02, least=0.0)
     success_bonus: float = 2.0
 
-    # A count, then that many cells or pairs of cells, each as y * columns + x.
+    # What agents draw from: a count, then that many cells or pairs, each as y * columns + x.
     _offers: Table[int]
     goal: PerAgent[vec2]
     cost: PerAgent[int]
@@ -128,11 +128,12 @@ class Maze(Scenario):
 
     @property
     def law(self) -> str:
-        """How starts and goals are chosen."""
+        """How starts and goals are chosen: `tasks`, or its default for this map."""
         return self.tasks or ("listed" if self.map and self.map.starts else "random")
 
     @property
     def paired(self) -> bool:
+        """Whether a start and its goal are chosen together, as one task."""
         return self.law != "random"
 
     @property
@@ -192,13 +193,13 @@ class Maze(Scenario):
         canvas.goals("goal", self.goal_radius)
 
     def may_block(self, e: int, x: int, y: int) -> bool:
-        """Whether the free cells beside a cell still touch, around it, once it is a wall."""
+        """Whether the free cells beside a cell stay connected around it if it becomes a wall."""
         free = [real(not is_wall(self, e, x + dx, y + dy)) for dx, dy in RING]
-        sides, links = 0.0, 0.0
+        sides, joins = 0.0, 0.0
         for k in unrolled(0, 8, 2):
             sides += free[k]
-            links += free[k] * free[k + 1] * free[(k + 2) % 8]
-        return sides - links <= 1.0
+            joins += free[k] * free[k + 1] * free[(k + 2) % 8]
+        return sides - joins <= 1.0
 
     def reset_env(self, e: int) -> None:
         if not self.generated:
@@ -206,7 +207,7 @@ class Maze(Scenario):
         for k in range(self.rows * self.columns):
             self.wall_cells[e, k // self.columns, k % self.columns] = False
         spare = self.rows * self.columns - 2 * self.n_agents
-        # In four rounds of cells that do not touch, so that no corner of the map goes first.
+        # Visit cells in four rounds of non-adjacent ones, so that no corner of the map is favoured.
         for turn in range(4):
             for y in range(turn // 2, self.rows, 2):
                 for x in range(turn % 2, self.columns, 2):
@@ -216,7 +217,7 @@ class Maze(Scenario):
                         spare -= 1
 
     def offer(self, p: vec2, end: int) -> int:
-        """The start (0) or goal (1) cell that a point of ±1 stands for."""
+        """The start (`end` 0) or goal (1) cell that a random point `p` within ±1 selects."""
         k = min(int((p[0] + 1.0) * 0.5 * real(self._offers[0])), self._offers[0] - 1)
         if self.generated:
             return k
@@ -245,7 +246,7 @@ class Maze(Scenario):
         return not home and self.vacant(e, i, self.offer(p, 1), self.goal)
 
     def jitter(self, e: int, i: int, draw: int) -> vec2:
-        """Small enough that no start touches a wall, or is a step from a goal in the next cell."""
+        """An offset too small to put a start on a wall, or a step from a goal in the next cell."""
         clear = 0.5 * (self.goal_radius + self.max_speed * self.dt)
         room = wp.max(0.5 * self.cell - wp.max(1.5 * self.agent_radius, clear), 0.0)
         return (uniform2(self, e, i, draw) * 2.0 - vec2(1.0)) * room

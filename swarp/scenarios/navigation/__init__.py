@@ -37,8 +37,8 @@ from swarp.device import (
 class Navigation(Scenario):
     """Each agent drives to its own goal in a walled arena, without crowding the others.
 
-    Start: obstacles, then each agent and its goal, uniform over the room left by those before.
-    No agent starts within two goal radii of its goal. The arena has 1 m² an agent.
+    Start: obstacles, then each agent and its goal, uniform over the space left by those before. No
+    agent starts within two goal radii of its goal. The arena has 1 m² an agent.
 
     Observation, 6 + 4 * n_neighbours numbers: position (2), velocity (2), offset to the goal (2),
     then each nearest neighbour's relative position and velocity (4; zeros if there is none).
@@ -97,8 +97,8 @@ class Navigation(Scenario):
         if self.control != "velocity" and self.dynamics != "holonomic":
             raise ValueError(f"control={self.control!r} needs dynamics='holonomic'")
         r, lane = self.agent_radius, 1.5 * self.agent_radius
-        discs = [(self.n_agents, 1.25 * r), (1, self.goal_radius)]
-        discs += [(self.n_obstacles, self.obstacle_radius + lane)]
+        obstacles = self.n_obstacles, self.obstacle_radius + lane
+        discs = (self.n_agents, 1.25 * r), (1, self.goal_radius), obstacles
         room = self.extent - (self.obstacle_radius + 2 * lane if self.n_obstacles else r)
         if occupancy(room, *discs) > 0.3:
             raise ValueError(

@@ -43,10 +43,10 @@ TEE = Body(
     ]
 )
 AREA, GYRATION = TEE.area, TEE.gyration
-REACH = math.hypot(15 * UNIT, 105 * UNIT + TEE.centroid[1])  # to the stem's far corners
-NEAR = 0.1  # the error in metres within which observations and shaping sharpen
+REACH = math.hypot(15 * UNIT, 105 * UNIT + TEE.centroid[1])  # from the centroid to a far corner
+NEAR = 0.1  # observations and shaping are more sensitive to errors under this many metres
 LEAST_ROOM = 0.5
-TIE = 1e-6  # an agent wedged under the bar sees the bar, however its gaps round
+TIE = 1e-6  # breaks ties, so that an agent wedged under the bar sees the bar despite rounding
 
 
 class PushT(Scenario):
@@ -59,7 +59,7 @@ class PushT(Scenario):
     Start: the target has any heading, and is uniform over the square in which an agent can pass
     between it and the walls. So is the T at `difficulty` 1. At 0 it has the target's heading and
     35% of that offset. Its coverage is at least 0.25 short of success. Each agent is uniform over
-    the free room. A new difficulty applies from an env's next reset.
+    the free space. A new difficulty applies from an env's next reset.
 
     Observation, 29 + 2 * n_neighbours numbers. A sharpened error is divided by its length plus
     0.1 m, and turns count as arcs at the T's radius of gyration.
@@ -67,12 +67,12 @@ class PushT(Scenario):
       velocity (2) and spin (1), and its offset to the target (2).
     - In the T's frame: position (2), the target's x axis (2), and the sharpened offset (2) and
       turn (1) to the target.
-    - Of the T's nearest point: the direction (2) and gap (1) to it, the lever of a push there
+    - Of the T's nearest point: the direction (2) and gap (1) to it, the moment arm of a push there
       over the radius of gyration (1), its sharpened offset to its place on the target (2), that
       offset along and left of the push (2), and how well the push matches the sharpened error (1).
     - Each nearest neighbour's relative position (2; zeros if there is none).
 
-    Action: a velocity, which the agent chases with a force of at most `max_force`.
+    Action: a velocity, which the agent tracks with a force of at most `max_force`.
 
     Reward: `progress`, plus `approach_factor` * `approach`, plus `success_bonus` on success.
     `progress` is the fall in x + `precision_factor` * x / (x + 0.1), where x is `distance` +
@@ -173,6 +173,7 @@ class PushT(Scenario):
         self.body_pos[e, 0] = self.eased(e, sample(self, e, 0, 4, vec2(self.room), self.is_off))
 
     def eased(self, e: int, p: vec2) -> vec2:
+        """The start `p`, moved toward the target at a lower difficulty."""
         return wp.lerp(self.goal[e], p, wp.lerp(0.35, 1.0, self.difficulty))
 
     def is_off(self, e: int, i: int, p: vec2) -> bool:
@@ -189,6 +190,7 @@ class PushT(Scenario):
         return clamp(area / AREA, 0.0, 1.0)
 
     def shared(self, e: int, target: int, part: int, offset: vec2, turn: vec2) -> real:
+        """The area of overlap between one box of the target and one box of the T."""
         centre = offset + from_frame(self.part_pos[e, part], turn) - self.part_pos[e, target]
         return box_overlap(self.part_core[e, target], centre, turn, self.part_core[e, part])
 
@@ -197,7 +199,7 @@ class PushT(Scenario):
         return vec2(clamp(p[0], -half[0], half[0]), clamp(p[1], -half[1], half[1])) - p
 
     def to_surface(self, e: int, local: vec2) -> vec2:
-        """From a point to the T's nearest, in its frame."""
+        """The offset from a point to the nearest point of the T, both in the T's frame."""
         bar, stem = self.to_part(e, 0, local), self.to_part(e, 1, local)
         return wp.lerp(bar, stem, real(wp.length_sq(stem) < wp.length_sq(bar) - TIE))
 
@@ -237,8 +239,8 @@ class PushT(Scenario):
         error = sharpened([shift, chord * GYRATION])
         inward = self.to_surface(e, local)
         push, point = inward * (1.0 / norm(inward)), local + inward
-        lever = cross(point, push) / GYRATION
-        owed = sharpened(shift + from_frame(point, turn) - point)
+        moment_arm = cross(point, push) / GYRATION
+        remaining = sharpened(shift + from_frame(point, turn) - point)
         return [
             self.pos[e, i],
             self.vel[e, i],
@@ -252,10 +254,10 @@ class PushT(Scenario):
             error,
             from_frame(push, axis),
             norm(inward) - RADIUS,
-            lever,
-            from_frame(owed, axis),
-            to_frame(owed, push),
-            wp.dot([push, lever], error),
+            moment_arm,
+            from_frame(remaining, axis),
+            to_frame(remaining, push),
+            wp.dot([push, moment_arm], error),
             [to_neighbour(self, e, i, k, self.pos) for k in range(self.n_neighbours)],
         ]
 

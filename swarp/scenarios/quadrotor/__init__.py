@@ -34,12 +34,12 @@ from swarp.device import (
 RADIUS = 0.05
 CONTACT = 0.02  # how far the rotors reach beyond that radius
 HEIGHT = 2.5
-BORDER = 0.3  # between the walls and any start or goal
+BORDER = 0.3  # the least distance from a wall to a start or goal
 GOAL_SPACING = 0.35
 START_SPACING = 0.2
 PAD = 0.05  # starts keep this much further from others' goals, so each drone has room at its own
-NEAR = 0.1  # the distance within which the observed offset to the goal sharpens
-RATE_SCALE = 0.2
+NEAR = 0.1  # the observed offset to the goal is more sensitive within this distance
+RATE_SCALE = 0.2  # scales the observed body rates
 
 
 class Hover(Scenario):

@@ -31,9 +31,9 @@ class Sampling(Scenario):
     The grid has `n_cells` a side, by default as many as make cells 0.125 wide. At `difficulty` 0
     the team needs a quarter of `target_share`. A new difficulty applies at once.
 
-    Start: `n_peaks` centres, each uniform over the middle 80% of each axis. Their deviation is
-    `peak_width` times the half extent. Each agent is uniform over the free room; its first cell is
-    empty and is no part of the total. The arena has 1 m² an agent.
+    Start: `n_peaks` centres, each uniform over the middle 80% of each axis. Their standard
+    deviation is `peak_width` times the half extent. Each agent is uniform over the free space; its
+    first cell is empty and is no part of the total. The arena has 1 m² an agent.
 
     Observation, 18 numbers: position over the half extent (2), velocity (2), offset from the centre
     of one's cell in half cells (2), what is left in the 3 by 3 cells around (9; x varies fastest,
@@ -79,7 +79,7 @@ class Sampling(Scenario):
 
     @property
     def side(self) -> int:
-        """Cells along a side of the grid."""
+        """The number of cells along a side of the grid."""
         return self.n_cells or max(round(16 * self.extent), 3)
 
     @property

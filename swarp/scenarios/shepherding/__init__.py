@@ -19,17 +19,7 @@ from swarp import (
     real,
     vec2,
 )
-from swarp.device import (
-    apart,
-    argmax,
-    limit,
-    norm,
-    ramp,
-    sample,
-    to_neighbour,
-    uniform2,
-    unrolled,
-)
+from swarp.device import apart, argmax, limit, norm, ramp, sample, to_neighbour, uniform2, unrolled
 
 RADIUS = 0.05
 SHEEP_RADIUS = 0.04
@@ -42,12 +32,13 @@ class Shepherding(Scenario):
 
     A sheep's velocity is a sum, capped at `sheep_speed`. Each shepherd within `flee_radius` repels
     it by a ramp up to `flee_gain`, and those pushes together are capped at `sheep_speed` too. It
-    nears the flock's centroid at the rate `cohesion`. Each sheep within `separation_radius`, and
-    each wall within 0.2, repels it by a ramp up to 1 m/s. The arena has 0.5 m² a shepherd or sheep.
+    approaches the flock's centroid at the rate `cohesion`. Each sheep within `separation_radius`,
+    and each wall within 0.2, repels it by a ramp up to 1 m/s. The arena has 0.5 m² a shepherd or
+    sheep.
 
     Start: the pen is uniform over the places 0.2 from the walls. A flock centre is uniform over
     those from which every sheep starts outside the pen, and the sheep are uniform over a disc about
-    it. Shepherds are uniform over the free room. At `difficulty` 0 the flock is tight and near the
+    it. Shepherds are uniform over the free space. At `difficulty` 0 the flock is tight and near the
     pen. At 1 its disc is wider by `scatter`, and may be anywhere 0.15 clear of the pen. A new
     difficulty applies from an env's next reset.
 
@@ -61,11 +52,11 @@ class Shepherding(Scenario):
 
     Action: a velocity.
 
-    Reward, as rises in four potentials: -`distance_factor` * `pen_distance`, `penned_factor` * the
-    share penned, -`radius_factor` * `flock_radius`, and -`approach_factor` * own distance to the
-    drive point. `success_bonus` is added on success.
+    Reward: the rise in four potentials, which are -`distance_factor` * `pen_distance`,
+    `penned_factor` * the share penned, -`radius_factor` * `flock_radius`, and -`approach_factor` *
+    own distance to the drive point. `success_bonus` is added on success.
 
-    Ending: success, when every sheep's centre is in the pen for `hold_steps` steps running.
+    Ending: success, when every sheep's centre is in the pen for `hold_steps` steps in a row.
 
     Info: `pen_distance`, the sheep's mean distance to the pen's centre; the number `penned`; and
     `flock_radius`, the furthest stray's distance from the centroid.
@@ -120,7 +111,7 @@ class Shepherding(Scenario):
 
     @property
     def spread(self) -> float:
-        """That radius at the present difficulty."""
+        """The radius of the disc where the sheep start, at the present difficulty."""
         return self.huddle + self.difficulty * self.scatter
 
     @property
@@ -189,6 +180,7 @@ class Shepherding(Scenario):
         return offset * (ramp(distance, reach) / distance)
 
     def shy(self, x: real) -> real:
+        """The walls' push on a sheep along one axis."""
         return ramp(self.extent + x, LANE) - ramp(self.extent - x, LANE)
 
     def steer(self, e: int, b: int) -> vec2:
@@ -210,7 +202,7 @@ class Shepherding(Scenario):
     def summarize(self, e: int) -> None:
         n, pen, most = self.n_sheep, self.pen[e], self.pen_radius * self.pen_radius
         centre = sum(self.body_pos[e, b] for b in range(n)) / real(n)
-        # Of two sheep, which always tie, the stray is the first.
+        # Two sheep are always equally far from their centroid, so the first is the stray.
         stray = argmax(
             wp.length_sq(self.body_pos[e, c] - centre) for c in range(1 if n == 2 else n)
         )
@@ -245,7 +237,7 @@ class Shepherding(Scenario):
         return self._progress[e] + self.approach_factor * approach + bonus
 
     def ranks(self, e: int, p: vec2) -> Any:
-        """Each sheep's place by its distance from `p`."""
+        """Each sheep's rank by its distance from `p`, nearest first."""
         far = [wp.length_sq(self.body_pos[e, b] - p) for b in range(self.n_sheep)]
         ranks = wp.vector(0, length=self.n_sheep)
         for b in unrolled(self.n_sheep):
@@ -254,7 +246,7 @@ class Shepherding(Scenario):
         return ranks
 
     def ranked(self, e: int, ranks: Any, k: int) -> vec2:
-        """Where the `k`-th sheep is. Unlike a look-up, a sum vectorises."""
+        """The position of the sheep of rank `k`. A masked sum vectorises, unlike indexing."""
         return sum(self.body_pos[e, b] * real(ranks[b] == k) for b in range(self.n_sheep))
 
     def observe(self, e: int, i: int) -> Any:

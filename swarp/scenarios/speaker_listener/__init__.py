@@ -1,4 +1,4 @@
-"""One agent knows the way, and only the other can go."""
+"""A speaker that knows the target tells a listener, which alone can move, where to go."""
 
 import math
 from typing import Any
@@ -23,7 +23,7 @@ RING = 0.75
 """The landmarks' distance from the centre."""
 
 START = 0.25
-"""The listener starts no further from the centre."""
+"""The listener starts within this distance of the centre."""
 
 
 class SpeakerListener(Scenario):
@@ -35,7 +35,8 @@ class SpeakerListener(Scenario):
     Groups: "speaker", then "listener", of one agent each. They pass through each other.
 
     Start: the speaker is at the centre, and the listener uniform within 0.25 of it. The landmarks
-    are spaced evenly on a ring of radius 0.75, turned by a uniform angle. The target is any one.
+    are spaced evenly on a ring of radius 0.75, turned by a uniform angle. The target is one of
+    them, at random.
 
     Observation: the speaker's is the target, one-hot (n_landmarks). The listener's is its offset to
     each landmark (2 each), then the message that it hears (n_landmarks; zeros if none).
@@ -72,7 +73,7 @@ class SpeakerListener(Scenario):
 
     @property
     def spacing(self) -> tuple[float, float]:
-        """The turn from one landmark to the next."""
+        """The cosine and sine of the angle from one landmark to the next."""
         return math.cos(math.tau / self.n_landmarks), math.sin(math.tau / self.n_landmarks)
 
     def check(self) -> None:

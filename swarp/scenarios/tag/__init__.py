@@ -18,12 +18,12 @@ from swarp import (
 from swarp.device import apart, argmin, clearance, in_group, norm, sample, unrolled
 
 RADIUS = 0.05
-OBSTACLE = 0.15
+OBSTACLE = 0.15  # an obstacle's radius
 HEAD_START = 0.5
-"""No evader starts nearer to a pursuer."""
+"""The least distance between an evader and a pursuer at the start."""
 
 WALL_FEAR = 0.3
-"""How a scripted evader weighs a wall or an obstacle, beside a pursuer."""
+"""How strongly a wall or an obstacle repels a scripted evader, relative to a pursuer."""
 
 
 class Tag(Scenario):
@@ -34,7 +34,7 @@ class Tag(Scenario):
     does, which gives pursuers a fixed opponent to be measured by. Pursuers top out at 1 m/s, and
     evaders at `evader_speed` times (1 + `difficulty`) / 2.
 
-    Start: obstacles, then agents, are uniform over the free room. Each evader is at least 0.5 from
+    Start: obstacles, then agents, are uniform over the free space. Each evader is at least 0.5 from
     every pursuer. The arena grows with the teams.
 
     Observation: each begins with position (2), velocity (2), and the outward normal (2) and gap (1)
@@ -101,10 +101,9 @@ class Tag(Scenario):
         )
 
     def draw(self, canvas: Any, state: Any) -> None:
-        for at, alive in zip(
-            state.pos[self.n_pursuers :], state.alive[self.n_pursuers :], strict=True
-        ):
-            canvas.circle(at, RADIUS + self.catch_gap * alive, "muted")
+        n = self.n_pursuers
+        for at, alive in zip(state.pos[n:], state.alive[n:], strict=True):
+            canvas.circle(at, RADIUS + self.catch_gap if alive else RADIUS, "muted")
         canvas.note(f"{(~state.alive).sum()} of {self.n_evaders} caught")
 
     def reset_env(self, e: int) -> None:
@@ -154,6 +153,7 @@ class Tag(Scenario):
             self.alive[e, i] = self.alive[e, i] and nearest >= 2.0 * RADIUS + self.catch_gap
 
     def left(self, e: int) -> int:
+        """The number of evaders not yet caught."""
         return sum(int(self.alive[e, j]) for j in range(self.n_pursuers, self.n_agents))
 
     def update_env(self, e: int) -> None:

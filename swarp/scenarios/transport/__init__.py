@@ -32,7 +32,7 @@ class Transport(Scenario):
 
     Start: the package is uniform over the square that leaves two agents' width to the walls. The
     goal is uniform over the part of it that is half its side or more from the package. Each agent
-    is uniform over the free room.
+    is uniform over the free space.
 
     Observation, 15 + 2 * n_neighbours numbers, along the world's axes: position (2), velocity (2),
     the direction (2) and gap (1) to the package, its velocity (2), its direction (2) and distance
@@ -40,7 +40,7 @@ class Transport(Scenario):
     and the distance to the spot behind the package (1). Then comes each nearest neighbour's
     relative position (2; zeros if there is none).
 
-    Action: a velocity, which the agent chases with a force of at most `max_force`.
+    Action: a velocity, which the agent tracks with a force of at most `max_force`.
 
     Reward: the package's `progress` toward the goal in metres, plus `approach_factor` *
     `approach`, plus `success_bonus` on success. `approach` is the agent's own progress toward the
