@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def needs(extra: str) -> Iterator[None]:
-    """Around the imports of an extra's libraries: if one is missing, say how to install it."""
+    """Wrap the imports of an extra's libraries, so that a missing one says how to install it."""
     try:
         yield
     except ModuleNotFoundError as error:

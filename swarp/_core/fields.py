@@ -42,7 +42,7 @@ class Role(enum.Enum):
 
 @dataclass(frozen=True)
 class Field:
-    """An array with one leading env axis, then `shape`, then `width` components if not 0."""
+    """An array shaped `[n_envs, *shape]`, with a last axis of `width` components unless it is 0."""
 
     name: str
     role: Role
@@ -54,7 +54,7 @@ class Field:
 
     @property
     def count(self) -> int:
-        """Elements in one env."""
+        """How many elements one env has. A vector counts as one."""
         return math.prod(self.shape)
 
     @property
@@ -63,7 +63,7 @@ class Field:
         return (*self.shape, self.width) if self.width else self.shape
 
     def nbytes(self, real_size: int) -> int:
-        """Bytes in one env."""
+        """Bytes that one env's elements take, if a real takes `real_size`."""
         size = {"real": real_size, "int32": 4, "int64": 8, "bool": 1}[self.scalar]
         return size * math.prod(self.axes)
 
@@ -128,7 +128,7 @@ def sized(*axes: str | int) -> Any:
 
 @dataclass(frozen=True)
 class Declaration:
-    """A field whose sizes are not known yet."""
+    """A field as its annotation declares it, before the sizes of its axes are known."""
 
     role: Role
     element: Any
@@ -136,7 +136,7 @@ class Declaration:
 
     @classmethod
     def parse(cls, name: str, annotation: Any, default: Any) -> Declaration | None:
-        """What `annotation` declares, or None if it is an ordinary option."""
+        """The field that `annotation` declares, or None if it is an ordinary option."""
         origin = typing.get_origin(annotation) or annotation
         if not (isinstance(origin, type) and issubclass(origin, Declared)):
             return None
@@ -149,7 +149,7 @@ class Declaration:
         return cls(origin.role, typing.get_args(annotation)[0], (*origin.axes, *(default or ())))
 
     def field(self, name: str, owner: Any, n_agents: int, dims: int) -> Field:
-        """The field, with its axes looked up on `owner`."""
+        """Make the `Field`, looking up the size of each named axis on `owner`."""
         shape = []
         for axis in self.axes:
             size = n_agents if axis == "n_agents" else getattr(owner, str(axis), axis)
@@ -161,7 +161,7 @@ class Declaration:
             shape.append(size)
         hidden = self.role is Role.OUTPUT and name.startswith("_")
         role = Role.SCRATCH if hidden else self.role
-        kinds: dict[Any, tuple[Scalar, int]] = {
+        elements: dict[Any, tuple[Scalar, int]] = {
             real: ("real", 0),
             float: ("real", 0),
             vec: ("real", dims),
@@ -171,10 +171,10 @@ class Declaration:
             int: ("int32", 0),
             bool: ("bool", 0),
         }
-        if self.element not in kinds:
+        if self.element not in elements:
             raise TypeError(
                 f"field {name!r} must hold real, vec, vec2, vec3, vec4, int or bool, "
                 f"not {self.element!r}"
             )
         summary, ragged = self.role is Role.SCRATCH, self.role is Role.INPUT
-        return Field(name, role, *kinds[self.element], tuple(shape), ragged, summary)
+        return Field(name, role, *elements[self.element], tuple(shape), ragged, summary)

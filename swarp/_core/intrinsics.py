@@ -1,4 +1,4 @@
-"""Names that mean something to the compiler and nothing to Python."""
+"""Compiler intrinsics: the compiler translates these functions, and they raise if run in Python."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ def _device_only(name: str) -> NoReturn:
 
 
 def argmin(values: Iterable[Any]) -> int:
-    """The loop variable at the first least value of a generator expression; -1 if it is empty."""
+    """The loop variable at a generator expression's first minimum, or -1 if it is empty."""
     _device_only("argmin")
 
 
 def argmax(values: Iterable[Any]) -> int:
-    """The loop variable at the first greatest value of a generator expression; -1 if empty."""
+    """The loop variable at a generator expression's first maximum, or -1 if it is empty."""
     _device_only("argmax")
 
 
 def unrolled(*bounds: int) -> range:
-    """Like `range`, but the loop is written out, so its variable is a compile-time constant."""
+    """Like `range`, but the loop is unrolled, so its variable is a compile-time constant."""
     _device_only("unrolled")
 
 
@@ -36,17 +36,17 @@ def differentiating() -> bool:
 
 
 def count_up(element: Any, value: int) -> int:
-    """Atomically add `value` to a field's `element`, and return what was there."""
+    """Atomically add `value` to a field's `element`, and return its old value."""
     _device_only("count_up")
 
 
 def raise_to(element: Any, value: Any) -> Any:
-    """Atomically raise a field's `element` to at least `value`."""
+    """Atomically set a field's `element` to the maximum of itself and `value`."""
     _device_only("raise_to")
 
 
 def exchange(element: Any, value: int) -> int:
-    """Atomically set a field's `element` to `value`, and return what was there."""
+    """Atomically set a field's `element` to `value`, and return its old value."""
     _device_only("exchange")
 
 

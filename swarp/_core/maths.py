@@ -9,21 +9,21 @@ from swarp._core.fields import Sim, real, vec, vec2, vec3, vec4
 from swarp._core.intrinsics import alarm, unrolled, vectorising
 
 TINY = 1e-18
-"""Added under square roots: lengths below 1e-9 count as none."""
+"""Added under square roots: lengths below 1e-9 count as zero."""
 
 
 def lesser(a: Any, b: Any) -> Any:
-    """The lesser of two scalars, in one instruction. A NaN in `a` comes through."""
+    """The minimum of two scalars, in one instruction. A NaN in `a` propagates."""
     return wp.where(b < a, b, a)
 
 
 def greater(a: Any, b: Any) -> Any:
-    """The greater of two scalars, in one instruction. A NaN in `a` comes through."""
+    """The maximum of two scalars, in one instruction. A NaN in `a` propagates."""
     return wp.where(b > a, b, a)
 
 
 def clamp(x: Any, low: Any, high: Any) -> Any:
-    """`x` within [low, high]."""
+    """`x` clamped to [low, high]."""
     return lesser(greater(x, low), high)
 
 
@@ -39,12 +39,12 @@ def limit(v: Any, most: real) -> Any:
 
 
 def shorten(v: Any, most: real) -> Any:
-    """`limit`, for code that runs one entity at a time, where a branch is quicker than a root."""
+    """Like `limit`, but with a branch, which beats a square root where code is not vectorised."""
     return limit(v, most) if wp.dot(v, v) > most * most + TINY else v
 
 
 def ramp(gap: real, band: real) -> real:
-    """0 for a gap wider than `band`, rising to 1 at contact."""
+    """A linear ramp: 0 for a gap wider than `band`, rising to 1 at contact."""
     return greater(1.0 - gap * (1.0 / band), 0.0)
 
 
@@ -93,25 +93,25 @@ def core_distance(p: vec2, core: vec2) -> tuple[vec2, real]:
     return vec2(nx * sx, ny * sy), wp.where(outside, distance, greater(y, x))
 
 
-def anew(x: real) -> real:
-    """`x`. LLVM cannot vectorise a loop that builds a vector straight from loaded numbers."""
+def simd_hint(x: real) -> real:
+    """Return `x` as a sum: LLVM cannot vectorise a loop that builds vectors straight from loads."""
     return x + 0.0 if vectorising() else x
 
 
 def planar(v: Any) -> vec2:
     """The x and y of a vector."""
-    return vec2(anew(v[0]), anew(v[1]))
+    return vec2(simd_hint(v[0]), simd_hint(v[1]))
 
 
 def lift(self: Sim, v: vec2, z: real = 0.0) -> vec:
-    """A planar vector with as many components as the world's."""
+    """A planar vector as one of the world's: in a 3D world, `z` is appended."""
     return [v, [z for _ in unrolled(self.world.dims - 2)]]
 
 
 def finite(v: Any) -> bool:
     """Whether every component of a vector is finite."""
-    nothing = v - v
-    return wp.dot(nothing, nothing) == 0.0
+    zero_or_nan = v - v
+    return wp.dot(zero_or_nan, zero_or_nan) == 0.0
 
 
 def report(self: Sim, e: int, fault: Fault) -> None:

@@ -11,7 +11,7 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -24,10 +24,16 @@ _ACCEPTED: dict[type, Any] = {int: numbers.Integral, float: numbers.Real, bool: 
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence naming the valid name nearest to `name`, and all the others."""
+    """A "did you mean" hint for an error: the valid name closest to `name`, then all of them."""
     names = sorted(valid)
     nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.0)
     return f"Did you mean {nearest[0]!r}? Valid: {', '.join(names)}." if nearest else ""
+
+
+def check_option_names(owner: str, names: Iterable[str], valid: Collection[str]) -> None:
+    for name in names:
+        if name not in valid:
+            raise TypeError(f"{owner} has no option {name!r}. {suggest(name, valid)}")
 
 
 def bounded(
@@ -37,7 +43,7 @@ def bounded(
     above: float | None = None,
     most: float | None = None,
 ) -> Any:
-    """An option's default with its range: at `least`, strictly `above`, at `most`."""
+    """Declare an option's default and range. `least` and `most` are inclusive; `above` is not."""
     limits = {"least": least, "above": above, "most": most}
     return dataclasses.field(default=default, metadata=limits)
 
@@ -66,7 +72,7 @@ def _finite(value: float) -> bool:
 
 
 def coerce(name: str, value: Any, hint: Any) -> Any:
-    """`value` as the type `hint`, or an error that names the option."""
+    """Convert `value` to the type `hint`, or raise an error that names the option."""
     origin, args = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
         if value is None and type(None) in args:
@@ -77,7 +83,7 @@ def coerce(name: str, value: Any, hint: Any) -> Any:
                 return coerce(name, value, arg)
             except (TypeError, ValueError) as error:
                 errors.append(error)
-        # A ValueError comes from the type that was meant.
+        # Prefer a ValueError: it comes from the member of the union whose type did match.
         raise next((error for error in errors if isinstance(error, ValueError)), errors[-1])
     if origin is Literal:
         if value not in args:
@@ -147,8 +153,7 @@ class Options:
 
     def __init__(self, **options: Any) -> None:
         kind = type(self).__name__
-        for name in options.keys() - self.hints.keys():
-            raise TypeError(f"{kind} has no option {name!r}. {suggest(name, self.hints)}")
+        check_option_names(kind, options, self.hints)
         for spec in dataclasses.fields(self):
             value = options.get(spec.name, spec.default)
             if value is dataclasses.MISSING:

@@ -19,7 +19,7 @@ def library() -> ctypes.CDLL:
 
 
 def allocator(device: torch.device) -> Callable[..., Tensor]:
-    """A function from (shape, strides, dtype) to an empty tensor on the current such device."""
+    """A function from (shape, strides, dtype) to an empty tensor on that type's current device."""
     empty: Callable[..., Tensor] = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
     return empty
 

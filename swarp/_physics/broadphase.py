@@ -1,4 +1,4 @@
-"""Marks the agents whose free move a contact may change. Most have none, and skip the solver."""
+"""The broadphase: marks the agents that may make contact. Most do not, and skip the solver."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec, vec2
 from swarp._core.intrinsics import unrolled
-from swarp._core.maths import anew, greater, planar, to_frame
+from swarp._core.maths import greater, planar, simd_hint, to_frame
 from swarp._physics.candidates import reach
 from swarp._physics.neighbour_grid import agent_in, longest_reach, n_rows, run_start, run_stop
 from swarp._physics.packets import across_lanes, lane_agent, lane_is_used, packet_cells
@@ -15,11 +15,11 @@ from swarp._physics.solids import obstacle_shape, part_shape, sweep
 from swarp._physics.wall_grid import meets_grid_wall
 
 
-def meet(offset: vec, touching: real, mine: vec, theirs: vec) -> bool:
-    """False only if the gap between two agents has room for both their approaches.
+def may_touch(offset: vec, touching: real, mine: vec, theirs: vec) -> bool:
+    """A conservative test: False only if the gap between two agents has room for both their moves.
 
-    Each move comes doubled, and theirs reversed. Half the difference of the squares never exceeds
-    distance * gap.
+    `mine` and `theirs` are twice the moves, and `theirs` is negated. No square root is needed,
+    since (distance² - touching²) / 2 never exceeds distance * gap.
     """
     approach = greater(wp.dot(offset, mine), 0.0) + greater(wp.dot(offset, theirs), 0.0)
     return approach > wp.dot(offset, offset) - touching * touching
@@ -42,8 +42,8 @@ def walls_crossed(self: Sim, e: int, i: int) -> int:
     return count
 
 
-def solid(self: Sim, e: int, m: int) -> tuple[Any, real]:
-    """An obstacle or a body's shape, and how far it may move."""
+def solid_and_sweep(self: Sim, e: int, m: int) -> tuple[Any, real]:
+    """Solid `m`, an obstacle or a body's shape, and how far it may move in this substep."""
     if self.world.n_parts == 0 or (self.world.n_obstacles > 0 and m < self.world.n_obstacles):
         return obstacle_shape(self, e, m), 0.0
     k = m - self.world.n_obstacles
@@ -56,9 +56,9 @@ def broadphase_grid_walls(self: Sim, e: int, i: int) -> None:
 
 
 def broadphase(self: Sim, e: int, packet: int) -> None:
-    """Set `n_candidates` to 0 for the agents that move freely, and for those alone."""
+    """Set `n_candidates` to 0 for exactly those agents of a packet that move freely."""
     lanes = self.schedule.lanes
-    places = across_lanes(self, e, packet, self.pos)
+    points = across_lanes(self, e, packet, self.pos)
     moves = across_lanes(self, e, packet, self.move)
     radii, reaches = wp.vector(0.0, length=lanes), wp.vector(0.0, length=lanes)
     bounds, found = wp.vector(0.0, length=lanes), wp.vector(0, length=lanes)
@@ -70,12 +70,12 @@ def broadphase(self: Sim, e: int, packet: int) -> None:
         walls = walls_crossed(self, e, i)
         crosses = int(walls > 0)
         bounds[lane] = wp.where(crosses, reaches[lane], radii[lane])
-        # Each agent will also find itself.
         cluttered = self.world.n_solids + self.world.n_tiles > 0 or (
             self.world.dims > 2 and walls > 2
         )
+        # Start one lower, because each agent will also find itself.
         found[lane] = (crosses & int(cluttered or self.friction[e, i] > 0.0)) - 1
-    cells = packet_cells(self, places, reaches + wp.vector(longest_reach(self, e), length=lanes))
+    cells = packet_cells(self, points, reaches + wp.vector(longest_reach(self, e), length=lanes))
     for row in range(n_rows(self, cells)):
         for rank in (
             unrolled(self.world.n_agents)
@@ -85,15 +85,15 @@ def broadphase(self: Sim, e: int, packet: int) -> None:
             j = agent_in(self, e, rank)
             p, theirs, r = self.pos[e, j], self.move[e, j] * -2.0, self.radius[e, j]
             for lane in range(lanes):
-                offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
+                offset = [p[k] - points[k, lane] for k in unrolled(self.world.dims)]
                 mine = [2.0 * moves[k, lane] for k in unrolled(self.world.dims)]
-                found[lane] = found[lane] + int(meet(offset, bounds[lane] + r, mine, theirs))
+                found[lane] = found[lane] + int(may_touch(offset, bounds[lane] + r, mine, theirs))
     for m in range(self.world.n_solids):
-        shape, swept = solid(self, e, m)
+        shape, swept = solid_and_sweep(self, e, m)
         for lane in range(lanes):
             at, move = (
-                vec2(anew(places[0, lane]), places[1, lane]),
-                vec2(anew(moves[0, lane]), moves[1, lane]),
+                vec2(simd_hint(points[0, lane]), points[1, lane]),
+                vec2(simd_hint(moves[0, lane]), moves[1, lane]),
             )
             found[lane] = found[lane] + int(may_hit(shape, at, move, radii[lane] + swept))
     if self.schedule.own_lane:

@@ -1,4 +1,4 @@
-"""An agent's candidates in a substep: what it could touch, and how far off each is.
+"""An agent's contact candidates: what it could touch in a substep, and how far off each is.
 
 Candidates are numbered agents first, then obstacles, bodies' shapes, the eight cells around its own
 on a wall grid, and the arena's walls (two an axis).
@@ -22,10 +22,10 @@ from swarp._physics.neighbour_grid import (
     run_stop,
 )
 from swarp._physics.solids import filters_meet, touch
-from swarp._physics.wall_grid import around, column_at, row_at
+from swarp._physics.wall_grid import column_at, row_at, side_distance
 
 CAPACITY = 20
-"""Candidates listed for an agent. One that has more is checked against everything instead."""
+"""The most candidates listed for an agent. One with more is checked against everything."""
 
 
 def first_part(self: Sim) -> int:
@@ -54,7 +54,7 @@ def reach(self: Sim, e: int, i: int) -> real:
     return self.radius[e, i] + travel(self, e, i)
 
 
-def wall(self: Sim, w: int, p: vec) -> tuple[vec, real]:
+def to_wall(self: Sim, w: int, p: vec) -> tuple[vec, real]:
     """The direction and distance from `p` to wall `w`."""
     normal, distance = vec(0.0), 0.0
     for k in unrolled(self.world.dims):
@@ -75,7 +75,7 @@ def against_part(self: Sim, e: int, i: int, j: int) -> tuple[vec, real, vec]:
 
 
 def separation(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
-    """The direction from agent `i` to candidate `j` and the gap, with agents at the field `at`.
+    """The direction from agent `i` to candidate `j` and the gap, with agents' positions in `at`.
 
     Bodies have made their moves by now, so the gap to one counts its move.
     """
@@ -96,9 +96,9 @@ def separation(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
         return inward, gap + wp.dot(inward, move - (p - self.pos[e, i]))
     if self.world.wall_grid and j < first_wall(self):
         x, y = column_at(self, self.pos[e, i]), row_at(self, self.pos[e, i])
-        outward, distance = around(self, e, x, y, j - first_grid_wall(self), planar(p))
+        outward, distance = side_distance(self, e, x, y, j - first_grid_wall(self), planar(p))
         return lift(self, -outward), distance - self.radius[e, i]
-    normal, distance = wall(self, j - first_wall(self), p)
+    normal, distance = to_wall(self, j - first_wall(self), p)
     return normal, distance - self.radius[e, i]
 
 
@@ -136,12 +136,12 @@ def near_solid(self: Sim, e: int, i: int, j: int) -> bool:
 
 
 def near_wall(self: Sim, e: int, i: int, w: int) -> bool:
-    _normal, distance = wall(self, w, self.pos[e, i])
+    _normal, distance = to_wall(self, w, self.pos[e, i])
     return distance < reach(self, e, i)
 
 
-def note(self: Sim, e: int, i: int, count: int, j: int) -> int:
-    """Add `j` to a rising list of `count` candidates, and return the new count."""
+def add_candidate(self: Sim, e: int, i: int, count: int, j: int) -> int:
+    """Insert `j` in a sorted list of `count` candidates, and return the new count."""
     if count < self.contact_candidates.shape[1]:
         place = count
         if self.schedule.grid:
@@ -153,7 +153,7 @@ def note(self: Sim, e: int, i: int, count: int, j: int) -> int:
 
 
 def list_candidates(self: Sim, e: int, i: int) -> None:
-    """List all that is in reach of an agent that the survey marked, unless a clamp will do."""
+    """List the candidates of an agent that the broadphase marked, unless a wall clamp will do."""
     if self.n_candidates[e, i] == 0:
         return
     count = 0
@@ -162,16 +162,16 @@ def list_candidates(self: Sim, e: int, i: int) -> None:
         for rank in range(run_start(self, e, cells, row), run_stop(self, e, cells, row)):
             j = agent_in(self, e, rank)
             if near_agent(self, e, i, j):
-                count = note(self, e, i, count, j)
+                count = add_candidate(self, e, i, count, j)
     for solid in range(
         self.world.n_agents, self.world.n_agents + self.world.n_solids + self.world.n_tiles
     ):
         if near_solid(self, e, i, solid):
-            count = note(self, e, i, count, solid)
+            count = add_candidate(self, e, i, count, solid)
     if count > 0 or self.friction[e, i] > 0.0:
         for w in unrolled(2 * self.world.dims):
             if near_wall(self, e, i, w):
-                count = note(self, e, i, count, first_wall(self) + w)
+                count = add_candidate(self, e, i, count, first_wall(self) + w)
     self.n_candidates[e, i] = wp.where(
         count > CAPACITY, first_wall(self) + 2 * self.world.dims, count
     )
@@ -194,8 +194,8 @@ def is_listed(self: Sim, e: int, i: int) -> bool:
 def at_start(self: Sim, e: int, i: int, c: int, j: int) -> tuple[vec, real]:
     """The `separation` from candidate `j`, which is entry `c`, before any agent moves."""
     if self.schedule.fused and not differentiating() and is_listed(self, e, i):
-        noted = self.candidate_sides[e, i, c]
-        return [noted[k] for k in unrolled(self.world.dims)], noted[self.world.dims]
+        cached = self.candidate_sides[e, i, c]
+        return [cached[k] for k in unrolled(self.world.dims)], cached[self.world.dims]
     normal, gap = separation(self, e, i, j, self.pos)
     return normal, gap
 

@@ -10,7 +10,7 @@ from swarp._core.maths import core_distance, direction, from_frame, lesser, plan
 from swarp._physics.wall_grid import grid_wall_distance
 
 TIE = 1e-6
-"""An agent wedged between a wall and an obstacle sees the wall, however its gaps round."""
+"""Breaks ties: an agent wedged between a wall and an obstacle sees the wall, despite rounding."""
 
 
 def shape_distance(p: vec2, pos: vec2, axis: vec2, core: vec2, rounding: real) -> tuple[vec2, real]:
@@ -100,7 +100,7 @@ def _nearer(normal: vec2, distance: real, outward: vec2, gap: real) -> tuple[vec
 def clearance(self: Sim, e: int, p: Any, m: Any = None) -> tuple[vec2, real]:
     """The outward normal and distance at `p` of the nearest obstacle or wall.
 
-    Give `m` if you know which obstacle is nearest. On a wall grid this sees one cell far.
+    Give `m` if you know which obstacle is nearest. Grid walls are seen up to one cell away.
     """
     normal, distance = wall_distance(self, p)
     if self.world.wall_grid:

@@ -7,17 +7,16 @@ import warp as wp
 from swarp._core.errors import Fault
 from swarp._core.fields import Sim, real, vec, vec2
 from swarp._core.intrinsics import unrolled
-from swarp._core.maths import anew, clamp, finite, lift, limit
+from swarp._core.maths import clamp, finite, lift, limit, simd_hint
 from swarp._physics.membership import is_alive, is_scripted
 from swarp._physics.random import normal
 from swarp._world.world import Integrator
 
 POSES = ("pos", "heading", "attitude")
-"""State that semi-implicit Euler moves second, at the new velocities."""
-
+"""The state fields that semi-implicit Euler updates second, from the new velocities."""
 
 ACTION_NOISE = -1
-"""The first of the engine's draws for action noise; the rest count down."""
+"""The random draw for the noise on slot 0 of an action. Slot `k` uses this minus `k`."""
 
 
 def is_kind(self: Sim, e: int, i: int, k: Any) -> bool:
@@ -32,8 +31,8 @@ def is_kind(self: Sim, e: int, i: int, k: Any) -> bool:
     return self.world.kind_runs[-1][0] == k
 
 
-def within_limits(self: Sim, model: Any, e: int, i: int, k: Any, u: real) -> real:
-    """Entry `k` of an agent's action, with its noise, clamped."""
+def clamp_slot(self: Sim, model: Any, e: int, i: int, k: Any, u: real) -> real:
+    """Add noise to `u`, which is slot `k` of an agent's action, and clamp it to its limits."""
     most = getattr(self, model.actions[k][0])[e, i]
     if self.action_noise is not None:
         u += self.action_noise * most * normal(self, e, i, ACTION_NOISE - k)
@@ -51,9 +50,9 @@ def clamp_action(self: Sim, e: int, i: int) -> None:
     for kind, model in enumerate(self.world.kinds):
         if is_kind(self, e, i, kind):
             used = len(model.actions)
-            valid = used == 0 or finite([anew(action[k]) for k in unrolled(used)])
+            valid = used == 0 or finite([simd_hint(action[k]) for k in unrolled(used)])
             self.command[e, i] = [
-                within_limits(self, model, e, i, k, wp.where(valid, action[k], 0.0))
+                clamp_slot(self, model, e, i, k, wp.where(valid, action[k], 0.0))
                 if k < used
                 else 0.0
                 for k in unrolled(self.world.act_dim)
@@ -66,13 +65,13 @@ def clamp_action(self: Sim, e: int, i: int) -> None:
 def packed_state(self: Sim, model: Any, e: int, i: int) -> Any:
     """A model's state as one vector."""
     return [
-        anew(getattr(self, name)[e, i][k] if stop - start > 1 else getattr(self, name)[e, i])
+        simd_hint(getattr(self, name)[e, i][k] if stop - start > 1 else getattr(self, name)[e, i])
         for name, start, stop in model.spans
         for k in unrolled(stop - start)
     ]
 
 
-def piece(x: Any, start: Any, stop: Any) -> Any:
+def unpack(x: Any, start: Any, stop: Any) -> Any:
     """One field of a packed state."""
     if stop - start == 1:
         return x[start]
@@ -81,19 +80,19 @@ def piece(x: Any, start: Any, stop: Any) -> Any:
 
 def rates(model: Any, e: int, i: int, u: Any, x: Any) -> Any:
     """The time derivative of a packed state."""
-    own = model.rates(e, i, u, *[piece(x, start, stop) for _, start, stop in model.spans])
+    own = model.rates(e, i, u, *[unpack(x, start, stop) for _, start, stop in model.spans])
     if not (model.world.planar_gravity and "vel" in model.state):
         return own
-    weight = [
+    gravity = [
         model.world.planar_gravity[k - start] if name == "vel" else 0.0
         for name, start, stop in model.spans
         for k in unrolled(start, stop)
     ]
-    return own + weight
+    return own + gravity
 
 
-def only(model: Any, x: Any, poses: Any) -> Any:
-    """A packed state with either its poses, or all else, kept and the rest zero."""
+def masked(model: Any, x: Any, poses: Any) -> Any:
+    """A packed state with only its poses kept or, if `poses` is false, with only those zeroed."""
     return [
         x[k] if (name in POSES) == poses else 0.0
         for name, start, stop in model.spans
@@ -102,50 +101,50 @@ def only(model: Any, x: Any, poses: Any) -> Any:
 
 
 def mean_rates(self: Sim, model: Any, e: int, i: int, u: Any, x: Any) -> Any:
-    """The change of a packed state over a substep, divided by its length."""
+    """The change of a packed state over a substep, divided by the substep's duration."""
     h = self.world.h
     first = rates(model, e, i, u, x)
     if self.world.integrator == Integrator.EULER:
-        quick = only(model, first, False)
-        return quick + only(model, rates(model, e, i, u, x + quick * h), True)
+        non_pose = masked(model, first, False)
+        return non_pose + masked(model, rates(model, e, i, u, x + non_pose * h), True)
     second = rates(model, e, i, u, x + first * (0.5 * h))
     third = rates(model, e, i, u, x + second * (0.5 * h))
     fourth = rates(model, e, i, u, x + third * h)
     return (first + (second + third) * 2.0 + fourth) / 6.0
 
 
-def spatial(self: Sim, model: Any, v: Any) -> Any:
+def to_world(self: Sim, model: Any, v: Any) -> Any:
     """A model's vector with as many components as the world's."""
     return lift(self, v) if model.dims == 2 else v
 
 
 def advance(self: Sim, model: Any, e: int, i: int) -> None:
-    """Move all of an agent's state but its position, and note how it would like to move."""
+    """Integrate all of an agent's state but its position, and store its free move in `move`."""
     x = packed_state(self, model, e, i)
     command = self.command[e, i]
-    u = [anew(command[k]) for k in unrolled(len(model.actions))] if model.actions else 0.0
+    u = [simd_hint(command[k]) for k in unrolled(len(model.actions))] if model.actions else 0.0
     rate = mean_rates(self, model, e, i, u, x)
     new = x + rate * self.world.h
-    top = self.max_speed[e, i]
+    max_speed = self.max_speed[e, i]
     for name, start, stop in model.spans:
         if name == "pos":
-            velocity = spatial(self, model, piece(rate, start, stop))
+            velocity = to_world(self, model, unpack(rate, start, stop))
             if "vel" in model.state:
                 velocity += self.held_back[e, i]
-            velocity = limit(velocity, top)
+            velocity = limit(velocity, max_speed)
             self.move[e, i] = velocity * self.world.h
             if "vel" not in model.state:
                 self.vel[e, i] = velocity
         elif name == "vel":
             self.vel[e, i] = limit(
-                spatial(self, model, piece(new, start, stop)) + self.held_back[e, i], top
+                to_world(self, model, unpack(new, start, stop)) + self.held_back[e, i], max_speed
             )
         else:
-            getattr(self, name)[e, i] = model.constrain(e, i, name, piece(new, start, stop))
+            getattr(self, name)[e, i] = model.constrain(e, i, name, unpack(new, start, stop))
 
 
 def integrate(self: Sim, e: int, i: int) -> None:
-    """The first phase of a substep."""
+    """Integrate an agent under its own model. This is the first phase of a substep."""
     if not is_alive(self, e, i):
         self.move[e, i] = vec(0.0)
         self.vel[e, i] = vec(0.0)

@@ -1,4 +1,4 @@
-"""Where two rounded rectangles touch: one normal and two points. `records.py` names the parts."""
+"""The contact manifold of two rounded rectangles: a normal and two points. See `records.py`."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from swarp._physics.records import (
     rounding_of,
 )
 
-SLACK = 1e-4
+CORNER_BIAS = 1e-4
 """Two corners give the normal only if they are this much further apart than any two faces."""
 
 
@@ -33,13 +33,13 @@ def half_width(shape: Any, normal: vec2) -> real:
 
 
 def face(a: Any, b: Any, k: int) -> vec2:
-    """The normal of one of the four pairs of faces, pointing from `a` to `b`."""
+    """Separating axis `k` of the four that the shapes' faces give, pointing from `a` to `b`."""
     axis = axis_of(a) if k < 2 else axis_of(b)
     normal = axis if k % 2 == 0 else left(axis)
     return normal * wp.sign(wp.dot(normal, centre_of(b) - centre_of(a)))
 
 
-def apart_along(a: Any, b: Any, normal: vec2) -> real:
+def gap_along(a: Any, b: Any, normal: vec2) -> real:
     return (
         wp.dot(normal, centre_of(b) - centre_of(a)) - half_width(a, normal) - half_width(b, normal)
     )
@@ -50,7 +50,7 @@ def corner(shape: Any, k: int) -> vec2:
     return centre_of(shape) + from_frame(wp.cw_mul(signs, core_of(shape)), axis_of(shape))
 
 
-def across_corner(a: Any, b: Any, k: int) -> tuple[vec2, real]:
+def from_corner(a: Any, b: Any, k: int) -> tuple[vec2, real]:
     """The direction from `a` to `b` and their cores' distance, at one of the eight corners."""
     if k < 4:
         outward, distance = from_core(b, corner(a, k))
@@ -60,25 +60,23 @@ def across_corner(a: Any, b: Any, k: int) -> tuple[vec2, real]:
 
 
 def corner_gap(a: Any, b: Any, k: int) -> real:
-    _normal, distance = across_corner(a, b, k)
+    _normal, distance = from_corner(a, b, k)
     return distance
 
 
 def contact_normal(a: Any, b: Any) -> vec2:
-    """From `a` to `b`: between their nearest points or, if the cores overlap, the way out."""
-    normal = face(a, b, max(argmax(apart_along(a, b, face(a, b, k)) for k in range(4)), 0))
-    faces = apart_along(a, b, normal)
+    """The normal from `a` to `b`: via their nearest points or, if cores overlap, the way out."""
+    normal = face(a, b, max(argmax(gap_along(a, b, face(a, b, k)) for k in range(4)), 0))
+    faces = gap_along(a, b, normal)
     if faces > 0.0:
-        across, distance = across_corner(
-            a, b, max(argmin(corner_gap(a, b, k) for k in range(8)), 0)
-        )
-        if distance > faces + SLACK:
+        across, distance = from_corner(a, b, max(argmin(corner_gap(a, b, k) for k in range(8)), 0))
+        if distance > faces + CORNER_BIAS:
             return across
     return normal
 
 
-def front_edge(shape: Any, frame: vec2, sign: real) -> Any:
-    """The core's edge that best faces `sign * frame`, in that frame: its middle and its half."""
+def support_edge(shape: Any, frame: vec2, sign: real) -> Any:
+    """The core's edge that best faces `sign * frame`, in that frame: midpoint and half vector."""
     axis = to_frame(axis_of(shape), frame)
     centre = to_frame(centre_of(shape), frame)
     x, y = axis * half_x(shape), left(axis) * half_y(shape)
@@ -96,7 +94,7 @@ def half_of(edge: Any) -> vec2:
 
 
 def depth_at(edge: Any, across: real) -> real:
-    """How far along the normal an edge is, at a place across it."""
+    """An edge's coordinate along the normal, at the tangential coordinate `across`."""
     middle, half = middle_of(edge), half_of(edge)
     if half[1] > 0.0:
         return middle[0] + half[0] * clamp((across - middle[1]) / half[1], -1.0, 1.0)
@@ -104,15 +102,15 @@ def depth_at(edge: Any, across: real) -> real:
 
 
 def against_end(shape: Any, edge: Any, end: real, normal: vec2, depth: real) -> Any:
-    """The position of one end of a shape's front edge, and its gap to a plane at `depth`."""
+    """The position of one end of a shape's support edge, and its gap to a plane at `depth`."""
     middle, half = middle_of(edge), half_of(edge)
     local = vec2(middle[0] + end * half[0] + rounding_of(shape), middle[1] + end * half[1])
     return [from_frame(local, normal), depth - middle[0] - end * half[0] - rounding_of(shape)]
 
 
 def against_plane(shape: Any, normal: vec2, depth: real) -> Any:
-    """The `manifold` of a shape with all that is further than `depth` along `normal`."""
-    edge = front_edge(shape, normal, 1.0)
+    """The `manifold` of a shape with the half-plane beyond `depth` along `normal`."""
+    edge = support_edge(shape, normal, 1.0)
     return [normal, [against_end(shape, edge, end, normal, depth) for end in (-1.0, 1.0)]]
 
 
@@ -126,7 +124,7 @@ def manifold(a: Any, b: Any) -> Any:
         touch = [point + toward * rounding_of(a), distance - rounding_of(a) - rounding_of(b)]
         return [toward, touch, touch]
     normal = contact_normal(a, b)
-    mine, theirs = front_edge(a, normal, 1.0), front_edge(b, normal, -1.0)
+    mine, theirs = support_edge(a, normal, 1.0), support_edge(b, normal, -1.0)
     low = greater(middle_of(mine)[1] - half_of(mine)[1], middle_of(theirs)[1] - half_of(theirs)[1])
     high = lesser(middle_of(mine)[1] + half_of(mine)[1], middle_of(theirs)[1] + half_of(theirs)[1])
     return [

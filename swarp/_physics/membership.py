@@ -36,7 +36,7 @@ def is_alive(self: Sim, e: int, i: int) -> bool:
 
 
 def layer_of(self: Sim, e: int, i: int) -> int:
-    """An agent's collision layer, which is none while it is not alive."""
+    """An agent's collision layer bits, which are 0 while it is not alive."""
     if self.world.alive_mask:
         return wp.where(self.alive[e, i], self.layer[e, i], 0)
     return self.layer[e, i]

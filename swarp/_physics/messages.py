@@ -1,4 +1,4 @@
-"""Saying and hearing on a world's channel."""
+"""Sending and receiving messages on a world's channel."""
 
 from typing import Any
 
@@ -7,14 +7,14 @@ import warp as wp
 from swarp._core.errors import Fault
 from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import argmax, unrolled, zero
-from swarp._core.maths import anew, clamp, finite
+from swarp._core.maths import clamp, finite, simd_hint
 from swarp._core.streams import DROPOUT_DRAW
 from swarp._physics.integration import action_of, is_kind
 from swarp._physics.membership import is_alive, speaks
 from swarp._physics.random import uniform
 
 
-def highest(scores: Any, size: Any) -> int:
+def best_symbol(scores: Any, size: Any) -> int:
     if size > 16:
         return argmax(scores[k] for k in range(size))
     found, best = 0, scores[0]
@@ -23,13 +23,13 @@ def highest(scores: Any, size: Any) -> int:
     return found
 
 
-def say(self: Sim, e: int, i: int, first: Any) -> None:
+def send_message(self: Sim, e: int, i: int, first: Any) -> None:
     """Send the message that starts at the slot `first` of an action."""
     action, size = action_of(self, e, i), self.world.channel.size
-    slots = [anew(action[first + k]) for k in unrolled(size)]
+    slots = [simd_hint(action[first + k]) for k in unrolled(size)]
     speaking, valid = speaks(self, i) and is_alive(self, e, i), finite(slots)
     if self.world.channel.discrete:
-        symbol = wp.where(speaking and valid, highest(slots, size), -1)
+        symbol = wp.where(speaking and valid, best_symbol(slots, size), -1)
         self.message[e, i] = [real(symbol == k) for k in unrolled(size)]
     else:
         sent = speaking and valid
@@ -44,7 +44,7 @@ def speak(self: Sim, e: int, i: int) -> None:
         if len(model.actions) + self.world.channel.size <= self.world.act_dim and is_kind(
             self, e, i, kind
         ):
-            say(self, e, i, len(model.actions))
+            send_message(self, e, i, len(model.actions))
             return
     self.message[e, i] = zero(self.message)
 
@@ -59,5 +59,5 @@ def hears(self: Sim, e: int, i: int, j: int) -> bool:
 
 
 def heard(self: Sim, e: int, i: int, j: int) -> Any:
-    """The last message of agent `j` as agent `i` gets it: zeros unless it `hears`."""
+    """The last message of agent `j` as agent `i` receives it: zeros unless it `hears`."""
     return self.message[e, j] * real(hears(self, e, i, j))

@@ -1,8 +1,8 @@
-"""Finding the agents near a point: through a grid of cells in a large team, else by trying all.
+"""Finding the agents near a point: with a uniform grid in a large team, else by testing all.
 
-Agents are sorted into ranks, cell by cell, along one row and back along the next. Nearby ranks are
-thus nearby agents, and each row of a box of cells is one run of ranks. Threads race for the ranks
-of a cell, so whatever walks a box must give the same result in any order.
+Agents are sorted by cell, along one row and back along the next, and an agent's rank is its index
+in that order. Nearby ranks are thus nearby agents, and each row of a box of cells is one run of
+ranks. Threads race for a cell's ranks, so a search must give the same result in any order.
 """
 
 from typing import Any
@@ -13,11 +13,11 @@ from swarp._core.fields import Sim, real, vec2
 from swarp._core.intrinsics import count_up, raise_to
 
 MARGIN = 1e-3
-"""Of a cell: covers the rounding of a position's cell coordinate."""
+"""How much a search box grows, in cells, to cover the rounding of a position's cell coordinate."""
 
 
-def line(self: Sim, k: Any, x: real, shift: real) -> int:
-    """The column or row at a position along axis `k`. What is outside the arena is in its edge."""
+def grid_index(self: Sim, k: Any, x: real, shift: real) -> int:
+    """The column or row at the position `x` along axis `k`, clamped to the grid."""
     cells = (x / self.world.arena[k] + 1.0) * (0.5 * self.schedule.grid[k]) + shift
     return int(wp.where(cells > 0.0, wp.min(cells, real(self.schedule.grid[k] - 1)), 0.0))
 
@@ -35,7 +35,7 @@ def empty_cell(self: Sim, e: int, cell: int) -> None:
 
 def enter_cell(self: Sim, e: int, i: int) -> None:
     p = self.pos[e, i]
-    cell = cell_at(self, line(self, 0, p[0], 0.0), line(self, 1, p[1], 0.0))
+    cell = cell_at(self, grid_index(self, 0, p[0], 0.0), grid_index(self, 1, p[1], 0.0))
     self.cell_of[e, i] = cell
     self.cell_rank[e, i] = count_up(self.cell_count[e, cell], 1)
 
@@ -66,14 +66,14 @@ def agent_in(self: Sim, e: int, rank: int) -> int:
 
 
 def cells_over(self: Sim, low: vec2, high: vec2) -> wp.vec4i:
-    """The first column and row, and the last, that can hold an agent within a box."""
+    """The cells that can hold an agent within a box: first column and row, then last."""
     if not self.schedule.grid:
         return wp.vec4i(0)
     return wp.vec4i(
-        line(self, 0, low[0], -MARGIN),
-        line(self, 1, low[1], -MARGIN),
-        line(self, 0, high[0], MARGIN),
-        line(self, 1, high[1], MARGIN),
+        grid_index(self, 0, low[0], -MARGIN),
+        grid_index(self, 1, low[1], -MARGIN),
+        grid_index(self, 0, high[0], MARGIN),
+        grid_index(self, 1, high[1], MARGIN),
     )
 
 
@@ -92,7 +92,7 @@ def n_rows(self: Sim, cells: wp.vec4i) -> int:
 
 
 def run_start(self: Sim, e: int, cells: wp.vec4i, row: int) -> int:
-    """Where a row of a box of cells starts, counting from the box's first."""
+    """The first rank in one row of a box of cells. `row` counts from the box's first row."""
     if not self.schedule.grid:
         return 0
     y = cells[1] + row

@@ -1,7 +1,7 @@
 """The exact area that two rectangles share.
 
-Clamping one's outline into the other leaves a closed curve around the shared area, which Green's
-theorem gives as a sum over the four edges. That needs no branch and no list of vertices.
+Clamping one rectangle's outline into the other leaves a closed curve around the shared area, which
+Green's theorem gives as a sum over the four edges. That needs no branch and no list of vertices.
 """
 
 import warp as wp
@@ -9,13 +9,13 @@ import warp as wp
 from swarp._core.fields import real, vec2
 from swarp._core.maths import clamp, left
 
-LEVEL = 1e-9
-"""An edge that spans less than this along an axis is square to it."""
+MIN_SPAN = 1e-9
+"""An edge that spans less than this along an axis counts as perpendicular to it."""
 
 
 def ratio(rise: real, run: real) -> real:
-    """`rise / run`, kept finite for a `run` of nothing."""
-    return rise / wp.where(abs(run) < LEVEL, 1.0, run)
+    """`rise / run`, kept finite for a `run` near zero."""
+    return rise / wp.where(abs(run) < MIN_SPAN, 1.0, run)
 
 
 def swept(p: vec2, q: vec2, half: vec2) -> real:

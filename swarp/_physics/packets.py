@@ -1,4 +1,4 @@
-"""Packets of agents that a search takes together, one agent a lane.
+"""Packets: the agents that a search handles together, one in each SIMD lane.
 
 A packet is tested against one thing at a time, without branches, so that on a CPU the loops over
 its lanes vectorise. On a GPU a packet has one lane.
@@ -28,7 +28,7 @@ def lane_is_used(self: Sim, packet: int, lane: int) -> bool:
 
 
 def across_lanes(self: Sim, e: int, packet: int, field: Any) -> Any:
-    """A packet of agents' vectors, one row an axis.
+    """A field's vectors for a packet of agents, as a `[dims, lanes]` matrix.
 
     Loops over lanes must not pass the rows to a function, which would copy them each time.
     """
@@ -40,12 +40,12 @@ def across_lanes(self: Sim, e: int, packet: int, field: Any) -> Any:
     return rows
 
 
-def packet_cells(self: Sim, places: Any, distances: Any) -> wp.vec4i:
-    """The cells that can hold an agent within each lane's distance of its place."""
+def packet_cells(self: Sim, points: Any, distances: Any) -> wp.vec4i:
+    """The cells that can hold an agent within each lane's distance of its point."""
     left, bottom, right, top = wp.inf, wp.inf, -wp.inf, -wp.inf
     if self.schedule.grid:
         for lane in range(self.schedule.lanes):
-            x, y, distance = places[0, lane], places[1, lane], distances[lane]
+            x, y, distance = points[0, lane], points[1, lane], distances[lane]
             left, right = lesser(left, x - distance), greater(right, x + distance)
             bottom, top = lesser(bottom, y - distance), greater(top, y + distance)
     return cells_over(self, vec2(left, bottom), vec2(right, top))

@@ -1,4 +1,4 @@
-"""Per-env random numbers, as hashes.
+"""Counter-based random numbers, with a stream for each env.
 
 A number depends on the env's stream, its episode and step, an entity `i` and a `draw` that the
 caller picks, and on nothing else: the same arguments give the same number. Draws from 0 to 65535
@@ -33,8 +33,8 @@ def episode_key(self: Sim, e: int, episode: int) -> wp.int64:
 
 def uniform2(self: Sim, e: int, i: int, draw: int) -> vec2:
     """A point of [0, 1)², on a grid of 24 bits so that float32 and float64 agree."""
-    place = (wp.uint64(self.steps[e]) << wp.uint64(32)) + wp.uint64(i)
-    bits = mix(mix(wp.uint64(self.episode_key[e]), place), wp.uint64(draw))
+    counter = (wp.uint64(self.steps[e]) << wp.uint64(32)) + wp.uint64(i)
+    bits = mix(mix(wp.uint64(self.episode_key[e]), counter), wp.uint64(draw))
     x = int(bits >> wp.uint64(40))
     y = int(bits & wp.uint64(0xFFFFFF))
     return vec2(real(x), real(y)) * 2.0**-24

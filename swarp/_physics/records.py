@@ -1,4 +1,4 @@
-"""The named parts of the records that device code passes around as plain vectors.
+"""Accessors for the records that device code passes around as plain vectors.
 
 A shape is a rounded rectangle: its centre, x axis, core (half sizes) and rounding.
 A manifold is a contact's normal, and then for each of two points its position and its gap.
@@ -34,7 +34,7 @@ def core_of(shape: Any) -> vec2:
 
 
 def bound_of(shape: Any) -> real:
-    """A radius that holds the shape."""
+    """The radius of a bounding circle about the shape's centre."""
     return half_x(shape) + half_y(shape) + rounding_of(shape)
 
 

@@ -1,7 +1,7 @@
 """Obstacles, bodies' shapes and walls as contacts see them during a substep.
 
-A body's move is x, y and its turn times its radius of gyration, so that its mass is the same along
-all three.
+A body's move is its displacement in x and y, and its rotation times its radius of gyration, so that
+its mass is the same along all three.
 """
 
 from typing import Any
@@ -42,7 +42,7 @@ def filters_meet(
 
 
 def jacobian_row(self: Sim, e: int, b: int, point: vec2, along: vec2) -> vec3:
-    """Dotted with a body's move, how far its `point` goes `along` a direction."""
+    """The row whose dot product with a body's move is how far its `point` goes `along` an axis."""
     return vec3(
         along[0], along[1], cross(point - self.body_pos[e, b], along) / self.body_gyration[e, b]
     )
@@ -72,7 +72,7 @@ def touch(self: Sim, e: int, k: int, i: int) -> tuple[vec3, vec3, real]:
 
 
 def sweep(self: Sim, e: int, k: int, move: vec3) -> real:
-    """No point of shape `k` goes further than this when its body makes `move`."""
+    """An upper bound on how far any point of shape `k` goes when its body makes `move`."""
     offset, core = self.part_pos[e, k], self.part_core[e, k]
     arm = abs(offset[0]) + abs(offset[1]) + core[0] + core[1] + self.part_rounding[e, k]
     gyration = self.body_gyration[e, self.world.part_body[k]]

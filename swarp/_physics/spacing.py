@@ -1,8 +1,8 @@
-"""The forms that `apart` takes within a reset. All give the answer of testing every point.
+"""The implementations of `apart` in a reset. All give the same answer as testing every point.
 
 A long list of points is indexed by the cells of the neighbour grid, so that a query costs the same
-whatever the list's length. Agents that reset at once test against each other's drafts: the points
-that they chose in the round before. `engine/resets.py` chooses among the forms.
+whatever the list's length. Agents that reset in parallel test against each other's drafts: the
+points that they chose in the round before. `_engine/resets.py` picks the implementation.
 """
 
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ import warp as wp
 
 from swarp._core.fields import Field, Sim, real, vec2
 from swarp._core.intrinsics import exchange, raise_to
-from swarp._physics.neighbour_grid import cell_at, cells_around, line
+from swarp._physics.neighbour_grid import cell_at, cells_around, grid_index
 from swarp._physics.spawn import clear_of_all, clear_of_one
 
 STALE = -1
@@ -31,7 +31,7 @@ class Discs:
         return (self.points, self.radii) if self.radii else (self.points,)
 
     def renamed(self, copies: Mapping[Field, Field]) -> Self:
-        """The same discs in `copies`, for those of their fields that have one."""
+        """The same discs, with each field replaced by its entry in `copies` if it has one."""
         points = copies.get(self.points, self.points)
         return type(self)(points, self.radii and copies.get(self.radii, self.radii))
 
@@ -42,7 +42,7 @@ class Index:
 
     Attributes:
         head: each cell's first disc, or -1.
-        tail: the disc after each, or -1.
+        tail: for each disc, the next one in its cell, or -1.
         widest: the largest radius among them.
         size: how many discs one thread has inserted so far, or `STALE`.
     """
@@ -61,10 +61,10 @@ def empty_cell(self: Sim, e: int, cell: int, index: Any) -> None:
 
 
 def insert(self: Sim, e: int, j: int, index: Any) -> None:
-    """Add disc `j`, unless it is a draft that has no place yet. Threads may do this at once."""
+    """Add disc `j`, unless it is a draft that has no position yet. This is thread-safe."""
     p = index.discs.points[e, j]
     if p[0] < wp.inf:
-        cell = cell_at(self, line(self, 0, p[0], 0.0), line(self, 1, p[1], 0.0))
+        cell = cell_at(self, grid_index(self, 0, p[0], 0.0), grid_index(self, 1, p[1], 0.0))
         index.tail[e, j] = exchange(index.head[e, cell], j)
         if index.discs.radii is not None:
             raise_to(index.widest[e], abs(index.discs.radii[e, j]))
@@ -92,7 +92,7 @@ def mark_stale(self: Sim, e: int, i: int, indexes: Any) -> None:
 
 
 def store_indexed(self: Sim, field: Any, indexes: Any, e: int, j: int, value: Any) -> None:
-    """Set a disc's centre or radius. An index that already holds that disc must start again."""
+    """Set a disc's centre or radius. An index that already holds that disc becomes stale."""
     field[e, j] = value
     for index in indexes:
         if j < index.size[e]:
@@ -102,7 +102,7 @@ def store_indexed(self: Sim, field: Any, indexes: Any, e: int, j: int, value: An
 def apart_in_turn(
     self: Sim, index: Any, e: int, count: int, p: vec2, distance: real, skip: Any, square: Any
 ) -> bool:
-    """`apart` for the one thread of an env, which indexes each disc when it first needs it."""
+    """`apart` for a single-threaded reset, which indexes each disc when it is first needed."""
     if index.size[e] == STALE:
         for cell in range(index.head.count):
             empty_cell(self, e, cell, index)
@@ -115,7 +115,7 @@ def apart_in_turn(
 
 @dataclass(frozen=True)
 class Drafts:
-    """What an agent would see of some discs if the agents reset in turn.
+    """The discs as an agent would see them if the agents reset one after another.
 
     Attributes:
         earlier: the discs of the agents before it, as they drafted them.
@@ -146,7 +146,7 @@ def apart_at_once(
     skip: Any,
     square: Any,
 ) -> bool:
-    """`apart` for one of the agents that reset at once."""
+    """`apart` for one of the agents that reset in parallel."""
     own, later, earlier = drafts.own, drafts.later, drafts.earlier
     if not drafts.fixed and agent < count:
         if not clear_of_one(own.points, own.radii, e, agent, p, distance, skip, square):

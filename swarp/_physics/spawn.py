@@ -15,7 +15,7 @@ ATTEMPTS = 1000
 
 
 def sample(self: Sim, e: int, i: int, draw: int, half: vec2, fits: Any) -> vec2:
-    """A point uniform over the part of ±`half` where the method `fits(e, i, point)` holds."""
+    """Draw a point uniformly from where in ±`half` the method `fits(e, i, point)` holds."""
     point = vec2(0.0)
     for attempt in range(ATTEMPTS):
         point = wp.cw_mul(uniform2(self, e, i, draw + attempt * DRAWS) * 2.0 - vec2(1.0), half)

@@ -14,23 +14,23 @@ from swarp._core.maths import TINY, core_distance, greater, lesser, planar
 AROUND = tuple((dx, dy) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dx or dy)
 
 FAR = 1e6
-"""The distance to a side or corner that is not there."""
+"""The distance reported for a side or corner that does not exist."""
 
 
-def _within(cells: real, count: int) -> int:
+def _clamp_index(cells: real, count: int) -> int:
     return int(wp.where(cells > 0.0, wp.min(cells, real(count - 1)), 0.0))
 
 
 def column_at(self: Sim, p: Any) -> int:
-    """The column that holds `p`. What is outside the arena is in its edge."""
+    """The column that holds `p`. A point outside the arena gets the nearest column."""
     grid = self.world.wall_grid
-    return _within((p[0] + self.world.arena[0]) / grid.cell, grid.columns)
+    return _clamp_index((p[0] + self.world.arena[0]) / grid.cell, grid.columns)
 
 
 def row_at(self: Sim, p: Any) -> int:
     """The row that holds `p`."""
     grid = self.world.wall_grid
-    return _within((self.world.arena[1] - p[1]) / grid.cell, grid.rows)
+    return _clamp_index((self.world.arena[1] - p[1]) / grid.cell, grid.rows)
 
 
 def cell_centre(self: Sim, x: int, y: int) -> vec2:
@@ -47,13 +47,13 @@ def on_grid(self: Sim, x: int, y: int) -> bool:
 def _blocked(self: Sim, e: int, x: int, y: int, outside: Any) -> bool:
     grid = self.world.wall_grid
     column, row = wp.clamp(x, 0, grid.columns - 1), wp.clamp(y, 0, grid.rows - 1)
-    held = (
+    blocked = (
         self.wall_cells[e, row, column]
         if grid.per_env
         else self.wall_cells[row * grid.columns + column]
     )
     off = int(column != x) | int(row != y)  # a branch would often be mispredicted
-    return (int(held) | off if outside else int(held) & (1 - off)) != 0
+    return (int(blocked) | off if outside else int(blocked) & (1 - off)) != 0
 
 
 def is_wall(self: Sim, e: int, x: int, y: int) -> bool:
@@ -66,38 +66,38 @@ def is_blocked(self: Sim, e: int, x: int, y: int) -> bool:
     return _blocked(self, e, x, y, False)
 
 
-def step_x(k: int) -> int:
-    """The column of the `k`-th of the eight cells around one, less that one's."""
+def offset_x(k: int) -> int:
+    """The column offset of the `k`-th of a cell's eight neighbours."""
     return (k + int(k >= 4)) % 3 - 1
 
 
-def step_y(k: int) -> int:
+def offset_y(k: int) -> int:
     return (k + int(k >= 4)) // 3 - 1
 
 
-def juts(self: Sim, e: int, x: int, y: int, k: int) -> bool:
-    """Whether the `k`-th cell around is a side of this one, or a corner that no side hides.
+def is_exposed(self: Sim, e: int, x: int, y: int, k: int) -> bool:
+    """Whether a cell's `k`-th neighbour is a blocked side, or a blocked corner that no side hides.
 
-    The joins along a straight wall are thus no corners, and nothing catches on them.
+    The seams along a straight wall thus do not count as corners, and nothing catches on them.
     """
-    dx, dy = step_x(k), step_y(k)
+    dx, dy = offset_x(k), offset_y(k)
     hidden = int(is_blocked(self, e, x + dx, y)) | int(is_blocked(self, e, x, y + dy))
     return int(is_blocked(self, e, x + dx, y + dy)) > (hidden & dx & dy & 1)
 
 
-def around(self: Sim, e: int, x: int, y: int, k: int, p: vec2) -> tuple[vec2, real]:
+def side_distance(self: Sim, e: int, x: int, y: int, k: int, p: vec2) -> tuple[vec2, real]:
     """The outward normal and distance at `p` of a cell's `k`-th side or corner."""
-    if not juts(self, e, x, y, k):
+    if not is_exposed(self, e, x, y, k):
         return vec2(0.0), FAR
-    dx, dy, half = step_x(k), step_y(k), 0.5 * self.world.wall_grid.cell
+    dx, dy, half = offset_x(k), offset_y(k), 0.5 * self.world.wall_grid.cell
     # A side stands for the corners that it hides, so it is three cells long.
     core = vec2(real(3 - 2 * abs(dx)), real(3 - 2 * abs(dy))) * half
     normal, distance = core_distance(p - cell_centre(self, x + dx, y + dy), core)
     return normal, distance
 
 
-def around_gap(self: Sim, e: int, x: int, y: int, k: int, p: vec2) -> real:
-    _normal, distance = around(self, e, x, y, k, p)
+def side_gap(self: Sim, e: int, x: int, y: int, k: int, p: vec2) -> real:
+    _normal, distance = side_distance(self, e, x, y, k, p)
     return distance
 
 
@@ -109,22 +109,22 @@ def grid_wall_distance(self: Sim, e: int, p: Any) -> tuple[vec2, real]:
     x, y, at = column_at(self, p), row_at(self, p), planar(p)
     if is_blocked(self, e, x, y):
         return vec2(0.0), 0.0
-    k = argmin(around_gap(self, e, x, y, k, at) for k in range(8))
-    normal, distance = around(self, e, x, y, max(k, 0), at)
+    k = argmin(side_gap(self, e, x, y, k, at) for k in range(8))
+    normal, distance = side_distance(self, e, x, y, max(k, 0), at)
     if distance < self.world.wall_grid.cell:
         return normal, distance
     return vec2(0.0), self.world.wall_grid.cell
 
 
 def to_border(self: Sim, local: real, step: Any) -> real:
-    """Along one axis, from a point, given from its cell's centre, to the cell a `step` on."""
+    """The offset on one axis from a point (`local` to its cell) to the cell `step` cells away."""
     if step == 0:
         return 0.0
     return real(step) * greater(0.5 * self.world.wall_grid.cell - real(step) * local, 0.0)
 
 
 def tile_gap(self: Sim, e: int, p: Any, most: real) -> real:
-    """The distance from `p` to the nearest blocked cell, or `most` or a cell if that is less."""
+    """The distance from `p` to the nearest blocked cell, capped at `most` and at one cell."""
     x, y = column_at(self, p), row_at(self, p)
     centre, least = cell_centre(self, x, y), FAR
     for dx, dy in AROUND:
@@ -160,13 +160,13 @@ def first_face(self: Sim, e: int, p: vec2, toward: vec2, most: real) -> int:
     x, y = column_at(self, p), row_at(self, p)
     right, down = int(toward[0] >= 0.0), int(toward[1] < 0.0)
     while on_grid(self, x, y):
-        upright, level = 2 * (x + right), 2 * (y + down) + 1
-        across, along = to_face(self, upright, p, toward), to_face(self, level, p, toward)
+        vertical, horizontal = 2 * (x + right), 2 * (y + down) + 1
+        across, along = to_face(self, vertical, p, toward), to_face(self, horizontal, p, toward)
         if wp.min(across, along) >= most:
             return -1
         sideways = int(across < along)
         x += sideways * (2 * right - 1)
         y += (1 - sideways) * (2 * down - 1)
         if is_blocked(self, e, x, y):
-            return wp.where(sideways, upright, level)
+            return wp.where(sideways, vertical, horizontal)
     return -1

@@ -9,7 +9,7 @@ import warp as wp
 
 from swarp._core.fields import Discrete, Sim, real, vec2
 from swarp._core.intrinsics import differentiating
-from swarp._core.maths import TINY, anew, from_frame, greater, lesser, planar, to_frame
+from swarp._core.maths import TINY, from_frame, greater, lesser, planar, simd_hint, to_frame
 from swarp._core.options import Options, bounded
 from swarp._physics.candidates import first_part, first_wall
 from swarp._physics.geometry import part_pose, wall_gap
@@ -78,13 +78,13 @@ class Lidar(Options):
     def scan(self: Sim, e: int, i: int) -> Any:
         """Device code: the distance along each ray, as a vector."""
         if differentiating():
-            return retrace(self, e, i, targets(self, e, i))
-        ranges, _targets = cast(self, e, i)
+            return retrace(self, e, i, ray_hits(self, e, i))
+        ranges, _targets = cast_rays(self, e, i)
         return ranges
 
     def hits(self: Sim, e: int, i: int) -> Discrete:
         """Device code: each ray's `Hit`, as a vector of floats."""
-        found, result = targets(self, e, i), wp.vector(0.0, length=self.n_rays)
+        found, result = ray_hits(self, e, i), wp.vector(0.0, length=self.n_rays)
         for k in range(self.n_rays):
             kind = int(found[k] >= 0) + int(found[k] >= self.world.n_agents)
             result[k] = real(
@@ -94,7 +94,7 @@ class Lidar(Options):
 
     def indices(self: Sim, e: int, i: int) -> Discrete:
         """Device code: which agent, obstacle or body each ray ends on, as floats; else -1."""
-        found, result = targets(self, e, i), wp.vector(-1.0, length=self.n_rays)
+        found, result = ray_hits(self, e, i), wp.vector(-1.0, length=self.n_rays)
         for k in range(self.n_rays):
             if found[k] < self.world.n_agents:
                 result[k] = real(found[k])
@@ -106,11 +106,11 @@ class Lidar(Options):
 
 
 def ray(self: Sim, k: int, ahead: vec2) -> vec2:
-    return from_frame(vec2(anew(self.cosines[k]), self.sines[k]), ahead)
+    return from_frame(vec2(simd_hint(self.cosines[k]), self.sines[k]), ahead)
 
 
 def to_ball(along: real, distance_sq: real, radius: real) -> real:
-    """The distance along a ray to a ball whose centre is `along` it and that far off."""
+    """A ray's distance to a ball, from its centre's projection on the ray and squared distance."""
     outside = distance_sq - radius * radius
     chord_sq = along * along - outside
     distance = wp.where(
@@ -143,7 +143,7 @@ def to_walls(self: Sim, p: vec2, toward: vec2) -> real:
 
 
 def grid_wall_hit(self: Sim, e: int, p: vec2, toward: vec2, most: real) -> int:
-    """The grid's wall that a ray ends on, or -1. After the arena's come the inside, then faces."""
+    """The grid wall a ray hits, or -1: `first_wall` plus 1 from inside one, else plus 2 + face."""
     if is_blocked(self, e, column_at(self, p), row_at(self, p)):
         return first_wall(self) + 1
     face = first_face(self, e, p, toward, most)
@@ -156,8 +156,8 @@ def to_grid_wall(self: Sim, wall: int, p: vec2, toward: vec2) -> real:
     return to_face(self, wall - first_wall(self) - 2, p, toward)
 
 
-def live_shape(self: Sim, e: int, m: int) -> Any:
-    """An obstacle, or a body's shape where it is now."""
+def solid_shape(self: Sim, e: int, m: int) -> Any:
+    """Solid `m`: an obstacle, or a body's shape at its present pose."""
     if self.world.n_parts == 0 or (self.world.n_obstacles > 0 and m < self.world.n_obstacles):
         return obstacle_shape(self, e, m)
     k = m - self.world.n_obstacles
@@ -171,8 +171,8 @@ def solid_layer(self: Sim, e: int, m: int) -> int:
     return self.part_layer[e, m - self.world.n_obstacles]
 
 
-def cast(self: Sim, e: int, i: int) -> Any:
-    """Each ray's distance, and the candidate that it ends on or -1."""
+def cast_rays(self: Sim, e: int, i: int) -> Any:
+    """Each ray's distance, and what it ends on, numbered as a contact candidate, or -1."""
     ranges, found = wp.vector(self.range, length=self.n_rays), wp.vector(-1, length=self.n_rays)
     origin, ahead = self.pos[e, i], facing(self, e, i)
     p = planar(origin)
@@ -192,8 +192,8 @@ def cast(self: Sim, e: int, i: int) -> Any:
         for rank in range(run_start(self, e, cells, row), run_stop(self, e, cells, row)):
             j = agent_in(self, e, rank)
             offset, r = self.pos[e, j] - origin, self.radius[e, j]
-            distance_sq, seen = wp.dot(offset, offset), self.range + r
-            if distance_sq < seen * seen and j != i and (layer_of(self, e, j) & self.sees) != 0:
+            distance_sq, reach = wp.dot(offset, offset), self.range + r
+            if distance_sq < reach * reach and j != i and (layer_of(self, e, j) & self.sees) != 0:
                 for k in range(self.n_rays):
                     distance = to_ball(wp.dot(planar(offset), ray(self, k, ahead)), distance_sq, r)
                     nearer = int(distance < ranges[k]) | (
@@ -202,10 +202,10 @@ def cast(self: Sim, e: int, i: int) -> Any:
                     found[k] = wp.where(nearer, j, found[k])
                     ranges[k] = lesser(distance, ranges[k])
     for m in range(self.world.n_solids):
-        shape = live_shape(self, e, m)
-        seen = self.range + bound_of(shape)
+        shape = solid_shape(self, e, m)
+        reach = self.range + bound_of(shape)
         if (
-            wp.length_sq(centre_of(shape) - p) < seen * seen
+            wp.length_sq(centre_of(shape) - p) < reach * reach
             and (solid_layer(self, e, m) & self.sees) != 0
         ):
             for k in range(self.n_rays):
@@ -215,8 +215,8 @@ def cast(self: Sim, e: int, i: int) -> Any:
     return ranges, found
 
 
-def targets(self: Sim, e: int, i: int) -> Discrete:
-    _ranges, found = cast(self, e, i)
+def ray_hits(self: Sim, e: int, i: int) -> Discrete:
+    _ranges, found = cast_rays(self, e, i)
     return found
 
 
@@ -229,7 +229,7 @@ def distance_to(self: Sim, e: int, i: int, j: int, toward: vec2) -> real:
         return to_ball(wp.dot(planar(offset), toward), wp.dot(offset, offset), self.radius[e, j])
     if self.world.n_solids > 0 and j < first_wall(self):
         return to_shape(
-            live_shape(self, e, j - self.world.n_agents), planar(self.pos[e, i]), toward
+            solid_shape(self, e, j - self.world.n_agents), planar(self.pos[e, i]), toward
         )
     if self.world.wall_grid and j > first_wall(self):
         return to_grid_wall(self, j, planar(self.pos[e, i]), toward)
@@ -237,7 +237,7 @@ def distance_to(self: Sim, e: int, i: int, j: int, toward: vec2) -> real:
 
 
 def retrace(self: Sim, e: int, i: int, found: Any) -> Any:
-    """The distances again, in a form whose gradient is exact."""
+    """Recompute the distances to what the rays `found`, in a form whose gradient is exact."""
     ranges, ahead = wp.vector(0.0, length=self.n_rays), facing(self, e, i)
     for k in range(self.n_rays):
         ranges[k] = distance_to(self, e, i, found[k], ray(self, k, ahead))

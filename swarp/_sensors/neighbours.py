@@ -11,7 +11,7 @@ from swarp._physics.membership import is_alive
 from swarp._physics.neighbour_grid import agent_in, cells_around, n_rows, run_start, run_stop
 from swarp._physics.packets import across_lanes, lane_agent, lane_is_used, packet_cells
 
-FEW = 8
+MAX_SELECTED = 8
 
 
 def nearest(self: Sim, e: int, i: int) -> int:
@@ -25,9 +25,9 @@ def nearest(self: Sim, e: int, i: int) -> int:
     return wp.where(j < 0, i, j)
 
 
-def of_agent(self: Sim, e: int, j: int, field: Any) -> Any:
-    """`field[e, j]`. Where lanes are envs, choosing among a few agents is faster than a gather."""
-    if not self.schedule.across_envs or self.world.n_agents > FEW or differentiating():
+def read_agent(self: Sim, e: int, j: int, field: Any) -> Any:
+    """Read `field[e, j]`. When SIMD lanes are envs, selecting among a few agents beats a gather."""
+    if not self.schedule.across_envs or self.world.n_agents > MAX_SELECTED or differentiating():
         return field[e, j]
     value = field[e, 0]
     for other in unrolled(1, self.world.n_agents):
@@ -40,9 +40,9 @@ def of_agent(self: Sim, e: int, j: int, field: Any) -> Any:
 
 
 def to_neighbour(self: Sim, e: int, i: int, k: int, field: Any) -> Any:
-    """Neighbour `k`'s element of an agents' `field`, less agent `i`'s; zero if there is none."""
+    """Neighbour `k`'s value of a per-agent `field`, minus agent `i`'s; zero if there is none."""
     j = self.neighbour[e, i, k]
-    return of_agent(self, e, wp.where(j < 0, i, j), field) - field[e, i]
+    return read_agent(self, e, wp.where(j < 0, i, j), field) - field[e, i]
 
 
 def neighbour_gap(self: Sim, e: int, i: int, k: int) -> real:
@@ -54,7 +54,7 @@ def neighbour_gap(self: Sim, e: int, i: int, k: int) -> real:
     else:
         distance = norm(self.pos[e, other] - self.pos[e, i])
     return wp.where(
-        j < 0, wp.inf, distance - self.radius[e, i] - of_agent(self, e, other, self.radius)
+        j < 0, wp.inf, distance - self.radius[e, i] - read_agent(self, e, other, self.radius)
     )
 
 
@@ -64,7 +64,7 @@ def range_sq(self: Sim) -> real:
     return self.world.neighbour_range * self.world.neighbour_range
 
 
-def first_guess(self: Sim) -> real:
+def initial_radius(self: Sim) -> real:
     """The distance that would hold an agent's neighbours if the team were evenly spread."""
     area = 4.0 * self.world.arena[0] * self.world.arena[1]
     wanted = (self.world.n_neighbours + 1) / (2.5 * self.world.n_agents)
@@ -80,11 +80,11 @@ def covers(outer: wp.vec4i, inner: wp.vec4i) -> bool:
     )
 
 
-def nearest_in(self: Sim, e: int, packet: int, places: Any, cells: wp.vec4i) -> Any:
-    """For each rank and lane, the squared distance and the index of a neighbour in `cells`."""
+def nearest_in(self: Sim, e: int, packet: int, points: Any, cells: wp.vec4i) -> Any:
+    """The `[k, lane]` squared distances and indices of the nearest agents in `cells`."""
     lanes, count = self.schedule.lanes, self.world.n_neighbours
     best = wp.matrix(range_sq(self), shape=(count, lanes))
-    who, own = wp.matrix(-1, shape=(count, lanes)), wp.vector(0.0, length=lanes)
+    index, own = wp.matrix(-1, shape=(count, lanes)), wp.vector(0.0, length=lanes)
     for lane in range(lanes):
         own[lane] = real(packet * lanes + lane)  # as an int, LLVM would compare it in 64 bits
     for row in range(n_rows(self, cells)):
@@ -96,7 +96,7 @@ def nearest_in(self: Sim, e: int, packet: int, places: Any, cells: wp.vec4i) -> 
             j = agent_in(self, e, rank)
             p = self.pos[e, j]
             for lane in range(lanes):
-                offset = [p[k] - places[k, lane] for k in unrolled(self.world.dims)]
+                offset = [p[k] - points[k, lane] for k in unrolled(self.world.dims)]
                 itself = real(rank) == own[lane] if self.schedule.fused else rank == packet
                 distance_sq = wp.where(
                     itself or not is_alive(self, e, j), wp.inf, wp.dot(offset, offset)
@@ -104,43 +104,43 @@ def nearest_in(self: Sim, e: int, packet: int, places: Any, cells: wp.vec4i) -> 
                 # A branch-free insertion into a sorted list. Ties keep the lower index first.
                 carried_sq, carried = distance_sq, j
                 for k in unrolled(count):
-                    here_sq, here = best[k, lane], who[k, lane]
+                    here_sq, here = best[k, lane], index[k, lane]
                     closer = int(distance_sq < here_sq)
                     if self.schedule.grid:
                         closer = closer | (int(distance_sq == here_sq) & int(j < here))
                     best[k, lane] = wp.where(closer, carried_sq, here_sq)
-                    who[k, lane] = wp.where(closer, carried, here)
+                    index[k, lane] = wp.where(closer, carried, here)
                     carried_sq = wp.where(closer, here_sq, carried_sq)
                     carried = wp.where(closer, here, carried)
-    return best, who
+    return best, index
 
 
 def nearest_anywhere(self: Sim, e: int, packet: int) -> Any:
-    """With a grid, the search widens until it covers the furthest found."""
+    """Search the whole env. With a grid, the box grows until it covers the furthest one found."""
     lanes, count = self.schedule.lanes, self.world.n_neighbours
-    places, guess = across_lanes(self, e, packet, self.pos), first_guess(self)
-    cells = packet_cells(self, places, wp.vector(guess, length=lanes))
-    best, who = nearest_in(self, e, packet, places, cells)
+    points, guess = across_lanes(self, e, packet, self.pos), initial_radius(self)
+    cells = packet_cells(self, points, wp.vector(guess, length=lanes))
+    best, index = nearest_in(self, e, packet, points, cells)
     while self.schedule.grid and guess < wp.inf:
         needed = wp.vector(0.0, length=lanes)
         for lane in range(lanes):
             furthest = wp.sqrt(best[count - 1, lane]) * 1.001
             needed[lane] = wp.where(lane_is_used(self, packet, lane), furthest, 0.0)
-        if covers(cells, packet_cells(self, places, needed)):
-            return best, who
+        if covers(cells, packet_cells(self, points, needed)):
+            return best, index
         guess = 2.0 * guess + 1e-6
-        wider = packet_cells(self, places, wp.min(needed, wp.vector(guess, length=lanes)))
+        wider = packet_cells(self, points, wp.min(needed, wp.vector(guess, length=lanes)))
         cells = wp.vec4i(
             min(cells[0], wider[0]),
             min(cells[1], wider[1]),
             max(cells[2], wider[2]),
             max(cells[3], wider[3]),
         )
-        best, who = nearest_in(self, e, packet, places, cells)
-    return best, who
+        best, index = nearest_in(self, e, packet, points, cells)
+    return best, index
 
 
-def note_neighbour(self: Sim, e: int, i: int, k: int, j: int, distance_sq: real) -> None:
+def store_neighbour(self: Sim, e: int, i: int, k: int, j: int, distance_sq: real) -> None:
     self.neighbour[e, i, k] = j
     if self.schedule.fused:
         self.neighbour_sq[e, i, k] = distance_sq
@@ -148,18 +148,18 @@ def note_neighbour(self: Sim, e: int, i: int, k: int, j: int, distance_sq: real)
 
 def find_neighbours(self: Sim, e: int, packet: int) -> None:
     """Fill `neighbour` for a packet of agents, nearest first and -1 for none."""
-    best, who = nearest_anywhere(self, e, packet)
+    best, index = nearest_anywhere(self, e, packet)
     for lane in range(self.schedule.lanes):
         for k in unrolled(self.world.n_neighbours):
             if self.schedule.own_lane:
-                note_neighbour(self, e, packet, k, who[k, lane], best[k, lane])
+                store_neighbour(self, e, packet, k, index[k, lane], best[k, lane])
             elif lane_is_used(self, packet, lane):
                 i = lane_agent(self, e, packet, lane)
-                note_neighbour(self, e, i, k, who[k, lane], best[k, lane])
+                store_neighbour(self, e, i, k, index[k, lane], best[k, lane])
 
 
 def list_edges(self: Sim, e: int, i: int, nearest_first: Any) -> None:
-    """Count the agents within `edge_range`, and list as many as `edge_room` from `edge_start`."""
+    """Count the agents within `edge_range`, and list up to `edge_room` of them at `edge_start`."""
     p, start, room = self.pos[e, i], self.edge_start[e, i], self.edge_room[e, i]
     count = 0
     cells = cells_around(self, p, self.edge_range[e])
@@ -173,7 +173,7 @@ def list_edges(self: Sim, e: int, i: int, nearest_first: Any) -> None:
                 while (
                     nearest_first
                     and place > 0
-                    and ahead(self, e, p, j, self.edges[start + place - 1])
+                    and is_nearer(self, e, p, j, self.edges[start + place - 1])
                 ):
                     if place < room:
                         self.edges[start + place] = self.edges[start + place - 1]
@@ -184,7 +184,7 @@ def list_edges(self: Sim, e: int, i: int, nearest_first: Any) -> None:
     self.edge_count[e, i] = count
 
 
-def ahead(self: Sim, e: int, p: Any, j: int, other: int) -> bool:
+def is_nearer(self: Sim, e: int, p: Any, j: int, other: int) -> bool:
     """Whether agent `j` comes before `other` among the neighbours of `p`."""
     mine, theirs = wp.length_sq(self.pos[e, j] - p), wp.length_sq(self.pos[e, other] - p)
     return mine < theirs or (mine == theirs and j < other)

@@ -22,7 +22,7 @@ from swarp._physics.records import (
     rounding_of,
 )
 from swarp._physics.wall_grid import column_at, is_blocked, row_at
-from swarp._sensors.lidar import live_shape
+from swarp._sensors.lidar import solid_shape
 
 CHANNELS = ("walls", "bodies", "goals", "agents", "own_goal", "self")
 WALLS, BODIES, GOALS, AGENTS, OWN_GOAL, SELF = range(6)
@@ -37,17 +37,17 @@ COLOURS = (
     (0.9, 0.1, 0.1),
 )
 
-THINNEST = 0.71
-"""In pixels, the least half thickness of what is drawn. Some pixel's centre is this near."""
+MIN_HALF_WIDTH = 0.71
+"""The least half thickness drawn, in pixels. Every point is this close to some pixel's centre."""
 
 
 class Raster(Options):
     """A square picture from above, which `env.raster` takes.
 
     Attributes:
-        size: pixels a side.
+        size: its width and height in pixels.
         view: "egocentric" is a picture for each agent, centred on it and facing to the right.
-            "global" is one of the arena.
+            "global" is one picture of the whole arena.
         extent: half its side in metres; by default 0.5, or for a global view the arena's.
         mode: "channels" has a 1 where each of `channels` covers a pixel. "rgb" colours them.
         goals: the fields of points to mark; by default goal, goals, target and targets.
@@ -80,14 +80,14 @@ def pixel_size(self: Sim) -> real:
 
 
 def aim(self: Sim, e: int, v: int) -> None:
-    """Note the centre of view `v`, and the direction of its right."""
+    """Store the frame of view `v`: its centre, and the world direction of the picture's right."""
     if self.raster.egocentric:
         self.raster_frame[e, v] = [planar(self.pos[e, v]), facing(self, e, v)]
     else:
         self.raster_frame[e, v] = [0.0, 0.0, 1.0, 0.0]
 
 
-def point_at(self: Sim, frame: Any, x: int, y: int) -> vec2:
+def pixel_centre(self: Sim, frame: Any, x: int, y: int) -> vec2:
     """The centre of a pixel, in the world."""
     size = self.raster.size
     local = vec2(real(2 * x + 1 - size), real(size - 2 * y - 1)) * (0.5 * pixel_size(self))
@@ -98,7 +98,7 @@ def backdrop(self: Sim, e: int, k: int) -> None:
     """Clear one pixel to the floor, or to a wall of the arena or of its grid."""
     size = self.raster.size
     v, y, x = k // (size * size), k // size % size, k % size
-    p = point_at(self, self.raster_frame[e, v], x, y)
+    p = pixel_centre(self, self.raster_frame[e, v], x, y)
     wall = int(wall_gap(self, p) < 0.0)
     if self.world.wall_grid:
         wall = wall | int(is_blocked(self, e, column_at(self, p), row_at(self, p)))
@@ -109,16 +109,16 @@ def backdrop(self: Sim, e: int, k: int) -> None:
             self.raster_image[e, v, c, y, x] = real(wall) if c == WALLS else 0.0
 
 
-def pixels_before(self: Sim, place: real) -> int:
-    """How many pixels' centres lie before a place, given in pixels from the picture's middle."""
-    return int(clamp(place + 0.5 * (self.raster.size + 1), 0.0, real(self.raster.size)))
+def pixels_before(self: Sim, offset: real) -> int:
+    """How many pixel centres lie before `offset`, which is in pixels from the picture's middle."""
+    return int(clamp(offset + 0.5 * (self.raster.size + 1), 0.0, real(self.raster.size)))
 
 
-def stamp(self: Sim, e: int, v: int, shape: Any, channel: Any) -> None:
+def draw_shape(self: Sim, e: int, v: int, shape: Any, channel: Any) -> None:
     """Paint a shape. Threads that paint one pixel in one phase all give it the same value."""
     frame, pixel = self.raster_frame[e, v], pixel_size(self)
     grown = greater(
-        THINNEST * pixel - lesser(half_x(shape), half_y(shape)) - rounding_of(shape), 0.0
+        MIN_HALF_WIDTH * pixel - lesser(half_x(shape), half_y(shape)) - rounding_of(shape), 0.0
     )
     at = to_frame(centre_of(shape) - centre_of(frame), axis_of(frame)) / pixel
     reach, core = (bound_of(shape) + grown) / pixel + 0.01, core_of(shape)
@@ -126,7 +126,7 @@ def stamp(self: Sim, e: int, v: int, shape: Any, channel: Any) -> None:
         return
     for y in range(pixels_before(self, -at[1] - reach), pixels_before(self, reach - at[1])):
         for x in range(pixels_before(self, at[0] - reach), pixels_before(self, at[0] + reach)):
-            p = point_at(self, frame, x, y)
+            p = pixel_centre(self, frame, x, y)
             _normal, distance = shape_distance(
                 p, centre_of(shape), axis_of(shape), core, rounding_of(shape)
             )
@@ -143,9 +143,9 @@ def disc(centre: Any, radius: real) -> Any:
 
 
 def shape_of(self: Sim, e: int, j: int, channel: Any, points: Any) -> Any:
-    """The `j`-th thing of a channel."""
+    """The `j`-th shape of a channel."""
     if channel in SOLIDS:
-        return live_shape(self, e, j if channel == WALLS else j + self.world.n_obstacles)
+        return solid_shape(self, e, j if channel == WALLS else j + self.world.n_obstacles)
     if channel in DISCS:
         away = 0.0 if is_alive(self, e, j) else 1e9  # out of every picture
         return disc(planar(self.pos[e, j]) + vec2(away), self.radius[e, j])
@@ -153,18 +153,18 @@ def shape_of(self: Sim, e: int, j: int, channel: Any, points: Any) -> Any:
 
 
 def paint(self: Sim, e: int, k: int, channel: Any, count: Any, points: Any, owned: Any) -> None:
-    """Paint a channel of `count` things: all into view `k`, or else thing `k` into the one view.
+    """Paint a channel of `count` shapes: all into egocentric view `k`, or shape `k` globally.
 
-    If things are `owned`, each agent has as many, and its own go in another channel.
+    If they are `owned`, each agent has an equal number, and its own go in another channel.
     """
     if not self.raster.egocentric:
-        stamp(self, e, 0, shape_of(self, e, k, channel, points), channel)
+        draw_shape(self, e, 0, shape_of(self, e, k, channel, points), channel)
         return
-    each = count // self.world.n_agents
+    per_agent = count // self.world.n_agents
     if channel in OWN:
-        for j in range(k * each, (k + 1) * each):
-            stamp(self, e, k, shape_of(self, e, j, channel, points), channel)
+        for j in range(k * per_agent, (k + 1) * per_agent):
+            draw_shape(self, e, k, shape_of(self, e, j, channel, points), channel)
         return
     for j in range(count):
-        if not (owned and k * each <= j < (k + 1) * each):
-            stamp(self, e, k, shape_of(self, e, j, channel, points), channel)
+        if not (owned and k * per_agent <= j < (k + 1) * per_agent):
+            draw_shape(self, e, k, shape_of(self, e, j, channel, points), channel)
