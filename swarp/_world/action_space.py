@@ -37,7 +37,7 @@ class ActionSpace:
 
     @property
     def flattened(self) -> bool:
-        """Whether an agent's integers are the digits of one number, the first leading."""
+        """Whether an agent's integers are the digits of one number, most significant first."""
         return self.mode == "discrete"
 
     @property
@@ -47,7 +47,7 @@ class ActionSpace:
 
     @cached_property
     def choices(self) -> list[tuple[int, ...]]:
-        """For each agent, the range of each of its integers."""
+        """For each agent, how many values each of its integers can take."""
         return self.world.choices(self.bins)
 
     @cached_property
@@ -56,7 +56,7 @@ class ActionSpace:
         return self.world.slots if self.continuous else [len(each) for each in self.choices]
 
     def index(self, agents: int | slice, width: int) -> tuple[int | slice, ...]:
-        """The index of some agents' part of one env's actions, which is `width` numbers each."""
+        """The index into one env's actions of some agents, each of which has `width` numbers."""
         return (agents,) if self.flattened else (agents, slice(width))
 
     def _digit_counts(self, device: torch.device) -> Tensor:
@@ -71,16 +71,15 @@ class ActionSpace:
         return counts.prod(1) if self.flattened else counts
 
     def encoder(self, low: Tensor, high: Tensor) -> Callable[[Tensor], Tensor]:
-        """A function from continuous actions within those bounds to the nearest of this space."""
+        """A function that rounds continuous actions in [low, high] to the nearest of this space."""
         if self.continuous:
             return lambda actions: actions
         world, device, counts = self.world, low.device, self._digit_counts(low.device)
         strides = counts.flip(1).cumprod(1).flip(1) // counts
         # A discrete message is one integer, in the place of the first of its slots.
         symbols = world.channel.size if world.channel and world.channel.discrete else 0
-        speakers = [
-            i for i, each in enumerate(self.choices) if symbols and each and world.speaking[i]
-        ]
+        acting = [i for i, choices in enumerate(self.choices) if choices]
+        speakers = [i for i in acting if symbols and world.speaking[i]]
         rows = torch.tensor(speakers, device=device).long()
         firsts = torch.tensor([self.widths[i] - 1 for i in speakers], device=device).long()
         message_slots = firsts[:, None] + torch.arange(symbols, device=device)

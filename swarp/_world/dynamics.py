@@ -1,4 +1,4 @@
-"""The base class of an agent's model."""
+"""The base class of an agent's dynamics model."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ Limit = tuple[str, bool]
 
 
 def signed(option: str) -> Limit:
-    """An action in [-option, option]."""
+    """An action slot in [-option, option], where `option` names a float option."""
     return option, True
 
 
 def unsigned(option: str) -> Limit:
-    """An action in [0, option]."""
+    """An action slot in [0, option], where `option` names a float option."""
     return option, False
 
 
 class Dynamics(Solid):
-    """An agent: a disc or ball, and the law by which it moves.
+    """An agent: a disc or ball, and its equations of motion.
 
     A model gives `actions`, one `signed` or `unsigned` limit a slot, and the device function
     `rates(self, e, i, u, *state)`. Its parameters after `u` name the state fields that it moves,
@@ -67,7 +67,7 @@ class Dynamics(Solid):
 
     @cached_property
     def kind(self) -> tuple[Any, ...]:
-        """Equal for agents that run the same compiled code."""
+        """A key that is equal for agents that run the same compiled code."""
         options = self.options().items()
         return (type(self), *(item for item in options if item[0] not in self.parameters))
 

@@ -10,8 +10,8 @@ MAX_GROUPS = 32
 class Group(Options):
     """The next `size` agents of a world.
 
-    A scenario's `observe_NAME`, `reward_NAME` and `script_NAME` serve them in place of `observe`,
-    `reward` and `script`.
+    A scenario's `observe_NAME`, `reward_NAME` and `script_NAME` apply to them in place of
+    `observe`, `reward` and `script`.
 
     Attributes:
         scripted: how many of them, the last ones, take their actions from the `script` hook.

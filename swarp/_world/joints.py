@@ -1,4 +1,4 @@
-"""Frozen descriptions of joints, and the tables by which the solver walks them."""
+"""Frozen descriptions of joints, and the index tables that their solver reads."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ MAX_JOINTS = 64
 
 
 class Axis(enum.IntEnum):
-    """What one row of the solver holds still."""
+    """The degree of freedom that one constraint row of the solver removes."""
 
     X = 0
     Y = 1
@@ -24,7 +24,7 @@ class Anchor(Options):
     """A point on an `agent`, on a `body` or, with neither, in the world.
 
     Attributes:
-        at: in the frame of the agent's heading, or in that of the body's shapes.
+        at: its offset, in the frame of the agent's heading, or in that of the body's shapes.
     """
 
     agent: int | None = bounded(None, least=0)
@@ -37,7 +37,7 @@ class Anchor(Options):
 
 
 class Joint(Options):
-    """Ties the anchor `a` to the anchor `b`. What it joins no longer collides."""
+    """Ties the anchor `a` to the anchor `b`. The two things no longer collide with each other."""
 
     axes: ClassVar[tuple[Axis, ...]] = ()
 
@@ -91,9 +91,9 @@ class Linkage:
 
     Attributes:
         entity: each link's agent, or `n_agents` plus its body.
-        assembly, row_assembly: equal for links that joints connect, and for those joints' rows.
+        assembly, row_assembly: the label of each link's connected component, and of each row's.
         joint, axis, first, second: for each row, its joint, its `Axis`, and its links or -1.
-        pairs: the two entities of each joint that does not hold on to the world.
+        pairs: the two entities of each joint that is not anchored in the world.
     """
 
     def __init__(self, joints: Sequence[Joint], n_agents: int, n_bodies: int) -> None:
@@ -101,15 +101,13 @@ class Linkage:
             raise ValueError(f"a world has at most {MAX_JOINTS} joints, got {len(joints)}")
 
         def entity(anchor: Anchor) -> int:
-            for name, index, count, start in (
-                ("agent", anchor.agent, n_agents, 0),
-                ("body", anchor.body, n_bodies, n_agents),
-            ):
+            agent, body = anchor.agent, anchor.body
+            for name, index, count in (("agent", agent, n_agents), ("body", body, n_bodies)):
                 if index is not None and index >= count:
                     raise ValueError(f"a joint holds {name} {index}, and the world has {count}")
-                if index is not None:
-                    return start + index
-            return -1
+            if body is not None:
+                return n_agents + body
+            return -1 if agent is None else agent
 
         ends = [(entity(joint.a), entity(joint.b)) for joint in joints]
         self.entity = tuple(sorted({end for pair in ends for end in pair} - {-1}))

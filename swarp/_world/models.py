@@ -14,8 +14,8 @@ class Holonomic(Dynamics):
     """A disc that moves in any direction. Its speed never exceeds `max_speed`.
 
     Attributes:
-        control: "velocity" takes a velocity and has it at once. "servo" takes a velocity and
-            chases it with a force of at most `max_force`, which suits pushing. "force" takes a
+        control: "velocity" takes a velocity, which applies instantly. "servo" takes a velocity and
+            tracks it with a force of at most `max_force`, which suits pushing. "force" takes a
             force, each component at most `max_force`.
         drag: under force control, the rate in 1/s at which velocity decays.
     """
@@ -55,7 +55,7 @@ class Stationary(Dynamics):
 
 
 class DifferentialDrive(Dynamics):
-    """A unicycle. Its action is a forward speed and a turn rate in rad/s, both had at once."""
+    """A unicycle. Its action is a forward speed and a turn rate in rad/s. Both apply instantly."""
 
     actions: ClassVar[Any] = (signed("max_speed"), signed("max_turn_rate"))
 
@@ -68,7 +68,7 @@ class DifferentialDrive(Dynamics):
 class Bicycle(Dynamics):
     """A kinematic bicycle, placed midway between its axles.
 
-    Its action is a speed and the front wheel's steering angle in radians, both had at once.
+    Its action is a speed and the front wheel's steering angle in radians. Both apply instantly.
     """
 
     actions: ClassVar[Any] = (signed("max_speed"), signed("max_steer"))

@@ -26,8 +26,8 @@ class Quadrotor(Dynamics):
     Attributes:
         control: "thrust" takes the four rotors' thrusts. "rates" takes their total and three
             body rates, which an inner loop tracks with the gain `rate_gain` in 1/s.
-        arm: from the centre to a rotor.
-        torque_ratio: a rotor's drag torque over its thrust.
+        arm: the distance from the centre to a rotor.
+        torque_ratio: a rotor's drag torque per unit of thrust.
         motor_lag: the time constant of a rotor's thrust, or None for no lag.
         max_spin: the limit on the length of `body_rate`.
     """
@@ -66,7 +66,7 @@ class Quadrotor(Dynamics):
 
     @property
     def rates(self) -> Any:
-        return self.lagged_rates if self.lags else self.prompt_rates
+        return self.lagged_rates if self.lags else self.instant_rates
 
     def begin(self: Sim, e: int, i: int) -> None:
         self.attitude[e, i] = vec4(0.0, 0.0, 0.0, 1.0)
@@ -86,12 +86,12 @@ class Quadrotor(Dynamics):
         return vec3(self.inertia_x[e, i], self.inertia_y[e, i], self.inertia_z[e, i])
 
     def levers(self: Sim, e: int, i: int) -> vec3:
-        """The size of one rotor's torque about each axis, over its thrust."""
-        lever = self.arm[e, i] * 0.5**0.5
-        return vec3(lever, lever, self.torque_ratio[e, i])
+        """The size of one rotor's torque about each axis, per unit of thrust."""
+        offset = self.arm[e, i] * 0.5**0.5
+        return vec3(offset, offset, self.torque_ratio[e, i])
 
     def demanded(self: Sim, e: int, i: int, u: vec4, body_rate: vec3) -> vec4:
-        """The thrusts that the action asks for."""
+        """The rotor thrusts that the action commands."""
         if self.control == "thrust":
             return u
         gain = 1.0 / greater(1.0 / self.rate_gain[e, i], self.world.h)
@@ -121,7 +121,7 @@ class Quadrotor(Dynamics):
             wp.cw_div(torque - gyroscopic, self.inertia(e, i)),
         ]
 
-    def prompt_rates(
+    def instant_rates(
         self: Sim, e: int, i: int, u: vec4, pos: vec3, vel: vec3, attitude: vec4, body_rate: vec3
     ) -> Any:
         return self.motion(e, i, self.demanded(e, i, u, body_rate), vel, attitude, body_rate)
@@ -138,5 +138,5 @@ class Quadrotor(Dynamics):
         thrust: vec4,
     ) -> Any:
         lag = greater(self.motor_lag[e, i], self.world.h)  # a shorter one would be unstable
-        spooling = (self.demanded(e, i, u, body_rate) - thrust) / lag
-        return [self.motion(e, i, thrust, vel, attitude, body_rate), spooling]
+        thrust_rate = (self.demanded(e, i, u, body_rate) - thrust) / lag
+        return [self.motion(e, i, thrust, vel, attitude, body_rate), thrust_rate]

@@ -10,8 +10,8 @@ from swarp._core.options import Options, bounded
 
 
 class Solid(Options):
-    """Anything that collides. Two solids do if each one's `layer` shares a bit with the other's
-    `collides_with`. The arena's walls stop everything."""
+    """Anything that collides. Two solids collide if each one's `layer` shares a bit with the
+    other's `collides_with`. The arena's walls stop everything."""
 
     layer: int = bounded(1, least=0, most=2**31 - 1)
     collides_with: int = bounded(-1, least=-(2**31), most=2**31 - 1)
@@ -87,14 +87,14 @@ class Body(Options):
     """A planar rigid body made of `shapes`, which are placed in a frame of your choice.
 
     Attributes:
-        mass: the whole body's. It is split among the shapes by area.
+        mass: the total mass. It is split among the shapes by area.
         pos: where its centroid is when an episode starts, unless the scenario moves it.
-        angle: how far its frame is turned then.
+        angle: the rotation of its frame when an episode starts.
         friction: its Coulomb coefficient against what it touches.
         table_friction: its Coulomb coefficient against the ground.
         drag: the rate in 1/s at which its velocity and spin decay.
         max_speed: the limit on its speed, with spin counted at the radius of gyration.
-        scripted: its velocity comes from the scenario's `steer`. It still collides, by its mass.
+        scripted: its velocity comes from the scenario's `steer`. It still collides, with its mass.
     """
 
     shapes: Sequence[Shape]
@@ -117,13 +117,13 @@ class Body(Options):
 
     @cached_property
     def centroid(self) -> tuple[float, float]:
-        """In the frame of its shapes."""
+        """The centre of mass, in the frame in which its shapes are given."""
         x, y = (sum(s.area * s.pos[k] for s in self.shapes) / self.area for k in range(2))
         return x, y
 
     @cached_property
     def parts(self) -> tuple[Shape, ...]:
-        """Its shapes, placed about its centroid."""
+        """Its shapes, with their positions relative to its centroid."""
         x, y = self.centroid
         return tuple(s.replace(pos=(s.pos[0] - x, s.pos[1] - y)) for s in self.shapes)
 
@@ -140,7 +140,7 @@ class Body(Options):
 
 
 def occupancy(half_extent: float, *discs: tuple[int, float]) -> float:
-    """The share of the square of ±`half_extent` that some (count, radius) of discs would cover.
+    """The share of the square of ±`half_extent` that `discs`, each (count, radius), would cover.
 
     A scenario's `check` uses it to refuse a crowd for which resets would find no room.
     """

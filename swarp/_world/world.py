@@ -76,7 +76,7 @@ class WorldConfig(Options):
         n_neighbours: how many nearest agents the field `neighbour[e, i, k]` lists.
         neighbour_range: leaves agents whose centres are further off out of `neighbour`.
         search: how nearby agents are found. Results are the same; "auto" picks the faster.
-        groups: teams with their own observations, actions and rewards, in the order of `agents`.
+        groups: sets of agents, in order, with their own observations, actions and rewards.
         channel: lets agents talk.
         alive_mask: adds the state `alive[e, i]`, by which agents leave and join in an episode.
         joints: between agents, bodies and the world.
@@ -103,7 +103,7 @@ class WorldConfig(Options):
     planar_gravity: tuple[float, float] | None = None
 
     def __repr__(self) -> str:
-        """Without the features that it does not use. Snapshots compare options by this text."""
+        """Leaves out optional features that are unused. Snapshots compare options by this text."""
         unused = {"groups", "channel", "alive_mask", "joints", "planar_gravity"}
         shown = (f"{k}={v!r}" for k, v in self.options().items() if v or k not in unused)
         return f"{type(self).__qualname__}({', '.join(shown)})"
@@ -155,12 +155,11 @@ class WorldConfig(Options):
 
     @cached_property
     def spans(self) -> tuple[tuple[int, int, int], ...]:
-        """For each group: its first agent, its first scripted one, and where it stops."""
-        stops = itertools.accumulate(group.size for group in self.groups)
-        spans = (
-            (stop - group.size, stop - group.scripted, stop)
-            for group, stop in zip(self.groups, stops, strict=True)
-        )
+        """For each group: its first agent, its first scripted agent, and one past its last."""
+        spans, stop = [], 0
+        for group in self.groups:
+            stop += group.size
+            spans.append((stop - group.size, stop - group.scripted, stop))
         return tuple(spans) or ((0, self.n_agents, self.n_agents),)
 
     @cached_property
@@ -173,19 +172,19 @@ class WorldConfig(Options):
     def _widths(self) -> list[int]:
         size = self.channel.size if self.channel else 0
         pairs = zip(self.agents, self.speaking, strict=True)
-        return [len(agent.actions) + size * speaks for agent, speaks in pairs]
+        return [len(agent.actions) + (size if speaks else 0) for agent, speaks in pairs]
 
     @cached_property
     def slots(self) -> list[int]:
         """How many slots of its row of the actions each agent uses; none if it is scripted."""
         return [
-            self._widths[i] * (i < scripted)
+            self._widths[i] if i < scripted else 0
             for first, scripted, stop in self.spans
             for i in range(first, stop)
         ]
 
     def choices(self, bins: int) -> list[tuple[int, ...]]:
-        """For each agent, the range of each integer of a discrete action."""
+        """For each agent, how many values each integer of a discrete action can take."""
         size = self.channel.size if self.channel and self.channel.discrete else 0
         return [
             (bins,) * (used - size) + (size,) if used and size and speaks else (bins,) * used
@@ -228,12 +227,12 @@ class WorldConfig(Options):
 
     @property
     def n_solids(self) -> int:
-        """Obstacles and bodies' shapes together."""
+        """The number of obstacles plus that of the bodies' shapes."""
         return self.n_obstacles + self.n_parts
 
     @property
     def n_tiles(self) -> int:
-        """The cells of a wall grid that one agent could touch."""
+        """How many blocked cells of a wall grid one agent could touch."""
         return 8 if self.wall_grid else 0
 
     @cached_property
@@ -257,18 +256,17 @@ class WorldConfig(Options):
 
     @cached_property
     def kind_runs(self) -> tuple[tuple[int, int], ...]:
-        """The kind and the stop of each run of like agents, unless there are over `MAX_RUNS`."""
+        """The kind's index and the stop of each run of like agents; empty if over `MAX_RUNS`."""
         kinds = [model.kind for model in self.kinds]
-        runs = [
-            (kinds.index(k), len(list(run)))
-            for k, run in itertools.groupby(a.kind for a in self.agents)
-        ]
-        stops = itertools.accumulate(count for _, count in runs)
-        return tuple(zip((k for k, _ in runs), stops, strict=True)) * (len(runs) <= MAX_RUNS)
+        runs, stop = [], 0
+        for kind, run in itertools.groupby(agent.kind for agent in self.agents):
+            stop += len(list(run))
+            runs.append((kinds.index(kind), stop))
+        return tuple(runs) if len(runs) <= MAX_RUNS else ()
 
     @property
     def dims(self) -> int:
-        """Components of a position."""
+        """How many components a position has: 2, or 3 if any agent flies."""
         return max(model.dims for model in self.kinds)
 
     @cached_property
@@ -277,7 +275,7 @@ class WorldConfig(Options):
 
     @property
     def arena(self) -> tuple[float, float]:
-        """Half extents in x and y."""
+        """The arena's half extents in x and y."""
         if grid := self.wall_grid:
             return grid.columns * grid.cell / 2, grid.rows * grid.cell / 2
         half = self.half_extent

@@ -27,7 +27,7 @@ FREE, BLOCKED = ".GS", "#@OTW"
 
 
 class RowError(ValueError):
-    """A fault in the `index`-th row of walls, or in that start and its goal."""
+    """An error in row `index` of the walls, or in task `index`."""
 
     def __init__(self, what: str, index: int, cause: str) -> None:
         super().__init__(f"{what} {index + 1}: {cause}")
@@ -35,7 +35,7 @@ class RowError(ValueError):
 
 
 def _rows(walls: Any) -> tuple[str, ...]:
-    """Rows of "#" and ".", from text, rows of text, or rows of bools."""
+    """Normalise walls to rows of "#" and ".", from text, rows of text, or rows of bools."""
     if isinstance(walls, str):
         walls = [line for line in walls.splitlines() if line.strip()]
     if not isinstance(walls, Iterable):
@@ -75,9 +75,9 @@ class Map(Options):
     lengths: Sequence[float] = ()
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(
-            **options | ({"walls": _rows(options["walls"])} if "walls" in options else {})
-        )
+        if "walls" in options:
+            options["walls"] = _rows(options["walls"])
+        super().__init__(**options)
 
     def check(self) -> None:
         if len(self.starts) != len(self.goals) or len(self.lengths) not in (0, len(self.starts)):
@@ -92,7 +92,7 @@ class Map(Options):
                 raise RowError("task", k, str(error)) from None
 
     def index(self, cell: Cell, name: str = "cell") -> int:
-        """A free cell's place in the flattened grid."""
+        """A free cell's index in the flattened grid."""
         if np.shape(cell) != (2,) or not all(isinstance(v, numbers.Integral) for v in cell):
             raise TypeError(f"the {name} must be two integers (x, y), got {cell!r}")
         x, y = map(int, cell)
@@ -119,14 +119,14 @@ class Map(Options):
 
     @cached_property
     def blocked(self) -> Array:
-        """`[rows, columns]` bools."""
+        """`[rows, columns]` bools, true at a wall."""
         blocked: Array = np.frombuffer("".join(self.walls).encode(), np.uint8) == ord("#")
         blocked.flags.writeable = False
         return blocked.reshape(self.rows, -1)
 
     @cached_property
     def regions(self) -> Array:
-        """For each cell, 0 in a wall, or else a number that it shares with all it can reach."""
+        """The label of each cell's connected region, or 0 for a wall."""
         labels: Array = ndimage.label(~self.blocked)[0]
         return labels
 
@@ -141,12 +141,12 @@ class Map(Options):
         return f"Map({self.columns} by {self.rows}, {len(self.starts)} tasks, {digest[:16]})"
 
     def __repr__(self) -> str:
-        """Short, and different for each map. Snapshots store it."""
+        """A short text that is different for each map. Snapshots store it."""
         return self._summary
 
 
 def remembered(function: Callable[Concatenate[Map, P], T]) -> Callable[Concatenate[Map, P], T]:
-    """Keep a function's results for as long as the map that is its first argument."""
+    """Cache a function's results on the map that is its first argument, for that map's lifetime."""
 
     @functools.wraps(function)
     def wrapper(grid: Map, /, *args: P.args, **keywords: P.kwargs) -> T:

@@ -29,7 +29,7 @@ class Route:
 
 
 def moves_graph(blocked: Array, connectivity: Connectivity = 8) -> sparse.csr_array:
-    """The moves between the flattened cells of `[rows, columns]` walls. None cuts a corner."""
+    """The graph of moves between the flat cells of `[rows, columns]` walls. None cuts a corner."""
     (rows, columns), padded = blocked.shape, np.pad(~blocked, 1)
 
     def free(dx: int, dy: int) -> Array:
@@ -39,8 +39,8 @@ def moves_graph(blocked: Array, connectivity: Connectivity = 8) -> sparse.csr_ar
     allowed = [free(0, 0) & free(dx, dy) & free(dx, 0) & free(0, dy) for dx, dy in moves]
     source, move = np.nonzero(np.stack(allowed, -1).reshape(blocked.size, -1))
     target = (source + (moves @ (1, columns))[move]).astype(np.int32)
-    firsts = np.searchsorted(source, np.arange(blocked.size + 1)).astype(np.int32)
-    return sparse.csr_array((np.hypot(*moves.T)[move], target, firsts), (blocked.size,) * 2)
+    row_starts = np.searchsorted(source, np.arange(blocked.size + 1)).astype(np.int32)
+    return sparse.csr_array((np.hypot(*moves.T)[move], target, row_starts), (blocked.size,) * 2)
 
 
 @remembered
@@ -58,12 +58,12 @@ def shortest_path(grid: Any, start: Cell, goal: Cell, connectivity: Connectivity
     graph, here, end = _graph(grid, connectivity), grid.index(start), grid.index(goal)
     limit, distances = 2 * math.dist(start, goal), None
     while distances is None or np.isinf(distances[here]):  # a near goal needs little of the map
-        distances, onward = dijkstra(graph, indices=end, return_predecessors=True, limit=limit)
+        distances, next_cell = dijkstra(graph, indices=end, return_predecessors=True, limit=limit)
         limit *= 4
-    trail = [here]
-    while trail[-1] != end:
-        trail.append(int(onward[trail[-1]]))
-    return Route([(k % grid.columns, k // grid.columns) for k in trail], float(distances[here]))
+    path = [here]
+    while path[-1] != end:
+        path.append(int(next_cell[path[-1]]))
+    return Route([(k % grid.columns, k // grid.columns) for k in path], float(distances[here]))
 
 
 def distance_field(grid: Any, goal: Cell | Sequence[Cell], connectivity: Connectivity = 8) -> Array:

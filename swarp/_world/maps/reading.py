@@ -18,7 +18,7 @@ MAX_BYTES = 2**24
 MAX_TASKS = 100_000
 
 Lines = Sequence[tuple[int, str]]
-"""Each line that is not empty, stripped, after its number."""
+"""The line number and stripped text of each line that is not empty."""
 
 
 def _lines(text: str) -> Lines:
@@ -37,8 +37,8 @@ def _read(path: PathLike) -> Lines:
 
 
 @contextlib.contextmanager
-def _blaming(source: PathLike, numbers: Sequence[int]) -> Iterator[None]:
-    """Give an error of a `Map` its file, and the line that each row came from."""
+def _locate_errors(source: PathLike, numbers: Sequence[int]) -> Iterator[None]:
+    """Prefix a `Map`'s error with its file and line. `numbers` has the line number of each row."""
     try:
         yield
     except RowError as error:
@@ -48,7 +48,7 @@ def _blaming(source: PathLike, numbers: Sequence[int]) -> Iterator[None]:
 
 
 def _walls(source: PathLike, rows: Lines) -> Map:
-    with _blaming(source, [number for number, _ in rows]):
+    with _locate_errors(source, [number for number, _ in rows]):
         return Map(walls=[row for _, row in rows])
 
 
@@ -64,7 +64,7 @@ def _text_grid(source: PathLike, rows: Lines) -> Map:
             f"{source}:{rows[y][0]}: there are {len(starts)} S and {len(goals)} G, and each start "
             "needs a goal"
         )
-    with _blaming(source, [rows[y][0] for _, y in goals]):
+    with _locate_errors(source, [rows[y][0] for _, y in goals]):
         return grid.replace(starts=starts, goals=goals)
 
 
@@ -86,20 +86,19 @@ def _movingai(source: PathLike, lines: Lines) -> Map:
             )
     else:
         raise ValueError(f"{source}:{lines[-1][0]}: the file ends before the line 'map'")
+    width, height = sizes["width"], sizes["height"]
     for number, row in rows:
-        if len(row) != sizes["width"]:
-            raise ValueError(
-                f"{source}:{number}: {len(row)} cells, for a width of {sizes['width']}"
-            )
-    if len(rows) != sizes["height"]:
-        number, _ = rows[sizes["height"]] if len(rows) > sizes["height"] else lines[-1]
-        raise ValueError(f"{source}:{number}: {len(rows)} rows, for a height of {sizes['height']}")
+        if len(row) != width:
+            raise ValueError(f"{source}:{number}: {len(row)} cells, for a width of {width}")
+    if len(rows) != height:
+        number, _ = rows[height] if len(rows) > height else lines[-1]
+        raise ValueError(f"{source}:{number}: {len(rows)} rows, for a height of {height}")
     return _walls(source, rows)
 
 
 def _parse(source: PathLike, lines: Lines) -> Map:
-    headed = lines and re.match(r"(type|height|width)\b", lines[0][1], re.I)
-    return _movingai(source, lines) if headed else _text_grid(source, lines)
+    has_header = lines and re.match(r"(type|height|width)\b", lines[0][1], re.I)
+    return _movingai(source, lines) if has_header else _text_grid(source, lines)
 
 
 def with_scen(grid: Map, path: PathLike) -> Map:
@@ -131,7 +130,7 @@ def with_scen(grid: Map, path: PathLike) -> Map:
         starts.append((x, y))
         goals.append((goal_x, goal_y))
         lengths.append(float(words[-1]))
-    with _blaming(path, [number for number, _ in lines]):
+    with _locate_errors(path, [number for number, _ in lines]):
         return grid.replace(starts=starts, goals=goals, lengths=lengths)
 
 
@@ -142,7 +141,7 @@ def load_map(path: PathLike, scen: PathLike | None = None) -> Map:
 
 
 def as_map(source: Any) -> Map:
-    """A `Map`, its fields as a dict, a layout's name, a file, a text grid, or rows."""
+    """Make a `Map` from a `Map`, a dict of its fields, a layout's name, a file, text or rows."""
     if isinstance(source, Map):
         return source
     if isinstance(source, Mapping):

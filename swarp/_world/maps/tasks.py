@@ -1,4 +1,4 @@
-"""Which starts and goals a map offers a team."""
+"""Chooses and checks a map's tasks, which are pairs of a start and a goal."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ FAR_SHARE = 0.75
 
 
 def default_team(source: Any, grid: Map, usual: int) -> int:
-    """One agent for a named layout or for each task written by hand; else the `usual` team."""
+    """The default `n_agents`: 1 for a named layout, one a hand-written task, or else `usual`."""
     if isinstance(source, str) and source.strip().lower() in LAYOUTS and not grid.starts:
         return 1
     return min(len(grid.starts), usual) if grid.lengths else len(grid.starts) or usual
@@ -24,10 +24,8 @@ def default_team(source: Any, grid: Map, usual: int) -> int:
 
 def check_tasks(grid: Map, n_agents: int, *, in_order: bool) -> None:
     """Refuse tasks from which a team cannot take different starts and different goals."""
-    if len(grid.starts) < n_agents:
-        raise ValueError(
-            f"n_agents={n_agents} need as many tasks, and there are {len(grid.starts)}"
-        )
+    if (n_tasks := len(grid.starts)) < n_agents:
+        raise ValueError(f"n_agents={n_agents} need as many tasks, and there are {n_tasks}")
     starts, goals = set(), set()
     for k, (start, goal) in enumerate(zip(grid.starts, grid.goals, strict=True)):
         if start not in starts and goal not in goals:
@@ -45,14 +43,14 @@ def check_tasks(grid: Map, n_agents: int, *, in_order: bool) -> None:
 
 @remembered
 def longest_path(grid: Map) -> float:
-    """In cells: the longest of the map's tasks, or of two sweeps across its largest region."""
+    """Estimate the longest path in cells, by a double sweep across the map's largest region."""
     graph, start = moves_graph(grid.blocked), grid.mainland[0]
     for _ in range(2):
         distances = dijkstra(graph, indices=start)[grid.mainland]
         start = grid.mainland[distances.argmax()]
-    # No path in a smaller region is longer than that region has cells.
-    asides = {grid.regions[y, x] for x, y in grid.starts} - {grid.regions.flat[start]}
-    sizes = np.bincount(grid.regions.flat)[list(asides)] if asides else [0]
+    # A task may be in a smaller region, where no path is longer than the region has cells.
+    other_regions = {grid.regions[y, x] for x, y in grid.starts} - {grid.regions.flat[start]}
+    sizes = np.bincount(grid.regions.flat)[list(other_regions)] if other_regions else [0]
     return float(max(distances.max(), *sizes))
 
 
@@ -60,11 +58,11 @@ def longest_path(grid: Map) -> float:
 def far_tasks(grid: Map) -> Map:
     """The map with every far pair of cells as its tasks; in a large one, an even sample."""
 
-    def thinned(cells: Array, most: int) -> Array:
+    def subsample(cells: Array, most: int) -> Array:
         return cells[:: -(-len(cells) // most)]
 
-    graph, cells = moves_graph(grid.blocked), thinned(grid.mainland, 1024)
-    sources = thinned(cells, max(8, min(256, 2**23 // grid.blocked.size)))
+    graph, cells = moves_graph(grid.blocked), subsample(grid.mainland, 1024)
+    sources = subsample(cells, max(8, min(256, 2**23 // grid.blocked.size)))
     distances = np.stack([dijkstra(graph, indices=k)[cells] for k in sources])
     first, second = np.nonzero(distances >= max(FAR_SHARE * distances.max(), 1))
     starts, goals = (
