@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from swarp import registry
-from swarp._core.options import coerce, suggest
+from swarp._core.options import check_option_names, coerce
 from swarp._engine.backend import Tensors
 from swarp._engine.layout import BOOKKEEPING, Layout
 from swarp._engine.queries.camera import Camera, image_field
@@ -23,7 +23,7 @@ from swarp._runtime import snapshots
 from swarp._runtime.assembly import assemble, sample_step
 from swarp._runtime.inputs import as_tensor
 from swarp._runtime.runtime import Runtime, Seed, StepResult, step_result
-from swarp._runtime.schema import Schema, Spec
+from swarp._runtime.schema import Lifetime, Schema, Spec
 from swarp._runtime.state import State
 from swarp._sensors.raster import Raster
 from swarp._world.action_space import ActionSpace
@@ -40,7 +40,7 @@ class Environment:
 
     Attributes:
         state: every field that lasts between steps, as a live tensor.
-        groups: the rows and slots of each group of agents.
+        groups: which agents, observation entries and action slots belong to each group.
         schedule: the name of the schedule that runs the kernels.
         runtime: what swarp's own adapters and renderer use. It may change in any release.
     """
@@ -96,12 +96,9 @@ class Environment:
         """The `[n_agents, act_dim]` limits to which actions are clamped; the widest of any env."""
         low = -torch.ones(self.n_agents, self.act_dim, dtype=self.dtype, device=self.device)
         high = -low
+        acting = [i for i, n_slots in enumerate(self.world.slots) if n_slots]
         for model in self.world.kinds:
-            agents = [
-                i
-                for i, agent in enumerate(self.world.agents)
-                if agent.kind == model.kind and self.world.slots[i]
-            ]
+            agents = [i for i in acting if self.world.agents[i].kind == model.kind]
             for slot, (name, signed) in enumerate(model.actions):
                 high[agents, slot] = self._store.current(name).amax(0)[agents]
                 low[agents, slot] = -high[agents, slot] if signed else 0.0
@@ -117,29 +114,30 @@ class Environment:
         """The shape, dtype and lifetime of each of a step's outputs."""
 
         def spec(tensor: Tensor) -> Spec:
-            return Spec(
-                tuple(tensor.shape), tensor.dtype, "owned" if self.settings.copy else "borrowed"
-            )
+            lifetime: Lifetime = "owned" if self.settings.copy else "borrowed"
+            return Spec(tuple(tensor.shape), tensor.dtype, lifetime)
 
         obs, reward, terminated, truncated, info = step_result(sample_step(self._backend))
         specs = MappingProxyType({name: spec(tensor) for name, tensor in info.items()})
         return Schema(spec(obs), spec(reward), spec(terminated), spec(truncated), specs)
 
     @cached_property
-    def _varying(self) -> list[str]:
-        sample_step(self._backend)  # a reset in torch shows what it draws only by running
+    def _critic_fields(self) -> list[str]:
+        sample_step(self._backend)  # only running a torch reset hook shows what it sets
         drawn = self._backend.drawn() & self._backend.layout.fields.keys()
         return sorted(drawn - set(BOOKKEEPING))
 
     def global_state(self) -> Tensor:
-        """`[n_envs, size]` numbers for a central critic: the state, and all that resets draw."""
-        fields = (self._store.current(name).reshape(self.n_envs, -1) for name in self._varying)
+        """A central critic's `[n_envs, size]` input: the state, and every field that resets set."""
+        fields = (
+            self._store.current(name).reshape(self.n_envs, -1) for name in self._critic_fields
+        )
         return torch.cat([field.to(self.dtype) for field in fields], 1)
 
     def reset(self, seed: Seed | None = None) -> Tensor:
-        """Start the next episode in every env or, given a seed, that seed's first.
+        """Start the next episode in every env or, given a seed, that seed's first episode.
 
-        Given a seed for each env, each plays what a lone env with its seed would; None skips one.
+        Given a list of seeds, each env plays as a batch of one would. None keeps an env's stream.
         """
         if seed is not None:
             self.runtime.seed(seed)
@@ -167,9 +165,9 @@ class Environment:
         return runtime.checked(step_result(runtime.run("step", runtime.actions.of_step(actions))))
 
     def rollout(self, actions: Tensor) -> StepResult:
-        """What a `step` for each of `actions` `[T, n_envs, ...]` gives, stacked along that axis.
+        """Take a `step` for each of `actions` `[T, n_envs, ...]`, and stack the results over T.
 
-        Python stays out of the loop. The results are yours, and a fault is raised at the end.
+        The loop runs outside Python. You own the results, and any fault is raised at the end.
         """
         steps = self.runtime.actions.count(actions)
         self.settings.check_size(1, steps * self._result_bytes, f"a rollout of {steps} steps at ")
@@ -180,10 +178,8 @@ class Environment:
     def _result_bytes(self) -> int:
         """Bytes of output that one env produces in a step."""
         *specs, info = self.schema
-        sizes = (
-            math.prod(spec.shape[1:]) * spec.dtype.itemsize for spec in (*specs, *info.values())
-        )
-        return sum(sizes)
+        specs += info.values()
+        return sum(math.prod(spec.shape[1:]) * spec.dtype.itemsize for spec in specs)
 
     def radius_graph(self, radius: float) -> Tensor:
         """Every ordered pair of one env's agents whose centres are closer than `radius`.
@@ -210,7 +206,7 @@ class Environment:
     def raster(self, sensor: Raster | None = None, /, **options: Any) -> Tensor:
         """A picture of the present state, from a `Raster` or its options, without a host sync.
 
-        It is `[n_envs, n_agents, channels, size, size]`, less the agents' axis for a global view.
+        It is `[n_envs, n_agents, channels, size, size]`. A global view has no agent axis.
         """
         sensor, layout = coerce("sensor", sensor or Raster(), Raster), self._backend.layout
         sensor = sensor.replace(**options) if options else sensor
@@ -239,7 +235,7 @@ class Environment:
         self._store.detach()
 
     def configure(self, **options: float) -> None:
-        """Change float options of the scenario, with no compile and no new capture."""
+        """Change float options of the scenario, without recompiling or recapturing a CUDA graph."""
         old = self._backend.layout
         scenario = old.scenario.replace(**options)
         for name in options:
@@ -258,35 +254,36 @@ class Environment:
                 self._store.set(name, values)
 
     def snapshot(self) -> snapshots.Snapshot:
-        """All that decides the future: state, parameters, float options and random streams."""
+        """Save all that determines the future: state, parameters, float options, random streams."""
         self.runtime.require_started()
         return snapshots.take(self.scenario, self.max_steps, self._store.fields())
 
     def restore(self, snapshot: snapshots.Snapshot, envs: Any = None, source: Any = None) -> Tensor:
-        """Return to a snapshot, and observe every env. One that does not fit changes nothing.
+        """Load a snapshot and return every env's obs. One that does not fit changes nothing.
 
         Args:
             envs: a mask or indices of the envs to restore; by default all.
-            source: the snapshot's env that they all take, or one for each; by default their own.
+            source: the snapshot's env to copy into them all, or one each; by default their own.
                 A copy continues its source's episode, noise included, and then its own episodes.
         """
-        buffers, whole = self._backend.buffers, envs is None and source is None
-        numbers = snapshots.check(snapshot, self.scenario, buffers, same_size=source is None)
+        buffers = self._backend.buffers
+        differing = snapshots.check(snapshot, self.scenario, buffers, same_size=source is None)
         fields = {name: snapshot["state"][name].detach() for name in buffers}
-        if whole:
+        if envs is None and source is None:
             try:
-                if numbers:
-                    self.configure(**numbers)
+                if differing:
+                    self.configure(**differing)
             except (ValueError, OverflowError) as error:
                 raise ValueError(f"the snapshot's options do not fit: {error}") from None
             self._max_steps = snapshot["max_steps"]
         else:
-            for name in numbers:
+            if differing:
+                name = next(iter(differing))
                 raise ValueError(f"the snapshot has another {name}, which all envs share")
             if envs is not None:
                 self.runtime.require_started()
             fields = snapshots.merge(self._store.fields(), fields, envs, source)
-        del fields["fault"]  # the env's own may not have been raised yet
+        del fields["fault"]  # keep the env's own faults, which may not have been raised yet
         self._store.adopt(fields)
         self.runtime.started = self.runtime.seed_chosen = True
         return self.runtime.checked_now(self.observe())
@@ -342,13 +339,12 @@ class Environment:
 
 
 def make(scenario: str | type[Scenario] | Scenario, /, **options: Any) -> Environment:
-    """An `Environment`, from the keywords of `Settings` and the scenario's own options."""
+    """Make an `Environment` from the keywords of `Settings` and the scenario's own options."""
     given = scenario.options() if isinstance(scenario, Scenario) else {}
     cls = type(scenario) if isinstance(scenario, Scenario) else registry.scenario_class(scenario)
-    for name in cls.hints.keys() & Settings.hints.keys():
+    if clashes := cls.hints.keys() & Settings.hints.keys():
+        name = min(clashes)
         raise TypeError(f"{cls.__name__} cannot have the option {name!r}: it is a setting of make")
-    valid = cls.hints.keys() | Settings.hints.keys()
-    for name in options.keys() - valid:
-        raise TypeError(f"{cls.__name__} has no option {name!r}. {suggest(name, valid)}")
+    check_option_names(cls.__name__, options, cls.hints | Settings.hints)
     settings = {name: options.pop(name) for name in Settings.hints if name in options}
     return Environment(cls(**given | options), **settings)

@@ -15,11 +15,11 @@ from swarp.environment import Environment
 Policy = Callable[[Tensor], Tensor]
 
 Z = 1.96
-"""Deviations in half of a 95% interval."""
+"""The half width of a 95% confidence interval, in standard deviations."""
 
 
 def adapted(env: Environment, policy: Policy) -> Policy:
-    """A policy of one frame and continuous actions, as one for `env`'s stack and action mode."""
+    """Adapt a continuous policy of one frame to `env`'s frame stack and action mode."""
     frame = env.obs_dim // env.settings.frame_stack
     encode = env.action_space.encoder(*env.action_bounds)
     return lambda obs: encode(policy(obs[..., -frame:]))
@@ -31,7 +31,7 @@ def expert(env: Environment) -> Policy:
 
 
 def random_policy(env: Environment, seed: int = 0) -> Policy:
-    """Actions uniform within their bounds, from a generator of its own."""
+    """A policy that draws actions uniformly within their bounds, from its own generator."""
     generator = torch.Generator(env.device).manual_seed(seed)
     (low, high), counts = env.action_bounds, env.action_counts
 
@@ -45,13 +45,13 @@ def random_policy(env: Environment, seed: int = 0) -> Policy:
 
 
 def idle_policy(env: Environment) -> Policy:
-    """Actions of zero."""
+    """A policy whose actions are all zero."""
     return adapted(env, lambda obs: obs.new_zeros(env.n_envs, env.n_agents, env.act_dim))
 
 
 @dataclass(frozen=True)
 class Episodes:
-    """For each episode: whether it succeeded, its agents' mean return, and its steps."""
+    """For each episode: whether it succeeded, its agents' mean return, and its length in steps."""
 
     solved: Tensor
     returns: Tensor
@@ -69,9 +69,9 @@ class Episodes:
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% confidence interval of the solve rate."""
-        rate, slack = self.solve_rate, Z * Z / len(self.solved)
-        centre, half = rate + slack / 2, math.sqrt(slack * rate * (1 - rate) + slack * slack / 4)
-        return max((centre - half) / (1 + slack), 0.0), min((centre + half) / (1 + slack), 1.0)
+        rate, z2_n = self.solve_rate, Z * Z / len(self.solved)
+        centre, half = rate + z2_n / 2, math.sqrt(z2_n * rate * (1 - rate) + z2_n * z2_n / 4)
+        return max((centre - half) / (1 + z2_n), 0.0), min((centre + half) / (1 + z2_n), 1.0)
 
 
 @torch.no_grad()
@@ -79,7 +79,7 @@ def play(
     env: Environment,
     policy: Policy,
     seed: int | None = None,
-    watch: Callable[..., None] = lambda obs, **made: None,
+    watch: Callable[..., None] = lambda obs, **step: None,
 ) -> Episodes:
     """Reset `env`, and play one episode in each of its envs.
 

@@ -21,7 +21,7 @@ Observation = dict[str, Tensor]
 
 
 class Goals:
-    """What a goal is in a scenario. By default, each agent's position and its field `goal`.
+    """Defines a scenario's goals. By default, each agent's position should reach its `goal`.
 
     Attributes:
         fields: the state fields that, joined along their last axis, are the desired goal.
@@ -37,7 +37,7 @@ class Goals:
         return self.env.scenario
 
     def achieved(self, state: Any) -> Tensor:
-        """`[E, A, size]` if each agent has a goal, or `[E, size]` if they share one."""
+        """The achieved goal: `[E, A, size]` if each agent has one, or `[E, size]` if shared."""
         pos: Tensor = state["pos"]
         return pos
 
@@ -45,19 +45,18 @@ class Goals:
         return torch.cat([state[name] for name in self.fields], -1)
 
     def reached(self, achieved: Tensor, desired: Tensor) -> Tensor:
-        """Whether goals `[..., size]` of one shape match, as the scenario's success asks."""
+        """Whether goals of equal shape `[..., size]` match, by the scenario's test of success."""
         return length(achieved - desired) < float(self.task.goal_radius)
 
     def revealing(self) -> Sequence[int]:
-        """The places in one frame of an observation that depend on the desired goal."""
+        """The indices in one frame of an observation that depend on the desired goal."""
         return range(4, 6)
 
     def check(self, goal: Tensor) -> None:
-        """Raise ValueError if a goal `[..., size]` cannot be asked for."""
-        if not (goal[..., :2].abs() < goal.new_tensor(self.env.world.arena)).all():
-            raise ValueError(
-                f"a goal must be inside the arena, which spans ±{self.env.world.arena}"
-            )
+        """Raise ValueError if a goal `[..., size]` is not valid."""
+        arena = self.env.world.arena
+        if not (goal[..., :2].abs() < goal.new_tensor(arena)).all():
+            raise ValueError(f"a goal must be inside the arena, which spans ±{arena}")
 
 
 def goals_of(env: Environment) -> Goals:
@@ -73,13 +72,13 @@ def goals_of(env: Environment) -> Goals:
 
 
 class GoalEnv:
-    """A batch of envs whose observations keep the goal apart, and whose reward is sparse.
+    """A batch of envs whose observations give the goal separately, and whose reward is sparse.
 
     An observation has "observation", which does not depend on the goal, and "achieved_goal" and
     "desired_goal", each `[n_envs, n_agents, goal_dim]`. The keywords are those of `swarp.make`.
 
     Attributes:
-        env: the `Environment`, which never resets itself: this does, if `auto_reset`.
+        env: the `Environment`. It never resets itself: with `auto_reset`, this class resets it.
     """
 
     def __init__(
@@ -125,8 +124,8 @@ class GoalEnv:
             result = self.env.step(actions)
         except SimulationError as error:
             fault, result = error, error.result
-        raw, shaped, terminated, truncated, own = result
-        obs, info = self._split(raw), dict[str, Any](own, shaped_reward=shaped)
+        raw, shaped, terminated, truncated, env_info = result
+        obs, info = self._split(raw), dict[str, Any](env_info, shaped_reward=shaped)
         owners = slice(1 if self._shared else None)
         goals = obs["achieved_goal"][:, owners], obs["desired_goal"][:, owners]
         reward = self.compute_reward(*goals).expand_as(shaped).contiguous()
@@ -154,25 +153,18 @@ class GoalEnv:
         env, shape = self.env, (self.env.n_envs, self.env.n_agents, self.goal_dim)
         present = self._split(env.observe())["desired_goal"]
         wanted = torch.as_tensor(goal, dtype=env.dtype, device=env.device)
-        # [n_envs, goal_dim] would line up with the agents when there are as many.
-        if (
-            wanted.ndim not in (1, 3)
-            or wanted.shape[-1] != self.goal_dim
-            or not all(
-                size in (1, full)
-                for size, full in zip(wanted.shape[::-1], shape[::-1], strict=False)
-            )
-        ):
+        sizes = zip(wanted.shape[::-1], shape[::-1], strict=False)
+        broadcasts = all(size in (1, full) for size, full in sizes)
+        # Two axes are refused: [n_envs, goal_dim] would pass for per-agent if the counts match.
+        if wanted.ndim not in (1, 3) or wanted.shape[-1] != self.goal_dim or not broadcasts:
             raise ValueError(
                 f"goal must be [{self.goal_dim}], or have three axes that broadcast to "
                 f"{list(shape)}: got {list(wanted.shape)}"
             )
-        chosen = torch.as_tensor([True] * env.n_envs if mask is None else mask, device=env.device)
-        if chosen.shape != shape[:1] or chosen.dtype != torch.bool:
-            raise ValueError(
-                f"mask must be {env.n_envs} bools, got {list(chosen.shape)} {chosen.dtype}"
-            )
-        wanted = where(chosen, wanted.expand(shape), present)
+        mask = torch.as_tensor([True] * env.n_envs if mask is None else mask, device=env.device)
+        if mask.shape != shape[:1] or mask.dtype != torch.bool:
+            raise ValueError(f"mask must be {shape[0]} bools, got {list(mask.shape)} {mask.dtype}")
+        wanted = where(mask, wanted.expand(shape), present)
         if not wanted.isfinite().all():
             raise ValueError("a goal must be finite")
         self.goals.check(wanted)

@@ -1,4 +1,4 @@
-"""Scenarios by name, with their companions. Each is imported when first needed.
+"""Scenarios by name, with their companions (expert, oracle and goals). All are imported lazily.
 
 A built-in task is a line of `BUILT_IN`, and a folder of that name in `swarp/scenarios`. Its
 `__init__.py` holds the scenario. It may also have `expert.py` with a function `expert`, `oracle.py`
@@ -25,7 +25,7 @@ Companion = Literal["expert", "oracle", "goals"]
 
 @dataclass(frozen=True)
 class _Entry:
-    """Each is the object itself, or its "module:attribute"."""
+    """A registered scenario. Each member is the object itself, or its "module:attribute"."""
 
     scenario: Any
     expert: Any = None
@@ -134,7 +134,7 @@ def register_scenario(
 
 
 def _label(target: Any) -> str:
-    """Equal for a class and its redefinition, as when a notebook cell is run again."""
+    """A class's "module:name", which survives its redefinition when a notebook cell is rerun."""
     return target if isinstance(target, str) else f"{target.__module__}:{target.__qualname__}"
 
 
@@ -160,18 +160,18 @@ def _entries_of(cls: type) -> dict[str, _Entry]:
 
 
 def name_of(scenario: Scenario) -> str:
-    """The name under which its class is registered, or else the class's own."""
+    """The name under which a scenario's class is registered, or else the name of the class."""
     return next(iter(_entries_of(type(scenario))), type(scenario).__name__)
 
 
 def names_with(kind: Companion) -> list[str]:
-    """The scenarios that are registered with such a companion."""
+    """The names of the scenarios that have a companion of this kind."""
     return [name for name, entry in _entries().items() if getattr(entry, kind)]
 
 
 def _companion(scenario: Scenario, kind: Companion) -> Any:
-    lineage = (type(scenario),) if kind == "oracle" else type(scenario).__mro__
-    found = (getattr(entry, kind) for cls in lineage for entry in _entries_of(cls).values())
+    classes = (type(scenario),) if kind == "oracle" else type(scenario).__mro__
+    found = (getattr(entry, kind) for cls in classes for entry in _entries_of(cls).values())
     return next(filter(None, found), None)
 
 

@@ -1,4 +1,4 @@
-"""`env.groups`: which rows and slots of the rectangular step belong to whom."""
+"""`env.groups`: which part of a step's padded observations and actions belongs to each group."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ class Members:
     """One group's part of a step.
 
     Attributes:
-        agents: the rows of those that take your actions.
-        scripted: the rows of those that ignore them.
-        obs_dim: the numbers that each observes. In each frame they come first, and zeros follow.
-        act_dim: the slots that each uses, which also come first.
+        agents: the indices of its agents that take your actions.
+        scripted: the indices of its scripted agents, which ignore them.
+        obs_dim: how many numbers each agent observes. In each frame, zero padding follows them.
+        act_dim: how many action slots each agent uses. They also come before the padding.
     """
 
     agents: range
@@ -36,7 +36,7 @@ class Members:
         return slice(self.agents.start, self.agents.stop)
 
     def observation(self, obs: Tensor) -> Tensor:
-        """The group's `[..., agents, obs_dim]` of a step's `obs`."""
+        """The group's part of a step's `obs`, without padding: `[..., agents, obs_dim]`."""
         if len(self.agents) != obs.shape[-2]:
             obs = obs[..., self.rows, :]
         if self.obs_dim == obs.shape[-1]:
@@ -50,7 +50,7 @@ class Roster(Mapping[str, Members]):
 
     Attributes:
         acting: the groups that have agents which are not scripted.
-        whole: whether one group is all of a step, with no padding.
+        whole: whether a single group fills the action tensor, with no padding.
         axes: the shape of one env's actions.
     """
 
@@ -62,10 +62,8 @@ class Roster(Mapping[str, Members]):
 
     @classmethod
     def of(cls, space: ActionSpace, obs_dims: Sequence[int], frames: int) -> Roster:
-        world, groups = space.world, {}
-        for name, (first, scripted, stop), obs_dim in zip(
-            world.group_names, world.spans, obs_dims, strict=True
-        ):
+        names, spans, groups = space.world.group_names, space.world.spans, {}
+        for name, (first, scripted, stop), obs_dim in zip(names, spans, obs_dims, strict=True):
             rows = range(first, scripted), range(scripted, stop)
             groups[name] = Members(*rows, obs_dim, max(space.widths[first:stop]), frames)
         return cls(groups, space.shape)
@@ -89,7 +87,7 @@ class Roster(Mapping[str, Members]):
         return {name: members.observation(obs) for name, members in self.acting.items()}
 
     def join(self, actions: Mapping[str, Tensor]) -> Tensor:
-        """The actions of a step, from those of each acting group."""
+        """Combine the actions of each acting group into the tensor that `step` takes."""
         if actions.keys() != self.acting.keys():
             raise ValueError(f"expected actions for {list(self.acting)}, got {list(actions)}")
         rank, first = len(self.axes), torch.as_tensor(next(iter(actions.values())))
@@ -108,18 +106,11 @@ class Roster(Mapping[str, Members]):
         return joined
 
     def plain(self) -> dict[str, Any]:
-        """The roster as data that `from_plain` reads."""
-        groups = {
-            name: [
-                m.agents.start,
-                m.scripted.start,
-                m.scripted.stop,
-                m.obs_dim,
-                m.act_dim,
-                m.frames,
-            ]
-            for name, m in self._groups.items()
-        }
+        """The roster as plain data, which `from_plain` reads."""
+        groups = {}
+        for name, members in self._groups.items():
+            span = members.agents.start, members.scripted.start, members.scripted.stop
+            groups[name] = [*span, members.obs_dim, members.act_dim, members.frames]
         return {"groups": groups, "axes": list(self.axes)}
 
     @classmethod

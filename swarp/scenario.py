@@ -19,12 +19,12 @@ class Scenario(Options):
     `terminated`, `reward` and `observe`. A reset zeroes an env's state and then calls `reset_env`,
     `reset` for each agent in turn, and `observe`. `docs/writing-scenarios.md` has the rules.
 
-    With groups, `observe_NAME` and `reward_NAME` serve the group of that name. Scripted agents take
+    With groups, `observe_NAME` and `reward_NAME` apply to the group NAME. Scripted agents take
     their action from `script(e, i)` or `script_NAME`, which runs before the world moves.
 
     Attributes:
-        action_noise: the deviation of Gaussian noise on each action, as a share of its limit.
-        observation_noise: the deviation of Gaussian noise on each number observed.
+        action_noise: the standard deviation of Gaussian noise on a slot, as a share of its limit.
+        observation_noise: the standard deviation of Gaussian noise on each number observed.
     """
 
     sees_fields: ClassVar[bool] = True
@@ -92,14 +92,14 @@ class Scenario(Options):
         return success
 
     def reward(self: Sim, e: int, i: int) -> real:
-        """Agent `i`'s reward. It may write info, and no state."""
+        """Agent `i`'s reward. It may write info, but not state."""
         return 0.0
 
     def observe(self: Sim, e: int, i: int) -> Any:
         """Agent `i`'s observation: a vector, or a list of scalars and vectors."""
         return [self.pos[e, i], self.vel[e, i]]
 
-    # The same hooks in plain torch. Each that a scenario overrides runs after its device code.
+    # The same hooks in plain torch. An overridden one runs after the device code of that hook.
 
     def torch_reset(self, s: Any) -> None:
         """Change the start of the envs in `s`, by setting its fields."""
@@ -108,24 +108,24 @@ class Scenario(Options):
         """Change the task's state after the world has moved, by setting fields of `s`."""
 
     def torch_success(self, s: Any) -> Any:
-        """`[n_envs]` bool. An episode then ends on this success instead of the device code's."""
+        """Success, as `[n_envs]` bools. Episodes then end on this instead of on `success`."""
         return s.success
 
     def torch_terminated(self, s: Any) -> Any:
-        """`[n_envs]` bool."""
+        """Whether each episode ends, as `[n_envs]` bools."""
         return s.terminated
 
     def torch_reward(self, s: Any) -> Any:
-        """`[n_envs, n_agents]`, or a dict of each group's."""
+        """The rewards: `[n_envs, n_agents]`, or a dict with a tensor for each group."""
         return s.reward
 
     def torch_observe(self, s: Any) -> Any:
-        """`[n_envs, n_agents, any size]`, or a dict of each group's."""
+        """The observations: `[n_envs, n_agents, any size]`, or a dict with one for each group."""
         return s.obs
 
 
 def goal_fields(scenario: Scenario) -> list[str]:
-    """The fields of points that pictures mark as goals, unless they are told otherwise."""
+    """The fields of points that the renderer and rasters mark as goals by default."""
     return [
         name
         for name in ("goal", "goals", "target", "targets")

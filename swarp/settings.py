@@ -27,7 +27,7 @@ def check_seed(seed: Any) -> int:
 
 
 def cuda_schedule(n_agents: int) -> Kind:
-    """The default schedule on a GPU: one launch, if a team fits a block."""
+    """The default schedule on a GPU: "block", which is one launch, if a team fits a CUDA block."""
     return "block" if n_agents <= MAX_TEAM else "phased"
 
 
@@ -37,13 +37,13 @@ class Settings(Options):
     Attributes:
         n_envs: envs in the batch.
         device: CUDA if there is a GPU that Warp can use, else the CPU.
-        seed: with an env's index and episode, decides all that is random in it.
+        seed: together with an env's index and episode, it determines all randomness in that env.
         max_steps: steps after which an episode is truncated; by default the scenario's horizon.
         auto_reset: reset an env within the step in which it ends.
         end_on_success: if False, an episode plays on after a success, until it fails or times out.
         dtype: torch.float32 or torch.float64.
         use_graph: replay the phased schedule's launches as one graph; "auto" does so on CUDA. The
-            other schedules are one launch as they are.
+            other schedules are already one launch.
         copy: if False, results are views that last until the next call.
         env_offset: the global index of this batch's first env.
         backend: "torch" runs the scenario's oracle instead of its kernels.
@@ -52,12 +52,12 @@ class Settings(Options):
         optimise: if False, kernels compile sooner and run several times slower, as suits a test.
         action_mode: "multi_discrete" takes an integer for each slot of an action, which picks one
             of `action_bins` values spread evenly over its bounds. "discrete" takes one integer an
-            agent, whose digits in base `action_bins` are those, the first slot's leading.
+            agent, whose digits in base `action_bins` are those integers, the first slot's first.
         frame_skip: frames that a step repeats its action for, unless the episode ends first.
             Rewards are summed, info is the last frame's, and `max_steps` counts frames.
         info_keys: the scenario's info to compute; by default all.
         frame_stack: how many observations, oldest first, are joined along the last axis.
-        stack_info: info to stack as deep, along a new last axis.
+        stack_info: info keys whose last `frame_stack` values are stacked along a new last axis.
         starts: a catalogue of start states, as state fields with a common leading axis. Each reset
             draws as usual, then takes these fields from one row, which is `state.start_index`.
     """
@@ -86,7 +86,7 @@ class Settings(Options):
     def check(self) -> None:
         if self.dtype not in (torch.float32, torch.float64):
             raise ValueError(f"dtype must be torch.float32 or torch.float64, got {self.dtype}")
-        if self.schedule == "fused" and not self._plain_cpu:
+        if self.schedule == "fused" and not self._cpu_without_graph:
             raise ValueError("schedule='fused' runs on the CPU and without a graph")
 
     @cached_property
@@ -95,11 +95,11 @@ class Settings(Options):
         try:
             device = torch.device(self.device or ("cuda" if torch.cuda.is_available() else "cpu"))
         except RuntimeError:
-            raise ValueError(f"device must be 'cpu' or 'cuda[:N]', got {self.device!r}") from None
+            device = None
+        if device is None or device.type not in ("cpu", "cuda"):
+            raise ValueError(f"device must be 'cpu' or 'cuda[:N]', got {self.device!r}")
         if device.type == "cpu":
             return torch.device("cpu")
-        if device.type != "cuda":
-            raise ValueError(f"device must be 'cpu' or 'cuda[:N]', got {self.device!r}")
         count = torch.cuda.device_count()
         if (device.index or 0) >= count:
             raise RuntimeError(f"device={self.device!r}, but torch finds {count} CUDA devices")
@@ -113,19 +113,19 @@ class Settings(Options):
         return torch.device("cpu")
 
     @property
-    def _plain_cpu(self) -> bool:
+    def _cpu_without_graph(self) -> bool:
         return self.torch_device.type == "cpu" and self.use_graph is not True
 
     @property
     def kind(self) -> Kind:
-        """The schedule that runs a team which fits a CUDA block."""
+        """The schedule that these settings select, if the team fits a CUDA block."""
         return self.kind_for(1)
 
     def kind_for(self, n_agents: int) -> Kind:
         if self.schedule != "auto":
             return self.schedule
         if self.torch_device.type == "cpu":
-            return "fused" if self._plain_cpu else "phased"
+            return "fused" if self._cpu_without_graph else "phased"
         return cuda_schedule(n_agents)
 
     @property
@@ -134,7 +134,7 @@ class Settings(Options):
         return self.torch_device.type == "cuda" if self.use_graph == "auto" else self.use_graph
 
     def check_size(self, longest_field: int, env_bytes: int, what: str = "") -> None:
-        """Refuse a batch that cannot be indexed or held, before allocating it."""
+        """Refuse a batch that overflows 32-bit indices or memory, before it is allocated."""
         if self.n_envs * longest_field > MAX_INDEX:
             most = MAX_INDEX // longest_field
             raise ValueError(

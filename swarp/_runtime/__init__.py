@@ -1,1 +1,1 @@
-"""What an `Environment` is made of, between it and the engine."""
+"""The parts of an `Environment` that stand between its public API and the engine."""

@@ -1,4 +1,4 @@
-"""Puts together the backend that a scenario and its settings call for."""
+"""Builds an env's backend: the kernels or the oracle, inside the wrappers that it needs."""
 
 from __future__ import annotations
 
@@ -21,26 +21,20 @@ from swarp.scenario import Scenario
 from swarp.settings import MAX_INDEX, Settings
 
 MAX_STARTS = 2**24
-"""A draw has 24 bits, so it could not reach every row of a longer catalogue."""
+"""A random draw has 24 bits, so it could not reach every row of a longer catalogue of starts."""
 
 
-def _rows(starts: Any) -> Tensors:
-    """A catalogue's tensors. A snapshot, or a whole state, gives all but its bookkeeping."""
+def _start_rows(starts: Any) -> Tensors:
+    """The `starts` setting as tensors. A snapshot or a whole state loses its bookkeeping fields."""
     if starts is None:
         return {}
     if not isinstance(starts, Mapping):
         raise TypeError(f"starts must map state fields to tensors, got {type(starts).__name__}")
     starts = starts["state"] if "format" in starts else starts
-    left_out = [
-        n
-        for n in starts
-        if "episode_key" in starts and (n in BOOKKEEPING or n.endswith("_history"))
-    ]
-    rows = {
-        name: torch.as_tensor(value).detach()
-        for name, value in starts.items()
-        if name not in left_out
-    }
+    names = list(starts)
+    if "episode_key" in starts:
+        names = [name for name in names if not (name in BOOKKEEPING or name.endswith("_history"))]
+    rows = {name: torch.as_tensor(starts[name]).detach() for name in names}
     lengths = {name: len(value) if value.ndim else 0 for name, value in rows.items()}
     if len(set(lengths.values())) != 1 or not 0 < max(lengths.values()) <= MAX_STARTS:
         raise ValueError(
@@ -63,7 +57,7 @@ def _catalogue(rows: Tensors, layout: Layout, batch: Batch) -> Tensors:
 
 
 def sample_step(backend: Backend) -> Tensors:
-    """The outputs of a first step, which changes nothing."""
+    """The outputs of a step after a reset, computed without changing the backend's state."""
     with torch.no_grad():
         everyone = torch.ones(backend.batch.n_envs, dtype=torch.bool, device=backend.batch.device)
         state = backend.buffers | backend.pure("reset", backend.buffers, everyone)[0]
@@ -71,65 +65,64 @@ def sample_step(backend: Backend) -> Tensors:
 
 
 def _check_keys(option: str, keys: Iterable[str], valid: set[str]) -> None:
-    for key in set(keys) - valid:
+    if unknown := set(keys) - valid:
+        key = min(unknown)
         raise ValueError(f"{option} names {key!r}, which is not in info. {suggest(key, valid)}")
 
 
-def _core(scenario: Scenario, chosen: Settings, hooks: set[str], *, whole: bool) -> Backend:
-    """The kernels or the oracle. If not `whole`, layers will skip frames and reset."""
-    rows = _rows(chosen.starts)
+def _base_backend(scenario: Scenario, settings: Settings, hooks: set[str], native: bool) -> Backend:
+    """The kernels or the oracle. Unless `native`, wrappers do the frame skip and auto-reset."""
+    rows = _start_rows(settings.starts)
     kernel_settings = KernelSettings(
-        action_mode=chosen.action_mode,
-        action_bins=chosen.action_bins,
-        frame_skip=chosen.frame_skip if whole else 1,
-        optimise=chosen.optimise,
-        info_keys=None if hooks else chosen.info_keys,
+        action_mode=settings.action_mode,
+        action_bins=settings.action_bins,
+        frame_skip=settings.frame_skip if native else 1,
+        optimise=settings.optimise,
+        info_keys=None if hooks else settings.info_keys,
         adds_noise="observe" not in hooks,
         starts=tuple(rows),
-        ends_on_success=float(chosen.end_on_success),
+        ends_on_success=float(settings.end_on_success),
         n_starts=float(max(map(len, rows.values()), default=0)),
     )
     layout = Layout(scenario, kernel_settings)
-    kind = chosen.kind_for(layout.world.n_agents)
-    held = layout.with_role(*set(Role) - {Role.SCRATCH if kind == "fused" else None})
-    nbytes = sum(field.nbytes(chosen.dtype.itemsize) for field in held)
-    chosen.check_size(max(field.count for field in layout.fields.values()), nbytes)
+    kind = settings.kind_for(layout.world.n_agents)
+    roles = set(Role) - {Role.SCRATCH} if kind == "fused" else set(Role)
+    nbytes = sum(field.nbytes(settings.dtype.itemsize) for field in layout.with_role(*roles))
+    settings.check_size(max(field.count for field in layout.fields.values()), nbytes)
 
-    batch = Batch(chosen.n_envs, chosen.dtype, chosen.torch_device)
+    batch = Batch(settings.n_envs, settings.dtype, settings.torch_device)
     parts = (layout, batch, _catalogue(rows, layout, batch))
     core: Backend
-    if chosen.backend == "torch":
+    if settings.backend == "torch":
         core = registry.companion(scenario, "oracle")(*parts)
     else:
-        auto_reset, copy = chosen.auto_reset and whole, chosen.copy or not whole
-        core = WarpBackend(*parts, kind, auto_reset=auto_reset, graph=chosen.graph, copy=copy)
+        auto_reset, copy = settings.auto_reset and native, settings.copy or not native
+        core = WarpBackend(*parts, kind, auto_reset=auto_reset, graph=settings.graph, copy=copy)
     for name, values in layout.parameters.items():
         core.buffers[name].copy_(core.buffers[name].new_tensor(values))
     return core
 
 
-def assemble(scenario: Scenario, chosen: Settings) -> Backend:
+def assemble(scenario: Scenario, settings: Settings) -> Backend:
     """The backend of an `Environment`, with its parameters set."""
     hooks = overridden(scenario)
-    whole = not hooks and chosen.backend == "warp"
-    backend = _core(scenario, chosen, hooks, whole=whole)
+    native = not hooks and settings.backend == "warp"
+    backend = _base_backend(scenario, settings, hooks, native)
     if hooks:
-        backend = TorchHooks(backend, chosen.info_keys)
-    if not whole and chosen.frame_skip > 1:
-        backend = FrameSkip(backend, chosen.frame_skip)
-    if not whole and chosen.auto_reset:
+        backend = TorchHooks(backend, settings.info_keys)
+    if not native and settings.frame_skip > 1:
+        backend = FrameSkip(backend, settings.frame_skip)
+    if not native and settings.auto_reset:
         backend = AutoReset(backend)
-    sample = sample_step(backend) if chosen.info_keys or chosen.stack_info else {}
+    sample = sample_step(backend) if settings.info_keys or settings.stack_info else {}
     reported = sample.keys() - RESULTS
-    declared = {
-        name
-        for name, each in scenario.declared.items()
-        if each.role is Role.OUTPUT and name[0] != "_"
-    }
-    engines = {"success", "final_obs", *["alive"] * backend.layout.world.alive_mask}
-    _check_keys("info_keys", chosen.info_keys or (), reported | declared | engines)
-    _check_keys("stack_info", chosen.stack_info, reported)
-    if chosen.frame_stack > 1 or chosen.stack_info:
-        stacked = {name: sample[name] for name in chosen.stack_info}
-        backend = FrameStack(backend, chosen.frame_stack, stacked)
+    outputs = [name for name, field in scenario.declared.items() if field.role is Role.OUTPUT]
+    valid = reported | {name for name in outputs if name[0] != "_"} | {"success", "final_obs"}
+    if backend.layout.world.alive_mask:
+        valid.add("alive")
+    _check_keys("info_keys", settings.info_keys or (), valid)
+    _check_keys("stack_info", settings.stack_info, reported)
+    if settings.frame_stack > 1 or settings.stack_info:
+        stacked = {name: sample[name] for name in settings.stack_info}
+        backend = FrameStack(backend, settings.frame_stack, stacked)
     return backend

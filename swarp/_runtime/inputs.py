@@ -13,7 +13,7 @@ from swarp._engine.backend import Backend
 
 
 def as_tensor(name: str, value: Any, shape: tuple[int, ...], device: torch.device) -> Tensor:
-    """An array or a list goes to `device`. A tensor must be there."""
+    """Check that `value` is a dense tensor of `shape` on `device`. Arrays and lists go there."""
     if not isinstance(value, Tensor):
         try:
             value = torch.from_numpy(np.array(value))
@@ -39,13 +39,13 @@ class ActionInput:
         self.device, self.mode = batch.device, backend.layout.action_space.mode
 
     def of_step(self, value: Any) -> Tensor:
-        usual = type(value) is Tensor and value.shape == self.shape and value.device == self.device
-        if usual and value.dtype is self.dtype and value.is_contiguous():
+        plain = type(value) is Tensor and value.shape == self.shape and value.device == self.device
+        if plain and value.dtype is self.dtype and value.is_contiguous():
             return value  # type: ignore[no-any-return]
         return self.converted(value)
 
     def count(self, value: Any) -> int:
-        """The steps in a sequence of actions."""
+        """The number of steps in a sequence of actions."""
         steps = len(value) if isinstance(value, Sized) and getattr(value, "ndim", 1) != 0 else 0
         if not steps:
             raise ValueError(f"actions must have shape [T, *{list(self.shape)}], T > 0")

@@ -1,4 +1,4 @@
-"""Runs a backend's calls, and keeps the state, its gradients and its faults in order."""
+"""Runs a backend's steps and resets, tracks the state's autograd history, and raises faults."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Seed = int | Sequence[int | None]
 StepResult = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
 
 LIVE: weakref.WeakValueDictionary[int, Runtime] = weakref.WeakValueDictionary()
-"""Every runtime, by its `id`, which `torch.compile` takes for a constant."""
+"""Every runtime by its `id`, an integer that `torch.compile` can treat as a constant."""
 
 
 def step_result(outputs: Tensors) -> StepResult:
@@ -100,7 +100,7 @@ class Runtime:
         return self.backend.rollout(actions)
 
     def checked(self, result: Result) -> Result:
-        """Return `result`, or raise it with the faults that kernels have reported by now."""
+        """Return `result`, or raise a `SimulationError` with it if kernels have reported faults."""
         if self.backend.alarmed():
             fault = self.backend.buffers["fault"]
             envs = fault.nonzero().flatten()
@@ -111,6 +111,6 @@ class Runtime:
         return result
 
     def checked_now(self, result: Result) -> Result:
-        """Like `checked`, once the device has caught up with every call so far."""
+        """Like `checked`, but first wait for the device to finish every call so far."""
         self.backend.wait()
         return self.checked(result)

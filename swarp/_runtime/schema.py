@@ -7,13 +7,15 @@ from typing import Literal, NamedTuple
 
 import torch
 
+Lifetime = Literal["owned", "borrowed"]
+
 
 class Spec(NamedTuple):
-    """One output. It is the caller's if "owned", and a "borrowed" one lasts until the next call."""
+    """One output. An "owned" one is the caller's; a "borrowed" one lasts until the next call."""
 
     shape: tuple[int, ...]
     dtype: torch.dtype
-    lifetime: Literal["owned", "borrowed"]
+    lifetime: Lifetime
 
 
 class Schema(NamedTuple):

@@ -35,13 +35,11 @@ def take(scenario: Scenario, max_steps: int, state: Mapping[str, Tensor]) -> Sna
 def check(
     snapshot: Any, scenario: Scenario, state: Mapping[str, Tensor], *, same_size: bool
 ) -> dict[str, float]:
-    """Raise unless `snapshot` fits. Returns the float options in which it differs."""
+    """Raise unless `snapshot` fits this env. Returns the float options in which it differs."""
     if not isinstance(snapshot, Mapping):
         raise TypeError(f"expected a snapshot from env.snapshot(), got {type(snapshot).__name__}")
-    if _plain(snapshot.get("format", FORMAT)) != FORMAT:
-        raise ValueError(
-            f"the snapshot has format {snapshot['format']!r}; this swarp reads {FORMAT}"
-        )
+    if _plain(version := snapshot.get("format", FORMAT)) != FORMAT:
+        raise ValueError(f"the snapshot has format {version!r}; this swarp reads {FORMAT}")
     for key in _KEYS:
         if key not in snapshot:
             raise ValueError(f"the snapshot is incomplete: it lacks {key!r}")
@@ -52,14 +50,14 @@ def check(
         raise ValueError(f"the snapshot's max_steps must be from 1 to {MAX_INDEX}, got {steps!r}")
     if _plain(snapshot["scenario"]) != (name := type(scenario).__name__):
         raise ValueError(f"the snapshot is of {snapshot['scenario']}, and this env is of {name}")
-    numbers, options = {}, scenario.options()
-    for name in options.keys() - snapshot["options"].keys():
-        raise ValueError(f"the snapshot is incomplete: it lacks the option {name!r}")
+    differing, options = {}, scenario.options()
+    if missing := options.keys() - snapshot["options"].keys():
+        raise ValueError(f"the snapshot is incomplete: it lacks the option {min(missing)!r}")
     for name, theirs in snapshot["options"].items():
         if _plain(theirs) != (ours := _plain(options.get(name))):
             if not (isinstance(theirs, float) and isinstance(ours, float)):
                 raise ValueError(f"the snapshot has {name}={theirs!r}, and this env has {ours!r}")
-            numbers[name] = theirs
+            differing[name] = theirs
     for name in state:
         theirs = snapshot["state"].get(name)
         if not isinstance(theirs, Tensor) or theirs.is_meta or not theirs.ndim:
@@ -74,16 +72,15 @@ def check(
                 f"the snapshot's {name!r} is {theirs.dtype} {list(theirs.shape)}, and this env's "
                 f"is {ours.dtype} {list(ours.shape)}: n_envs and dtype must match"
             )
-    return numbers
+    return differing
 
 
 def _indices(name: str, value: Any, size: int) -> Tensor:
     indices = torch.as_tensor(value, device="cpu")
     if indices.dtype == torch.bool and indices.shape == (size,):
         return indices.nonzero().flatten()
-    if indices.ndim > 1 or (
-        indices.numel() and (indices.is_floating_point() or indices.dtype == torch.bool)
-    ):
+    wrong_type = indices.is_floating_point() or indices.dtype == torch.bool
+    if indices.ndim > 1 or (indices.numel() and wrong_type):
         raise TypeError(f"{name} must be indices, or a mask of {size} bools")
     if ((indices < 0) | (indices >= size)).any():
         raise IndexError(f"{name} must be from 0 to {size - 1}, got {indices.tolist()}")
@@ -101,9 +98,9 @@ def merge(
         raise ValueError(
             f"expected distinct envs, and 1 source or {len(targets)}, got {len(sources)}"
         )
-    own = {"max_steps"} if source is None else {"max_steps", "seed", "env_index", "episode"}
+    kept = {"max_steps"} if source is None else {"max_steps", "seed", "env_index", "episode"}
     return {
         name: ours.index_put((targets.to(ours.device),), saved[name][sources].to(ours.device))
         for name, ours in present.items()
-        if name not in own
+        if name not in kept
     }

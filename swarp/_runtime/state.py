@@ -12,10 +12,10 @@ from swarp._core.options import suggest
 
 
 class StateStore:
-    """Keeps the tensors that the user sees in step with the buffers that kernels use.
+    """Keeps the tensors that the user sees in sync with the buffers that kernels use.
 
-    A shown tensor is an alias of its buffer until it gets autograd history. It is then a copy,
-    which goes back into the buffer when a call that is not differentiable comes.
+    `shown` holds the user's tensors. Each is an alias of its buffer until it gets autograd history.
+    It is then a copy, which the next call that is not differentiated writes back to the buffer.
     """
 
     def __init__(self, buffers: dict[str, Tensor], shared: MutableSet[str]) -> None:
@@ -30,7 +30,7 @@ class StateStore:
         return self.shown[name]
 
     def current(self, name: str) -> Tensor:
-        """A field's value, for reading at once."""
+        """A field's value without history. Read it at once, since kernels may overwrite it."""
         return self.shown.get(name, self.buffers[name]).detach()
 
     def fields(self) -> dict[str, Tensor]:
@@ -45,8 +45,7 @@ class StateStore:
         except RuntimeError:
             shapes = f"{list(buffer.shape)}, got {list(tensor.shape)}"
             raise ValueError(f"state.{name} has shape {shapes}") from None
-        tensor = tensor.clone(memory_format=torch.contiguous_format)
-        self.adopt({name: tensor})
+        self.adopt({name: tensor.clone(memory_format=torch.contiguous_format)})
 
     def tracked(self) -> bool:
         """Whether any field has autograd history."""
@@ -61,13 +60,13 @@ class StateStore:
         return result
 
     def adopt(self, changed: dict[str, Tensor]) -> None:
-        """Take on new values, and their history."""
+        """Copy new values into the buffers, and keep their autograd history."""
         for name, tensor in changed.items():
             self.buffers[name].copy_(tensor.detach())
         self.show(changed)
 
     def show(self, changed: dict[str, Tensor]) -> None:
-        """Take on the history of new values that the buffers already hold."""
+        """Keep the autograd history of new values that the buffers already hold."""
         for name, tensor in changed.items():
             if tensor.requires_grad:
                 self.shown[name] = tensor

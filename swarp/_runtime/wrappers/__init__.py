@@ -1,1 +1,1 @@
-"""Backends that wrap another and add to it in torch."""
+"""Backends that wrap another one, and add a feature to it in torch."""

@@ -1,4 +1,4 @@
-"""The base of the layers: each writes its flow once, for both the pure and the in-place call."""
+"""The base of the wrappers. Each writes its logic once, for both pure and in-place calls."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def where(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
 
 
 def joined(parts: Sequence[Tensor]) -> Tensor:
-    """Groups' tensors `[E, agents, ...]` as one, with zeros after the narrower ones."""
+    """Concatenate the groups' `[E, agents, ...]` tensors, padding narrower ones with zeros."""
     if len(parts) == 1:
         return parts[0]
     if parts[0].ndim == 3:
@@ -32,15 +32,14 @@ def joined(parts: Sequence[Tensor]) -> Tensor:
 
 
 class Transaction:
-    """One call's access to the inner backend and the state, which it replaces field by field."""
+    """A pure call's access to the inner backend and the state, whose tensors it replaces."""
 
     def __init__(self, inner: Backend, state: Mapping[str, Tensor]) -> None:
         self.inner, self.state = inner, dict(state)
 
     def call(self, plan: str, given: Tensor) -> Tensors:
-        changed, outputs = self.inner.pure(
-            plan, {k: self.state[k] for k in self.inner.buffers}, given
-        )
+        inner_state = {name: self.state[name] for name in self.inner.buffers}
+        changed, outputs = self.inner.pure(plan, inner_state, given)
         self.state |= changed
         return outputs
 
@@ -53,7 +52,7 @@ class Transaction:
 
 
 class InPlace(Transaction):
-    """A session that changes the buffers themselves."""
+    """A transaction that overwrites the buffers themselves."""
 
     def call(self, plan: str, given: Tensor) -> Tensors:
         return self.inner.run(plan, given)
@@ -66,7 +65,7 @@ class InPlace(Transaction):
 
 
 class Wrapper(Backend):
-    """Subclasses override `step` or `reset`."""
+    """A backend that forwards every call to `inner`. Subclasses override `step` or `reset`."""
 
     def __init__(self, inner: Backend) -> None:
         self.inner, self.obs_dims = inner, inner.obs_dims
@@ -80,21 +79,20 @@ class Wrapper(Backend):
     def reset(self, transaction: Transaction, mask: Tensor) -> Tensors:
         return transaction.call("reset", mask)
 
-    def _flow(self, plan: str, transaction: Transaction, given: Tensor) -> Tensors:
+    def _dispatch(self, plan: str, transaction: Transaction, given: Tensor) -> Tensors:
         return self.step(transaction, given) if plan == "step" else self.reset(transaction, given)
 
     def pure(
         self, plan: str, state: Mapping[str, Tensor], given: Tensor
     ) -> tuple[Tensors, Tensors]:
         transaction = Transaction(self.inner, state)
-        outputs = self._flow(plan, transaction, given)
-        return {
-            name: new for name, new in transaction.state.items() if new is not state[name]
-        }, outputs
+        outputs = self._dispatch(plan, transaction, given)
+        changed = {name: new for name, new in transaction.state.items() if new is not state[name]}
+        return changed, outputs
 
     def run(self, plan: str, given: Tensor) -> Tensors:
         with torch.no_grad():
-            return self._flow(plan, InPlace(self.inner, self.buffers), given)
+            return self._dispatch(plan, InPlace(self.inner, self.buffers), given)
 
     def drawn(self) -> set[str]:
         return self.inner.drawn() | (self.buffers.keys() - self.inner.buffers.keys())

@@ -1,4 +1,4 @@
-"""Frame skipping and auto-reset for endings that no kernel sees: an oracle's, or a torch hook's."""
+"""Frame skip and auto-reset in torch, for when an oracle or a torch hook may end an episode."""
 
 from __future__ import annotations
 

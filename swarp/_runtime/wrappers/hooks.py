@@ -21,7 +21,7 @@ from swarp.scenario import Scenario
 
 HOOKS = ("reset", "update", "success", "terminated", "reward", "observe")
 FIRST_DRAW = -(2**30)
-"""Torch hooks count their draws down from here, clear of the kernels'."""
+"""Torch hooks number their random draws down from here, clear of those that kernels use."""
 
 
 def overridden(scenario: Scenario) -> set[str]:
@@ -45,88 +45,79 @@ class HookState:
         vars(self)[name] = self._fetch(name)
         return vars(self)[name]
 
-    def _next(self, law: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
+    def _draw(self, distribution: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
         self._draws: int = self._draws - 1
         entities = torch.arange(math.prod(shape), device=self.steps.device).view(shape)
-        return law(self, entities, self._draws)[..., 0]
+        return distribution(self, entities, self._draws)[..., 0]
 
     def uniform(self, *shape: int) -> Tensor:
         """`[envs, *shape]` new numbers in [0, 1), each from its own env's stream."""
-        return self._next(streams.unit_square, shape)
+        return self._draw(streams.unit_square, shape)
 
     def normal(self, *shape: int) -> Tensor:
         """Like `uniform`, but standard normal."""
-        return self._next(streams.gaussians, shape)
+        return self._draw(streams.gaussians, shape)
 
     def heard(self) -> Tensor:
-        """`[envs, listener, speaker, size]`: what each agent gets of each other's message."""
+        """The messages as each agent receives them: `[envs, listener, speaker, size]`."""
         return streams.heard(self, self._world)
 
 
 class TorchHooks(Wrapper):
-    """The inner backend neither skips frames nor resets by itself."""
+    """Runs the torch hooks around an inner backend that neither skips frames nor auto-resets."""
 
     def __init__(self, inner: Backend, keys: Sequence[str] | None) -> None:
         super().__init__(inner)
         self.keys = keys
         self.hooks = overridden(self.layout.scenario)
         self._names, self._drawn = set(self.buffers), set[str]()
-        if "observe" in self.hooks:
-            batch, n = self.batch, self.layout.world.n_agents
-            obs = torch.zeros(
-                batch.n_envs, n, inner.obs_dim, dtype=batch.dtype, device=batch.device
-            )
+        if "observe" in self.hooks:  # run it once, to learn the sizes of its observations
+            shape = (self.batch.n_envs, self.layout.world.n_agents, inner.obs_dim)
+            obs = torch.zeros(shape, dtype=self.batch.dtype, device=self.batch.device)
             self.obs_dims = (-1,) * len(inner.obs_dims)
             self._observe(InPlace(inner, self.buffers), obs)
 
-    def _view(self, hook: str, fetch: Callable[[str], Tensor], **given: Any) -> HookState:
+    def _hook_state(self, hook: str, fetch: Callable[[str], Tensor], **given: Any) -> HookState:
         draws = FIRST_DRAW - 2**20 * HOOKS.index(hook)
         return HookState(fetch, self._names, draws, _world=self.layout.world, **given)
 
-    def _ask(self, hook: str, transaction: Transaction, **given: Any) -> Any:
-        """What a hook returns. It gets copies, so nothing it does reaches the state."""
-        s = self._view(hook, lambda name: transaction.state[name].clone(), **given)
+    def _call(self, hook: str, transaction: Transaction, **given: Any) -> Any:
+        """Call a hook for its result. It gets copies of the fields, so it cannot change them."""
+        s = self._hook_state(hook, lambda name: transaction.state[name].clone(), **given)
         return getattr(self.layout.scenario, f"torch_{hook}")(s)
 
     def _checked(self, hook: str, value: Any, like: Tensor, shape: tuple[int, ...]) -> Tensor:
         label = f"{type(self.layout.scenario).__name__}.torch_{hook}"
         flags = like.dtype == torch.bool
         if not isinstance(value, Tensor) or (value.dtype == torch.bool) != flags:
-            kind = "bool" if flags else "numeric"
-            raise TypeError(
-                f"{label} must return a {kind} tensor, got {getattr(value, 'dtype', value)}"
-            )
-        if value.ndim != len(shape) or any(
-            n not in (m, -1) for m, n in zip(value.shape, shape, strict=True)
-        ):
-            raise ValueError(
-                f"{label} must return the shape {list(shape)}, got {list(value.shape)}"
-            )
+            kind, got = "bool" if flags else "numeric", getattr(value, "dtype", value)
+            raise TypeError(f"{label} must return a {kind} tensor, got {got}")
+        sizes = zip(value.shape, shape, strict=True)
+        if value.ndim != len(shape) or any(wanted not in (size, -1) for size, wanted in sizes):
+            raise ValueError(f"{label} must return the shape {[*shape]}, got {[*value.shape]}")
         return value.to(like.dtype).contiguous()
 
     def _flags(self, hook: str, transaction: Transaction, like: Tensor, **given: Any) -> Tensor:
-        return self._checked(hook, self._ask(hook, transaction, **given), like, like.shape)
+        return self._checked(hook, self._call(hook, transaction, **given), like, like.shape)
 
     def _parts(self, hook: str, value: Any, like: Tensor, widths: Sequence[int]) -> list[Tensor]:
-        """A hook's result for all agents, or if it is a dict, for each group."""
+        """Check a hook's result, and return it as one tensor or, from a dict, one a group."""
         world, envs = self.layout.world, len(like)
         if not isinstance(value, Mapping):
             return [self._checked(hook, value, like, (envs, world.n_agents, *widths[:1]))]
         if value.keys() != set(world.group_names):
             raise ValueError(f"torch_{hook} must give {world.group_names}, got {tuple(value)}")
+        sizes = [stop - first for first, _, stop in world.spans]
         return [
-            self._checked(hook, value[name], like, (envs, stop - first, *widths[g : g + 1]))
-            for g, (name, (first, _, stop)) in enumerate(
-                zip(world.group_names, world.spans, strict=True)
-            )
+            self._checked(hook, value[name], like, (envs, sizes[g], *widths[g : g + 1]))
+            for g, name in enumerate(world.group_names)
         ]
 
     def _observe(self, transaction: Transaction, obs: Tensor) -> Tensor:
         if "observe" not in self.hooks:
             return obs
-        parts = self._parts(
-            "observe", self._ask("observe", transaction, obs=obs), obs, self.obs_dims
-        )
+        result = self._call("observe", transaction, obs=obs)
+        parts = self._parts("observe", result, obs, self.obs_dims)
         self.obs_dims = tuple(part.shape[-1] for part in parts) * (len(self.obs_dims) // len(parts))
         seen = joined(parts)
         if (noise := self.layout.scenario.observation_noise) is not None:
@@ -137,15 +128,16 @@ class TorchHooks(Wrapper):
             return seen.where(transaction.keep("alive")[..., None], 0.0)
         return seen
 
-    def _change(
-        self,
-        hook: str,
-        transaction: Transaction,
-        rows: Tensor | None,
-        mask: Tensor | None,
-        **given: Any,
-    ) -> bool:
-        """Run a hook that sets fields, and keep those of the envs `rows` for which `mask` holds."""
+    def _set(self, hook: str, transaction: Transaction, mask: Tensor | None, **given: Any) -> bool:
+        """Run a hook that sets fields, in the envs of `mask` or all. True if it set any."""
+        rows = None
+        if mask is not None:
+            # Finding the envs of the mask would wait for a GPU, so there the hook draws them all.
+            n, device = len(mask), mask.device
+            rows = mask.nonzero().flatten() if mask.is_cpu else torch.arange(n, device=device)
+            if not len(rows):
+                return False
+            mask = mask[rows]
         fetched: Tensors = {}
 
         def fetch(name: str) -> Tensor:
@@ -153,7 +145,7 @@ class TorchHooks(Wrapper):
             fetched[name] = whole.clone() if rows is None else whole.detach()[rows]
             return fetched[name]
 
-        s = self._view(hook, fetch, **given)
+        s = self._hook_state(hook, fetch, **given)
         getattr(self.layout.scenario, f"torch_{hook}")(s)
         changed = False
         for name, value in vars(s).items():
@@ -170,20 +162,20 @@ class TorchHooks(Wrapper):
             new = torch.as_tensor(value, dtype=old.dtype, device=old.device).expand_as(old)
             new = new.contiguous() if mask is None else where(mask, new, old)
             transaction.set(name, new if rows is None else whole.index_copy(0, rows, new))
-            self._drawn |= {name} if hook == "reset" else set()
+            if hook == "reset":
+                self._drawn.add(name)
             changed = True
         return changed
 
     def step(self, transaction: Transaction, actions: Tensor) -> Tensors:
-        judged = self.hooks - {"reset", "observe"}
-        kept = {
-            f.name: transaction.keep(f.name) for f in self.layout.with_role(Role.STATE) if judged
-        }
+        kept: Tensors = {}
+        if self.hooks - {"reset", "observe"}:  # the other hooks may read `s.before`
+            kept = {f.name: transaction.keep(f.name) for f in self.layout.with_role(Role.STATE)}
         before = HookState(transaction.keep, self._names, 0, **kept)
         out = transaction.call("step", actions)
         info = {name: out.pop(name) for name in out.keys() - RESULTS}
         given: dict[str, Any] = {"before": before, "action": actions, "info": info}
-        if "update" in self.hooks and self._change("update", transaction, None, None, **given):
+        if "update" in self.hooks and self._set("update", transaction, None, **given):
             out["obs"] = transaction.call("reset", torch.zeros_like(out["ended"]))["obs"]
             if self.layout.world.alive_mask:
                 out["alive_after"] = transaction.keep("alive").clone()
@@ -197,36 +189,23 @@ class TorchHooks(Wrapper):
         if "terminated" in self.hooks:
             ended = self._flags("terminated", transaction, ended, terminated=ended, **given).clone()
         if "reward" in self.hooks:
-            paid = self._ask(
-                "reward", transaction, reward=out["rewards"], terminated=ended, **given
-            )
-            reward = joined(self._parts("reward", paid, out["rewards"], ()))
+            given |= {"reward": out["rewards"], "terminated": ended}
+            result = self._call("reward", transaction, **given)
+            reward = joined(self._parts("reward", result, out["rewards"], ()))
             if self.layout.world.alive_mask:
                 reward = reward.where(kept["alive"], 0.0)
             out["rewards"] = reward
-            flawed = ~reward.isfinite().all(1) & (transaction.state["fault"] == 0)
-            transaction.set("fault", transaction.state["fault"].masked_fill(flawed, Fault.STATE))
-            self.inner.alarm_if(flawed)
-        info = {
-            name: value for name, value in info.items() if self.keys is None or name in self.keys
-        }
-        return (
-            out
-            | info
-            | {"succeeded": success, "ended": ended, "obs": self._observe(transaction, out["obs"])}
-        )
+            invalid = ~reward.isfinite().all(1) & (transaction.state["fault"] == 0)
+            transaction.set("fault", transaction.state["fault"].masked_fill(invalid, Fault.STATE))
+            self.inner.alarm_if(invalid)
+        info = {name: info[name] for name in info if self.keys is None or name in self.keys}
+        obs = self._observe(transaction, out["obs"])
+        return out | info | {"succeeded": success, "ended": ended, "obs": obs}
 
     def reset(self, transaction: Transaction, mask: Tensor) -> Tensors:
         obs = transaction.call("reset", mask)["obs"]
-        if "reset" in self.hooks:
-            # Finding the envs of the mask would wait for a GPU, so there the hook draws them all.
-            rows = (
-                mask.nonzero().flatten()
-                if mask.is_cpu
-                else torch.arange(len(mask), device=mask.device)
-            )
-            if len(rows) and self._change("reset", transaction, rows, mask[rows]):
-                obs = transaction.call("reset", torch.zeros_like(mask))["obs"]
+        if "reset" in self.hooks and self._set("reset", transaction, mask):
+            obs = transaction.call("reset", torch.zeros_like(mask))["obs"]
         return {"obs": self._observe(transaction, obs)}
 
     def drawn(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""The last few observations, and the last few values of chosen info."""
+"""Frame stacking of observations, and of chosen info keys."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from swarp._runtime.wrappers.base import Transaction, Wrapper, where
 
 
 class FrameStack(Wrapper):
-    """Stacks oldest first. An episode's first value stands in for those before it.
+    """Stacks the last `depth` values, oldest first. An episode's first value fills the stack.
 
     Observations are joined along their last axis, and info gets a new last axis. Their histories
     are state, so snapshots and gradients include them.
@@ -22,21 +22,17 @@ class FrameStack(Wrapper):
         super().__init__(inner)
         self.depth, self.keys = depth, tuple(info)
         self.obs_dims = tuple(depth * width for width in inner.obs_dims)
-        batch, n_agents = self.batch, self.layout.world.n_agents
+        n_envs, dtype, device = self.batch.n_envs, self.batch.dtype, self.batch.device
         with torch.inference_mode(False):
-            shape = (batch.n_envs, n_agents, self.obs_dim)
-            self.buffers["obs_history"] = torch.zeros(shape, dtype=batch.dtype, device=batch.device)
-            self.buffers["has_history"] = torch.zeros(
-                batch.n_envs, dtype=torch.bool, device=batch.device
-            )
+            shape = (n_envs, self.layout.world.n_agents, self.obs_dim)
+            self.buffers["obs_history"] = torch.zeros(shape, dtype=dtype, device=device)
+            self.buffers["has_history"] = torch.zeros(n_envs, dtype=torch.bool, device=device)
             for name, sample in info.items():
                 self.buffers[f"{name}_history"] = sample.new_zeros(*sample.shape, depth)
 
-    def _begin(
-        self, transaction: Transaction, mask: Tensor, obs: Tensor, otherwise: Tensor
-    ) -> Tensor:
-        """The stack of `obs` in the envs of `mask`, and `otherwise` in the rest."""
-        frames = otherwise.unflatten(-1, (self.depth, -1))
+    def _begin(self, transaction: Transaction, mask: Tensor, obs: Tensor, stack: Tensor) -> Tensor:
+        """Store and return `stack`, with every frame set to `obs` in the envs of `mask`."""
+        frames = stack.unflatten(-1, (self.depth, -1))
         stacked = where(mask, obs[:, :, None], frames).flatten(2)
         transaction.set("obs_history", stacked)
         return stacked
@@ -56,10 +52,8 @@ class FrameStack(Wrapper):
             transaction.set("obs_history", stacked)
             return outputs | {"obs": stacked}
         transaction.set("has_history", ~restarted)
-        return outputs | {
-            "final_obs": stacked,
-            "obs": self._begin(transaction, restarted, outputs["obs"], stacked),
-        }
+        obs = self._begin(transaction, restarted, outputs["obs"], stacked)
+        return outputs | {"final_obs": stacked, "obs": obs}
 
     def reset(self, transaction: Transaction, mask: Tensor) -> Tensors:
         obs, state = transaction.call("reset", mask)["obs"], transaction.state
