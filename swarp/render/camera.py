@@ -1,4 +1,4 @@
-"""Where the world lands in a picture."""
+"""The projection from world coordinates to pixels."""
 
 from __future__ import annotations
 
@@ -11,25 +11,24 @@ import pygame
 from swarp._world.world import WorldConfig
 from swarp.render.raster import Array
 
+Axes = tuple[int, int]  # the world axes that point right and up in a view
 ABOVE, SIDE = (0, 1), (0, 2)
 MARGIN = 0.02
-ZOOMS = (0.5, 40.0)
+ZOOM_RANGE = (0.5, 40.0)
 
 
 @dataclass
 class Camera:
-    """The magnification, and how far in metres the view's centre is from the arena's."""
+    """The zoom factor, and the offset (m) of the view's centre from the arena's centre."""
 
     zoom: float = 1.0
     shift: Array = field(default_factory=lambda: np.zeros(3))
 
 
 class View:
-    """The projection along one axis onto a rectangle of pixels. At zoom 1 the arena just fits."""
+    """An orthographic projection onto a rectangle of pixels. At zoom 1 the arena just fits."""
 
-    def __init__(
-        self, world: WorldConfig, rect: pygame.Rect, axes: tuple[int, int], camera: Camera
-    ) -> None:
+    def __init__(self, world: WorldConfig, rect: pygame.Rect, axes: Axes, camera: Camera) -> None:
         self.rect, self.axes, self.side = rect, list(axes), axes == SIDE
         self.zoom = camera.zoom
         self.lower = np.array(world.lower)[self.axes]
@@ -45,11 +44,11 @@ class View:
         return bool(np.shape(points)[-1] > self.axes[1])
 
     def pixel(self, points: Any) -> Array:
-        """Where points of the world are drawn."""
+        """Convert world points to pixel coordinates."""
         return self.place(np.asarray(points)[..., self.axes])
 
     def place(self, flat: Any) -> Array:
-        """The same for points that have only this view's two coordinates."""
+        """Like `pixel`, for points that have only this view's two coordinates."""
         result: Array = flat * self._stretch + self.origin
         return result
 

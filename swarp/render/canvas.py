@@ -1,4 +1,4 @@
-"""What a scenario's `draw` hook draws on."""
+"""The drawing API that a scenario's `draw` hook receives."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from swarp.render.palette import Colour, mix, rgb
 from swarp.render.raster import Array, Rounded
 from swarp.render.row import Row
 
-LEGIBLE = 11  # the least height of text, in pixels
+MIN_TEXT_HEIGHT = 11  # pixels; smaller text is not drawn
 
 
 class Handle(NamedTuple):
@@ -32,13 +32,13 @@ class Canvas:
     """One view of one env. Points and radii are in metres; widths are in strokes of about 1.5 px.
 
     A colour is an agent's index, a name such as "goal", "ink", "muted" or "alert", or an RGB
-    triple. A world with flying agents is also drawn from the side, less the marks with no z.
+    triple. A world with flying agents also has a side view, which skips marks that have no z.
     """
 
     def __init__(self, surface: pygame.Surface, view: View, row: Row) -> None:
         self.surface, self.view, self.row = surface, view, row
         self.stroke = max(1.0, view.rect.height / 380)
-        self.lettering = max(view.rect.height / 28, 14.0) if view.rect.height >= 160 else 0.0
+        self.text_height = max(view.rect.height / 28, 14.0) if view.rect.height >= 160 else 0.0
         self.handles: list[Handle] = []
         self.notes: list[str] = []
 
@@ -50,11 +50,9 @@ class Canvas:
         fill: float = 0.15,
         width: float = 1.0,
     ) -> None:
-        """A ring, whose inside has the opacity `fill`."""
+        """Draw a circle whose interior has the opacity `fill`."""
         if self.view.shows(centre):
-            self.solid(
-                [(*centre_of(self.view, centre), 0.0, 0.0, 0.0, radius)], colour, fill, width
-            )
+            self.solid([(*self._project(centre), 0.0, 0.0, 0.0, radius)], colour, fill, width)
 
     def shapes(
         self,
@@ -64,7 +62,7 @@ class Canvas:
         colour: Colour = "goal",
         fill: float = 0.15,
     ) -> None:
-        """The outline of `shapes`, such as a body's `parts`, in a frame at `pos` and `angle`."""
+        """Draw the outline of `shapes`, such as a body's `parts`, at the pose `pos`, `angle`."""
         if not self.view.side:
             c, s = math.cos(angle), math.sin(angle)
             centres = np.reshape([shape.pos for shape in shapes], (-1, 2)) @ [[c, s], [-s, c]]
@@ -82,7 +80,7 @@ class Canvas:
         width: float = 1.0,
         edge: Colour | None = None,
     ) -> None:
-        """A union of rounded rectangles in this view's two coordinates. None is too thin to see."""
+        """Draw a union of rounded rectangles in view coordinates, each at least a stroke thick."""
         scale, (left, top), placed = self.view.scale, self.view.origin.tolist(), []
         for x, y, angle, a, b, rounding in shapes:
             grown = max(float(rounding) * scale, self.stroke / 2 - min(a, b) * scale)
@@ -91,12 +89,12 @@ class Canvas:
         raster.solid(self.surface, placed, rgb(colour), float(fill), rim, width * self.stroke)
 
     def line(self, points: Any, colour: Colour = "muted", width: float = 1.0) -> None:
-        """A path through `points`."""
+        """Draw a polyline through `points`."""
         if len(points) > 1 and self.view.shows(points):
             raster.line(self.surface, self.view.pixel(points), rgb(colour), width * self.stroke)
 
     def arrow(self, start: Any, offset: Any, colour: Colour = "ink") -> None:
-        """An arrow from `start` to `start + offset`."""
+        """Draw an arrow from `start` to `start + offset`."""
         if not self.view.shows(offset):
             return
         start = np.asarray(start)[: len(offset)]
@@ -110,11 +108,10 @@ class Canvas:
             raster.polygon(self.surface, head, rgb(colour))
 
     def text(self, at: Any, words: str, colour: Colour = "ink", within: float = math.inf) -> None:
-        """Words centred on a point, shrunk to the radius `within`, and left out if illegible."""
-        height = min(
-            self.lettering, 2 * within * self.view.scale * min(0.8, 1.8 / (len(words) or 1))
-        )
-        if height >= LEGIBLE and self.view.shows(at):
+        """Draw text centred on `at`, shrunk to the radius `within`. Illegible text is skipped."""
+        fitting_height = 2 * within * self.view.scale * min(0.8, 1.8 / (len(words) or 1))
+        height = min(self.text_height, fitting_height)
+        if height >= MIN_TEXT_HEIGHT and self.view.shows(at):
             raster.text(self.surface, self.view.pixel(at), words, height, rgb(colour))
 
     def field(self, values: Any, colour: Colour = "goal") -> None:
@@ -142,24 +139,25 @@ class Canvas:
         """
         points, radii = getattr(self.row.state, field), self.row.state.radius
         declared = self.row.scenario.declared.get(field)
-        owned = declared is not None and declared.axes[:1] == ("n_agents",)
+        per_agent = declared is not None and declared.axes[:1] == ("n_agents",)
         for index in np.ndindex(points.shape[:-1]):
-            colour: Colour = index[0] if owned else "goal"
-            size = float(radii[index[0] if owned else 0] if radius is None else radius)
+            colour: Colour = index[0] if per_agent else "goal"
+            size = float(radii[index[0] if per_agent else 0] if radius is None else radius)
             if size:
-                self._sights(points[index], size, colour)
-                words = label or (str(colour) if owned else "")
+                self._goal_marker(points[index], size, colour)
+                words = label or (str(colour) if per_agent else "")
                 self.text(points[index], words, mix(colour, "ink", 0.3), size)
             self.grip(field, index, size or 2 * float(radii[0]))
 
-    def _sights(self, centre: Array, radius: float, colour: Colour) -> None:
-        """A ring with four ticks, which tell it from an agent and show when one covers it."""
+    def _goal_marker(self, centre: Array, radius: float, colour: Colour) -> None:
+        """Draw a ring with four ticks, which set it apart from an agent and show around one."""
         self.circle(centre, radius, colour)
         if self.view.shows(centre):
-            (x, y), half = centre_of(self.view, centre), 1.5 * self.stroke / self.view.scale
-            far, ways = radius + half, ((1, 0), (0, 1), (-1, 0), (0, -1))
+            (x, y), half = self._project(centre), 1.5 * self.stroke / self.view.scale
+            far = radius + half
             ticks = [
-                (x + c * far, y + s * far, 0.0, abs(c) * half, abs(s) * half, 0.0) for c, s in ways
+                (x + c * far, y + s * far, 0.0, abs(c) * half, abs(s) * half, 0.0)
+                for c, s in ((1, 0), (0, 1), (-1, 0), (0, -1))
             ]
             self.solid(ticks, colour, width=0.0)
 
@@ -174,6 +172,5 @@ class Canvas:
             reach = max(radius * self.view.scale, 6.0)
             self.handles.append(Handle(field, index, self.view.pixel(point), reach))
 
-
-def centre_of(view: View, point: Any) -> tuple[float, float]:
-    return float(point[view.axes[0]]), float(point[view.axes[1]])
+    def _project(self, point: Any) -> tuple[float, float]:
+        return float(point[self.view.axes[0]]), float(point[self.view.axes[1]])

@@ -1,4 +1,4 @@
-"""What the overlays need and an env does not keep: the last step, and recent positions."""
+"""The last step's results and recent positions, which overlays need and an env does not keep."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from swarp.environment import Environment, StepResult
 from swarp.render.raster import Array
 from swarp.render.row import Fields, Row
 
-TRAIL = 40
+TRAIL_FRAMES = 40
 
 
 class History:
-    """The last step of every env stays on the device. Trails are kept for the envs drawn."""
+    """Keeps every env's last step on the device, and trails only for the envs that are drawn."""
 
     def __init__(self, env: Environment) -> None:
         self._env = env
@@ -25,14 +25,14 @@ class History:
 
     def step(self, actions: Tensor) -> StepResult:
         current, last = self._env.runtime.store.current, self._last
-        going = current("steps") > 0
+        mid_episode = current("steps") > 0
         result = _, reward, terminated, truncated, info = self._env.step(actions)
         mean = reward.detach().mean(1)
         self._last = {
             "actions": torch.as_tensor(actions).detach().clone(),
             "reward": mean,
-            "total": mean + last.get("total", mean * 0).where(going, 0.0),
-            "solved": info["success"] | (going & last.get("solved", False)),
+            "total": mean + last.get("total", mean * 0).where(mid_episode, 0.0),
+            "solved": info["success"] | (mid_episode & last.get("solved", False)),
             "ended": terminated | truncated,
             "key": current("episode_key").clone(),
             "steps": current("steps").clone(),
@@ -40,7 +40,7 @@ class History:
         return result
 
     def last_step(self, row: Row) -> Any:
-        """The step that led to this row, or None if it was not seen."""
+        """The step that led to this row, or None if it did not go through `step`."""
         if not self._last:
             return None
         last = Fields(self._last, lambda name: self._last[name][row.index].cpu().numpy())
@@ -49,7 +49,7 @@ class History:
     def trail(self, row: Row) -> deque[Array]:
         """The agents' positions in this episode's latest frames, this one included."""
         now = int(row.state.episode_key), int(row.state.steps)
-        then, points = self._trails.get(row.index, (now, deque(maxlen=TRAIL)))
+        then, points = self._trails.get(row.index, (now, deque(maxlen=TRAIL_FRAMES)))
         if now[0] != then[0] or now[1] < then[1]:
             points.clear()
         elif now == then and points:

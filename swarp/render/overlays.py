@@ -22,13 +22,14 @@ from swarp.render.row import Row
 
 OVERLAYS = ("hud", "actions", "velocities", "trails", "lidar", "neighbours", "contacts")
 LOOKAHEAD = 0.25  # a velocity's arrow is this many seconds of travel
-TOUCH = 0.1  # a gap under this share of an agent's radius is a contact
+CONTACT_GAP = 0.1  # a gap under this fraction of an agent's radius counts as a contact
 
 
 def check_overlays(names: Iterable[str] | str) -> set[str]:
-    """The overlays that a name, some names or "all" stand for."""
+    """Validate one overlay name, several, or "all", and return the set of overlays to draw."""
     chosen = {names} if isinstance(names, str) else set(names)
-    for name in chosen - {*OVERLAYS, "all"}:
+    if unknown := chosen - {*OVERLAYS, "all"}:
+        name = unknown.pop()
         raise ValueError(f"unknown overlay {name!r}. {suggest(str(name), (*OVERLAYS, 'all'))}")
     return set(OVERLAYS) if "all" in chosen else chosen
 
@@ -50,7 +51,7 @@ def _arrow_from_rim(canvas: Canvas, i: int, pos: Array, offset: Array, colour: A
 
 
 def draw_actions(canvas: Canvas, space: ActionSpace, actions: Array) -> None:
-    """An arrow for an action that is a vector in the world; otherwise a bar for each slot."""
+    """Draw a holonomic agent's action as an arrow, and any other as a bar for each slot."""
     row, unit = canvas.row, round(3 * canvas.stroke)
     for i, model in enumerate(row.world.agents):
         if not (row.world.slots[i] and model.actions and row.alive[i]):
@@ -74,11 +75,11 @@ def draw_actions(canvas: Canvas, space: ActionSpace, actions: Array) -> None:
 def lidar_ends(row: Row, sensor: Lidar) -> tuple[Array, Array]:
     """Where each ray ends `[A, R, D]`, and whether it hit anything `[A, R]`."""
     s = row.batch
-    distance, partner = lidar.scan(s, row.world, sensor)
+    distance, hit_index = lidar.scan(s, row.world, sensor)
     angles = geometry.unit_at(s.pos.new_tensor(sensor.angles))
     rays = geometry.rotate(angles, facing(s, row.world)[:, :, None]) * distance[..., None]
     ends = s.pos[:, :, None] + torch.nn.functional.pad(rays, (0, row.world.dims - 2))
-    return ends[0].numpy(), (partner[0] >= 0).numpy()
+    return ends[0].numpy(), (hit_index[0] >= 0).numpy()
 
 
 def draw_lidar(canvas: Canvas) -> None:
@@ -89,41 +90,40 @@ def draw_lidar(canvas: Canvas) -> None:
             for (i, k), hit in np.ndenumerate(hits):
                 if not row.alive[i]:
                     continue
-                canvas.line(
-                    [row.state.pos[i], ends[i, k]], mix(i, "floor", 0.1 if hit else 0.6), 0.6
-                )
+                colour = mix(i, "floor", 0.1 if hit else 0.6)
+                canvas.line([row.state.pos[i], ends[i, k]], colour, 0.6)
                 if hit:
                     canvas.circle(ends[i, k], 2 * canvas.stroke / canvas.view.scale, i, 1.0)
 
 
 def draw_neighbours(canvas: Canvas) -> None:
-    """A link to each nearest neighbour, whose nearer half has the observer's colour."""
+    """Draw a line to each nearest neighbour. The half next to the observer has its colour."""
     row, pos = canvas.row, canvas.row.state.pos
     if row.world.n_neighbours:
         table = sensors.neighbours(row.batch, row.world)[0].numpy()
-        links = [(i, j) for (i, _), j in np.ndenumerate(table) if j >= 0 and row.alive[i]]
-        for i, j in links:
+        pairs = [(i, j) for (i, _), j in np.ndenumerate(table) if j >= 0 and row.alive[i]]
+        for i, j in pairs:
             canvas.line([pos[i], pos[j]], mix("muted", "floor", 0.65), 0.6)
-        for i, j in links:
+        for i, j in pairs:
             canvas.line([pos[i], (pos[i] + pos[j]) / 2], mix(i, "floor", 0.2))
 
 
 def contact_points(row: Row) -> Array:
-    """Where agents touch each other, shapes and walls `[N, D]`."""
+    """The `[N, D]` points at which agents touch each other, shapes and walls."""
     s, world = row.batch, row.world
     offset = s.pos[:, :, None] - s.pos[:, None]
     apart = geometry.length(offset)
-    tables = {
+    tables = {  # normals and distances; the first three keys are prefixes of the solids' fields
         "": (offset / apart[..., None], apart - s.radius[:, None]),
         "obstacle_": geometry.from_obstacles(s, s.pos),
         "part_": geometry.from_parts(s, world, s.pos),
-        "tile": wall_grid.from_grid_walls(s, world, s.pos, s.pos),
+        "grid_wall": wall_grid.from_grid_walls(s, world, s.pos, s.pos),
         "wall": geometry.from_walls(world, s.pos),
     }
     points = []
     for kind, (normal, distance) in tables.items():
-        touching = distance < (1 + TOUCH) * s.radius[..., None]
-        if kind not in ("tile", "wall"):
+        touching = distance < (1 + CONTACT_GAP) * s.radius[..., None]
+        if kind not in ("grid_wall", "wall"):
             touching &= geometry.may_touch(s, world, "", kind)
         elif kind == "wall":  # a planar agent rests on the floor
             touching[..., 4:] &= torch.tensor([agent.dims == 3 for agent in world.agents])[:, None]

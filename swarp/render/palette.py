@@ -36,7 +36,7 @@ NAMED: dict[str, RGB] = {
 
 
 def rgb(colour: Any) -> RGB:
-    """What a `Colour` stands for."""
+    """Convert a `Colour` to red, green and blue."""
     if isinstance(colour, str):
         if colour not in NAMED:
             raise ValueError(f"unknown colour {colour!r}. {suggest(colour, NAMED)}")
@@ -48,7 +48,7 @@ def rgb(colour: Any) -> RGB:
 
 
 def mix(colour: Colour, other: Colour, share: float) -> RGB:
-    """`colour`, moved that share of the way to `other`."""
+    """Interpolate from `colour`, at a `share` of 0, to `other`, at 1."""
     return rgb([a + (b - a) * share for a, b in zip(rgb(colour), rgb(other), strict=True)])
 
 

@@ -1,4 +1,4 @@
-"""Episodes played into frames, files and notebooks."""
+"""Records episodes as frames, as video files, or for display in a notebook."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from swarp.render.raster import Array
 from swarp.render.renderer import Renderer
 from swarp.render.video import VideoWriter
 
-PAUSE = 0.75  # seconds for which a video of one episode rests on its end
+END_PAUSE = 0.75  # seconds for which an episode's last frame is held
 
 
 def default_policy(env: Environment) -> Policy:
@@ -30,7 +30,7 @@ def default_policy(env: Environment) -> Policy:
 
 
 def real_time(env: Environment) -> float:
-    """Steps in a simulated second."""
+    """Steps per simulated second, which is the frame rate that plays in real time."""
     return 1 / (env.world.dt * env.settings.frame_skip)
 
 
@@ -48,7 +48,7 @@ def frames(
     """Reset `env`, and yield a frame of the start and one after each step.
 
     Args:
-        policy: from observations to actions; by default the expert, or else random actions.
+        policy: maps observations to actions; by default the expert, or else random actions.
         steps: how many to play, resetting envs as they end. By default, until every env that is
             drawn has ended once.
         seed: given to the reset.
@@ -92,8 +92,9 @@ def record(
     with VideoWriter(path, real_time(env) if fps is None else fps) as video:
         for frame in itertools.islice(frames(env, policy, **options), most_frames):
             video.write(frame)
-        for _ in range(round(PAUSE * video.fps) if options.get("steps") is None else 0):
-            video.write(frame)
+        if options.get("steps") is None:
+            for _ in range(round(END_PAUSE * video.fps)):
+                video.write(frame)
     return video.path
 
 

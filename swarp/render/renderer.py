@@ -1,4 +1,4 @@
-"""Pictures of one env, or of many."""
+"""Renders one env, optionally beside a mosaic of others."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from swarp._core.options import check_range, coerce
 from swarp.environment import Environment, StepResult
 from swarp.registry import name_of
 from swarp.render import overlays, raster, scene
-from swarp.render.camera import ABOVE, SIDE, Camera, View
+from swarp.render.camera import ABOVE, SIDE, Axes, Camera, View
 from swarp.render.canvas import Canvas
 from swarp.render.history import History
 from swarp.render.overlays import check_overlays
@@ -21,22 +21,21 @@ from swarp.render.palette import NAMED
 from swarp.render.raster import Array
 from swarp.render.row import Row
 
-SIZES = (64, 4096)
-MOST_TILES = 256
-TILES = 16
+MIN_SIZE, MAX_SIZE = 64, 4096
+DEFAULT_MOSAIC, MAX_MOSAIC = 16, 256  # in envs
 
 
 class Renderer:
     """Draws an env's present state, and changes nothing in it.
 
-    Step through `Renderer.step` for the overlays to know the actions and rewards.
+    The overlays show actions and rewards only if you step the env with `Renderer.step`.
 
     Attributes:
-        size: a frame's height. It is as wide, or twice as wide with flying agents.
+        size: a frame's height in pixels. Its width is the same, or double with flying agents.
         overlays: a set of names from `OVERLAYS`. It may be changed at any time.
         camera: the pan and zoom. By default the arena just fits.
-        canvases: the views of the env that was last drawn large.
-        tiles: where the last mosaic put each env.
+        canvases: the full-size views in the last frame.
+        tiles: the rectangle of each env in the last frame's mosaic.
     """
 
     def __init__(
@@ -44,13 +43,13 @@ class Renderer:
     ) -> None:
         self.env, self.overlays, self.camera = env, check_overlays(overlays), Camera()
         self.size: int = coerce("size", size, int)
-        check_range("size", self.size, least=SIZES[0], most=SIZES[1])
+        check_range("size", self.size, least=MIN_SIZE, most=MAX_SIZE)
         self.canvases: list[Canvas] = []
         self.tiles: dict[int, pygame.Rect] = {}
         self._history = History(env)
 
     def step(self, actions: Tensor) -> StepResult:
-        """`env.step`, remembered for the overlays."""
+        """Call `env.step`, and record its actions and results for the overlays."""
         return self._history.step(actions)
 
     def frame(self, env_index: int = 0, mosaic: int | Sequence[int] = 0) -> Array:
@@ -67,13 +66,13 @@ class Renderer:
         return index
 
     def tiled(self, env_index: int, mosaic: int | Sequence[int]) -> list[int]:
-        """The envs of a mosaic. A count stands for the page of that many that has `env_index`."""
+        """The envs in a mosaic. A count splits the envs into pages, and picks `env_index`'s."""
         if isinstance(mosaic, Iterable):
             indices = [self.check_index(index) for index in mosaic]
-            check_range("the mosaic's length", len(indices), most=MOST_TILES)
+            check_range("the mosaic's length", len(indices), most=MAX_MOSAIC)
             return indices
-        count = TILES if mosaic is True else coerce("mosaic", mosaic or 0, int)
-        check_range("mosaic", count, least=0, most=MOST_TILES)
+        count = DEFAULT_MOSAIC if mosaic is True else coerce("mosaic", mosaic or 0, int)
+        check_range("mosaic", count, least=0, most=MAX_MOSAIC)
         first = env_index - env_index % max(count, 1)
         return list(range(first, min(first + count, self.env.n_envs)))
 
@@ -84,9 +83,10 @@ class Renderer:
         if not self.env.runtime.started:
             raise RuntimeError("call env.reset() first")
         width = size * len(planes)
-        surface = pygame.Surface((width + size * bool(others), size), depth=32)
+        surface = pygame.Surface((width + size if others else width, size), depth=32)
         surface.fill(NAMED["page"])
-        row, header = Row(self.env, index), max(size // 22, 14) * ("hud" in self.overlays)
+        row = Row(self.env, index)
+        header = max(size // 22, 14) if "hud" in self.overlays else 0
         self.canvases = [
             self._paint(surface, row, pygame.Rect(k * size, header, size, size - header), axes)
             for k, axes in enumerate(planes)
@@ -99,21 +99,15 @@ class Renderer:
             side = (size - header) // columns
             left = width + header // 2 + k % columns * side
             self.tiles[other] = rect = pygame.Rect(left, header + k // columns * side, side, side)
-            self._tile(
-                surface, row if other == index else Row(self.env, other), rect, other == index
-            )
+            in_focus = other == index
+            self._thumbnail(surface, row if in_focus else Row(self.env, other), rect, in_focus)
         return surface
 
     def _paint(
-        self,
-        surface: pygame.Surface,
-        row: Row,
-        rect: pygame.Rect,
-        axes: tuple[int, int],
-        tile: bool = False,
+        self, surface: pygame.Surface, row: Row, rect: pygame.Rect, axes: Axes, small: bool = False
     ) -> Canvas:
-        camera = Camera() if tile else self.camera
-        shown = self.overlays & {"trails"} if tile else self.overlays
+        camera = Camera() if small else self.camera
+        shown = self.overlays & {"trails"} if small else self.overlays
         canvas = Canvas(surface, View(row.world, rect, axes, camera), row)
         surface.set_clip(scene.draw_floor(canvas))
         row.scenario.draw(canvas, row.state)
@@ -137,7 +131,7 @@ class Renderer:
         return canvas
 
     def _outcome(self, row: Row) -> tuple[str, str]:
-        """A word on how the episode has ended, if it has, and its colour."""
+        """A label for the episode's outcome, empty until it has one, and the label's colour."""
         last = self._history.last_step(row)
         if not last or not (last.solved or last.ended):
             return "", "ink"
@@ -145,7 +139,7 @@ class Renderer:
         return word if row.state.steps else f"last: {word}", colour
 
     def _hud(self, strip: pygame.Surface, row: Row) -> None:
-        """As many of its entries as fit, the outcome at the right."""
+        """Draw the outcome at the right, and from the left as many other entries as fit."""
         height, middle = max(self.size / 30, 14), strip.height / 2 + 1
         gap, (outcome, colour) = 0.7 * height, self._outcome(row)
         at = (strip.width - gap, middle)
@@ -154,25 +148,23 @@ class Renderer:
         if self.env.n_envs > 1:
             entries.insert(1, (f"env {row.index}", "muted"))
         if row.state.steps and (last := self._history.last_step(row)):
-            entries += [
-                (f"reward {last.reward:+.2f}", "muted"),
-                (f"sum {last.total:+.2f}", "muted"),
-            ]
+            entries.append((f"reward {last.reward:+.2f}", "muted"))
+            entries.append((f"sum {last.total:+.2f}", "muted"))
         left = gap
         for words, colour in entries + [(note, "ink") for note in self.canvases[0].notes]:
-            if left + raster.lettering(words, round(height), NAMED[colour]).width < right:
+            if left + raster.text_image(words, round(height), NAMED[colour]).width < right:
                 raster.text(strip, (left, middle), words, height, NAMED[colour], "midleft")
-                # Steps of whole gaps keep later entries still while digits change.
+                # Advancing by whole gaps keeps later entries still while digits change.
                 left += gap * (math.ceil(0.5 * len(words)) + 1)
 
-    def _tile(self, surface: pygame.Surface, row: Row, rect: pygame.Rect, focus: bool) -> None:
-        self._paint(surface, row, rect.inflate(-2, -2), ABOVE, tile=True)
+    def _thumbnail(self, surface: pygame.Surface, row: Row, rect: pygame.Rect, focus: bool) -> None:
+        self._paint(surface, row, rect.inflate(-2, -2), ABOVE, small=True)
         if focus:
             pygame.draw.rect(surface, NAMED["ink"], rect, max(2, rect.height // 30))
         if rect.height >= 48:
             outcome, colour = self._outcome(row)
             words = f" {row.index} {outcome}".rstrip() + " "
-            label = raster.lettering(words, max(14, rect.height // 8), NAMED["floor"])
+            label = raster.text_image(words, max(14, rect.height // 8), NAMED["floor"])
             place = label.get_rect(topleft=rect.inflate(-6, -6).topleft)
             surface.fill(NAMED[colour], place)
             surface.blit(label, place)

@@ -24,10 +24,10 @@ class Fields:
 
 
 class Row:
-    """Env `index` of `env`, as it is now.
+    """The current state of the env at `index` in a batch.
 
     Attributes:
-        batch: the fields as CPU tensors of a batch of one, which the torch helpers take.
+        batch: the fields as CPU tensors with a batch size of one, as `swarp.reference` expects.
         state: the same as NumPy arrays with no env axis.
     """
 

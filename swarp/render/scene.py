@@ -1,4 +1,4 @@
-"""The world itself: its floor, obstacles, bodies and agents."""
+"""Draws the world itself: its floor, obstacles, bodies, joints and agents."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def rotation(attitude: Array) -> Array:
 
 
 def draw_floor(canvas: Canvas) -> pygame.Rect:
-    """The walls and a grid of round spacing. Returns the pixels inside the walls."""
+    """Draw the walls and a grid of power-of-two spacing. Returns the rectangle inside the walls."""
     view, surface = canvas.view, canvas.surface
     (left, bottom), (right, top) = view.place(np.array([view.lower, view.upper])).round()
     floor, wall = pygame.Rect(left, top, right - left, bottom - top), round(1.5 * canvas.stroke)
@@ -44,12 +44,12 @@ def draw_floor(canvas: Canvas) -> pygame.Rect:
             x, y = view.place((k * spacing, k * spacing))
             rule = (floor.left, y, floor.width, 1) if axis else (x, floor.top, 1, floor.height)
             surface.fill(NAMED["grid"], rule)
-            if axis and view.side and canvas.lettering:
-                at, height = (floor.left + 4, y), 0.9 * canvas.lettering
+            if axis and view.side and canvas.text_height:
+                at, height = (floor.left + 4, y), 0.9 * canvas.text_height
                 raster.text(surface, at, f"{k * spacing:g} m", height, NAMED["muted"], "midleft")
-    if canvas.row.world.dims == 3 and canvas.lettering:
+    if canvas.row.world.dims == 3 and canvas.text_height:
         words, at = "from the side" if view.side else "from above", (floor.centerx, floor.top + 4)
-        raster.text(surface, at, words, canvas.lettering, NAMED["muted"], "midtop")
+        raster.text(surface, at, words, canvas.text_height, NAMED["muted"], "midtop")
     return floor
 
 
@@ -85,7 +85,7 @@ def draw_solids(canvas: Canvas) -> None:
 
 
 def draw_joints(canvas: Canvas) -> None:
-    """A pin at each anchor, and a line from one to the other."""
+    """Draw a pin at each anchor, and a line from one to the other."""
     row, world = canvas.row, canvas.row.world
     for j, joint in enumerate(world.joints):
         ends = row.state.joint_anchors[j].reshape(2, 2).copy()
@@ -102,19 +102,19 @@ def draw_joints(canvas: Canvas) -> None:
 
 
 def _draw_quadrotor(canvas: Canvas, i: int) -> None:
-    """Four rotors in its true attitude, the front two dark, and a mast along its thrust."""
+    """Draw four rotors in their true attitude, the front two dark, and a mast along the thrust."""
     state = canvas.row.state
-    pos, radius, turn = state.pos[i], float(state.radius[i]), rotation(state.attitude[i])
+    pos, radius, to_world = state.pos[i], float(state.radius[i]), rotation(state.attitude[i])
     arm = max(float(state.arm[i]), 5 / canvas.view.scale)
-    hubs, dark = pos + arm * ROTORS @ turn.T, mix(i, "ink", 0.55)
+    hubs, dark = pos + arm * ROTORS @ to_world.T, mix(i, "ink", 0.55)
     if canvas.view.side:
         canvas.line([pos * (1, 1, 0), pos], mix(i, "floor", 0.6), 0.6)
     canvas.circle(pos, radius, i, 0.35, 0.0)
     for k in range(2):
         canvas.line(hubs[k::2], dark)
-    canvas.line([pos, pos + 1.6 * arm * turn[:, 2]], dark)
-    # A disc, seen at a slant, as a capsule across the picture of its normal.
-    nx, ny = turn[canvas.view.axes, 2].tolist()
+    canvas.line([pos, pos + 1.6 * arm * to_world[:, 2]], dark)
+    # A rotor's disc, seen at an angle, is drawn as a capsule perpendicular to its projected normal.
+    nx, ny = to_world[canvas.view.axes, 2].tolist()
     blade, facing = 0.55 * arm, math.sqrt(max(1 - nx * nx - ny * ny, 0.0))
     thickness = blade * max(facing, 0.3)
     for k, (x, y) in enumerate(hubs[:, canvas.view.axes].tolist()):

@@ -1,4 +1,4 @@
-"""Frames streamed through ffmpeg into a file."""
+"""Streams frames through ffmpeg into a video file."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class VideoWriter:
             raise OSError(f"ffmpeg failed on {self.path} with status {process.returncode}. {log}")
 
     def write(self, frame: Any) -> None:
-        """Add an `[H, W, 3]` uint8 frame. All have one shape."""
+        """Add an `[H, W, 3]` uint8 frame. All frames must have the same shape."""
         if not self._folder:
             raise RuntimeError("write frames inside `with VideoWriter(path) as video:`")
         frame = np.ascontiguousarray(frame)

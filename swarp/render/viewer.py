@@ -1,4 +1,4 @@
-"""A window that plays a policy and lets you interfere."""
+"""A window that plays a policy, and lets you drive agents and drag things."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ from swarp.environment import Environment
 from swarp.evaluation import Policy, adapted
 from swarp.registry import name_of
 from swarp.render import raster
-from swarp.render.camera import ZOOMS, Camera, View
+from swarp.render.camera import ZOOM_RANGE, Camera, View
 from swarp.render.canvas import Handle
 from swarp.render.driving import keyed_action
 from swarp.render.overlays import OVERLAYS
 from swarp.render.palette import NAMED
-from swarp.render.recording import PAUSE, default_policy, real_time
-from swarp.render.renderer import TILES, Renderer
+from swarp.render.recording import END_PAUSE, default_policy, real_time
+from swarp.render.renderer import DEFAULT_MOSAIC, Renderer
 from swarp.render.row import Row
 
 FPS = 60
-MOST_STEPS = 8  # in one frame: an env that cannot keep up plays in slow motion
+MAX_STEPS_PER_FRAME = 8  # an env that cannot keep up plays in slow motion
 LEGEND_WIDTH, LEGEND_LINE = 260, 22
 STICK = {
     pygame.K_RIGHT: (1, 0, 0),
@@ -56,18 +56,15 @@ class Viewer:
     ) -> None:
         self.env, self.policy = env, policy or default_policy(env)
         self.renderer = Renderer(env, size, overlays)
-        self.env_index, self.mosaic, self.paused = (
-            self.renderer.check_index(env_index),
-            mosaic,
-            paused,
-        )
-        self.renderer.tiled(self.env_index, mosaic)
+        self.env_index = self.renderer.check_index(env_index)
+        self.mosaic, self.paused = mosaic, paused
+        self.renderer.tiled(self.env_index, mosaic)  # validates `mosaic`
         self.driven: int | None = None
-        self._tiles = mosaic or TILES
+        self._mosaic_when_on = mosaic or DEFAULT_MOSAIC
         self._keys: set[int] = set()
-        self._held: tuple[View, Handle | None] | None = None  # no handle: the view itself
+        self._held: tuple[View, Handle | None] | None = None  # without a handle, the view pans
         self._mouse = np.zeros(2)
-        self._due = 0.0  # steps owed to the clock
+        self._due = 0.0  # steps by which the env lags real time
         self._ended = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
         self._obs = env.observe() if env.runtime.started else env.reset()
 
@@ -92,19 +89,19 @@ class Viewer:
 
     def _play(self, seconds: float) -> None:
         if not self.paused:
-            self._due = min(self._due + seconds * real_time(self.env), MOST_STEPS)
+            self._due = min(self._due + seconds * real_time(self.env), MAX_STEPS_PER_FRAME)
             while self._due >= 1:
                 self._due -= 1
                 self._step()
                 if self._ended[self.env_index]:
-                    self._due = -PAUSE * real_time(self.env)
+                    self._due = -END_PAUSE * real_time(self.env)
 
     @property
-    def _interfering(self) -> bool:
+    def _dragging(self) -> bool:
         return bool(self._held and self._held[1])
 
     def _step(self) -> None:
-        """One step or, if the env in focus has ended, its reset."""
+        """Reset the envs that have ended. Then step, unless the env in focus was one of them."""
         restarts = bool(self._ended[self.env_index])
         if self._ended.any():
             self._reset(self._ended)
@@ -112,7 +109,7 @@ class Viewer:
             return
         self._obs, _, terminated, truncated, _ = self.renderer.step(self._actions())
         self._ended = (terminated | truncated) & (not self.env.auto_reset)
-        if self._interfering:
+        if self._dragging:
             self._drag()
 
     def _reset(self, mask: Tensor) -> None:
@@ -127,9 +124,8 @@ class Viewer:
         wanted = self._obs.new_zeros(env.n_agents, env.act_dim)
         wanted[self.driven, : len(keyed)] = wanted.new_tensor(keyed)
         actions = torch.as_tensor(actions, device=env.device).clone()
-        actions[self.env_index, self.driven] = adapted(env, lambda _: wanted)(self._obs)[
-            self.driven
-        ]
+        converted = adapted(env, lambda _: wanted)(self._obs)
+        actions[self.env_index, self.driven] = converted[self.driven]
         return actions
 
     def _handle(self, event: pygame.Event) -> bool:
@@ -166,7 +162,7 @@ class Viewer:
             self._held = None
             self.env_index = (self.env_index + (1 if key == pygame.K_n else -1)) % self.env.n_envs
         elif key == pygame.K_m:
-            self.mosaic = 0 if self.mosaic else self._tiles
+            self.mosaic = 0 if self.mosaic else self._mosaic_when_on
         elif key == pygame.K_d:
             following = 0 if self.driven is None else self.driven + 1
             self.driven = following if following < self.env.n_agents else None
@@ -186,14 +182,14 @@ class Viewer:
 
     def _move(self, mouse: raster.Array) -> None:
         before, self._mouse = self._mouse, mouse
-        if self._interfering:
+        if self._dragging:
             self._drag()
         elif self._held:
             view = self._held[0]
             self.renderer.camera.shift[view.axes] += view.point(before) - view.point(mouse)
 
     def _drag(self) -> None:
-        """Put what is held under the mouse, inside the walls and at rest. The episode goes on."""
+        """Move the held object to the mouse, inside the walls and at rest. The episode goes on."""
         assert self._held
         view, handle = self._held
         assert handle
@@ -208,18 +204,18 @@ class Viewer:
         self._ended[self.env_index] = False
 
     def _zoom(self, factor: float) -> None:
-        """Keep the point under the mouse where it is."""
+        """Zoom about the point under the mouse."""
         camera = self.renderer.camera
-        before, camera.zoom = camera.zoom, float(np.clip(camera.zoom * factor, *ZOOMS))
+        before, camera.zoom = camera.zoom, float(np.clip(camera.zoom * factor, *ZOOM_RANGE))
         for view in (canvas.view for canvas in self.renderer.canvases):
             if view.rect.collidepoint(*self._mouse) and not self._held:
                 offset = (self._mouse - view.rect.center) * (1, -1) / view.scale
-                # The view was made at the last frame's zoom, which earlier events may have left.
+                # The view has the last frame's zoom, which earlier events may have changed since.
                 camera.shift[view.axes] += offset * view.zoom * (1 / before - 1 / camera.zoom)
 
     def _legend(self) -> list[tuple[str, str, bool]]:
         """Each control, what it does, and whether it is on."""
-        driving = self.driven is not None
+        driving, flying = self.driven is not None, self.env.world.dims == 3
         return [
             ("space", "paused" if self.paused else "pause", self.paused),
             (".", "one step", False),
@@ -228,7 +224,7 @@ class Viewer:
             ("M", "mosaic", bool(self.mosaic)),
             *((str(k), name, name in self.renderer.overlays) for k, name in enumerate(OVERLAYS, 1)),
             ("arrows", f"driving agent {self.driven}" if driving else "drive an agent", driving),
-            *[("W, S", "climb, sink", driving)] * (self.env.world.dims == 3),
+            *([("W, S", "climb, sink", driving)] if flying else []),
             ("D", "drive the next, or none", False),
             ("drag", "agent, body, goal or view", False),
             ("wheel", "zoom", False),
@@ -238,10 +234,11 @@ class Viewer:
 
     def _show(self) -> None:
         picture, legend = self.renderer.surface(self.env_index, self.mosaic), self._legend()
-        for canvas in self.renderer.canvases if self.driven is not None else ():
-            state = canvas.row.state
-            picture.set_clip(canvas.view.rect)
-            canvas.circle(state.pos[self.driven], 1.6 * state.radius[self.driven], "ink", 0.0)
+        if self.driven is not None:
+            for canvas in self.renderer.canvases:
+                state = canvas.row.state
+                picture.set_clip(canvas.view.rect)
+                canvas.circle(state.pos[self.driven], 1.6 * state.radius[self.driven], "ink", 0.0)
         size = picture.width + LEGEND_WIDTH, max(picture.height, LEGEND_LINE * (len(legend) + 1))
         window = pygame.display.get_surface()
         if window is None or window.size != size:
@@ -253,7 +250,6 @@ class Viewer:
             if on:
                 window.fill(NAMED["goal"], (x + 5, y - 10, LEGEND_WIDTH - 68, 19))
             raster.text(window, (x, y), key, 19, NAMED["ink"], "midright")
-            raster.text(
-                window, (x + 10, y), words, 19, NAMED["floor" if on else "muted"], "midleft"
-            )
+            colour = NAMED["floor" if on else "muted"]
+            raster.text(window, (x + 10, y), words, 19, colour, "midleft")
         pygame.display.flip()
