@@ -6,7 +6,7 @@ import heapq
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,17 +17,18 @@ from swarp.goals import goals_of
 from swarp.planning.successors import Moves, Nodes, Simulator, coarse_state, held_actions, stride
 
 Heuristic = Callable[[Nodes], Tensor]
+Method = Literal["astar", "qstar", "beam"]
 
 MAX_NODES = 100_000
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a search found for one env.
+    """The result of a search for one env.
 
     Attributes:
         actions: `[steps, n_agents, act_dim]`, whose last step succeeds; None if none were found.
-        generated: how many states the simulator made for it.
+        generated: the number of states that the simulator generated in the search.
     """
 
     actions: Tensor | None
@@ -39,17 +40,17 @@ class Plan:
 
     @property
     def cost(self) -> float:
-        """Its steps; infinite if there is no plan."""
+        """The plan's length in steps, or infinity if there is no plan."""
         return math.inf if self.actions is None else len(self.actions)
 
 
 def straight_line(env: Environment) -> Heuristic:
-    """The steps that the furthest goal would take at top speed with nothing in the way."""
-    goals, pace, slack = goals_of(env), stride(env), getattr(env.scenario, "goal_radius", 0.0)
+    """A heuristic: the steps to reach the furthest goal at top speed, ignoring obstacles."""
+    goals, speed, slack = goals_of(env), stride(env), getattr(env.scenario, "goal_radius", 0.0)
 
     def heuristic(nodes: Nodes) -> Tensor:
         offset = (goals.desired(nodes.state) - goals.achieved(nodes.state))[..., :2]
-        steps: Tensor = (offset.norm(dim=-1).view(len(nodes), -1).amax(1) - slack).relu() / pace
+        steps: Tensor = (offset.norm(dim=-1).view(len(nodes), -1).amax(1) - slack).relu() / speed
         return steps
 
     return heuristic
@@ -65,19 +66,19 @@ class _Node(NamedTuple):
 
 @dataclass
 class _Problem:
-    # Each entry is a priority, minus the cost so far, a node, and the primitives to try from it.
+    # The open list: a heap of (priority, negated cost so far, node, primitives to try from it).
     open: list[tuple[float, int, int, tuple[int, ...]]] = field(default_factory=list)
     cheapest: dict[bytes, int] = field(default_factory=dict)
-    ending: _Node | None = None
+    solution: _Node | None = None
     generated: int = 0
 
     @property
     def bound(self) -> float:
-        return self.ending.cost if self.ending else math.inf
+        return self.solution.cost if self.solution else math.inf
 
 
 class _Search:
-    """One search's tree. If `lazy`, the heuristic scores primitives, and each is tried alone."""
+    """A search tree. If `lazy` (Q*), the heuristic scores primitives, and each is queued alone."""
 
     def __init__(self, planner: Planner, heuristic: Heuristic, weight: float, lazy: bool) -> None:
         check_range("weight", coerce("weight", weight, float), least=0)
@@ -89,7 +90,7 @@ class _Search:
         self.nodes: list[_Node] = []
         self.stored: dict[str, Tensor] = {}  # only the fields that a step changes
         keys = enumerate(self._keys(self.roots))
-        self._admit(self.roots, [_Node(p, 0, -1, -1, key) for p, key in keys])
+        self._push(self.roots, [_Node(p, 0, -1, -1, key) for p, key in keys])
 
     def _keys(self, nodes: Nodes) -> list[bytes]:
         keys = self.key(nodes).reshape(len(nodes), -1).contiguous().cpu().numpy()
@@ -98,7 +99,7 @@ class _Search:
 
     def _scores(self, nodes: Nodes) -> list[list[float]]:
         scores = torch.as_tensor(self.heuristic(nodes))
-        shape = [len(nodes), len(self.choices)][: 1 + self.lazy]
+        shape = [len(nodes), len(self.choices)] if self.lazy else [len(nodes)]
         if list(scores.shape) != shape:
             raise ValueError(f"the heuristic must return {shape}, got {list(scores.shape)}")
         if scores.isnan().any():
@@ -106,10 +107,10 @@ class _Search:
         rows: list[list[float]] = scores.reshape(len(nodes), -1).tolist()
         return rows
 
-    def _admit(self, nodes: Nodes, records: list[_Node]) -> None:
+    def _push(self, nodes: Nodes, records: list[_Node]) -> None:
         first = len(self.nodes)
         for name in self.simulator.changing:
-            if name not in self.stored:  # so far, each node has had its root's
+            if name not in self.stored:  # until now, every node has had its root's value
                 self.stored[name] = self.roots.state[name][[node.problem for node in self.nodes]]
             if len(old := self.stored[name]) < first + len(records):
                 self.stored[name] = old.new_empty(2 * (first + len(records)), *old.shape[1:])
@@ -124,8 +125,8 @@ class _Search:
                     priority = node.cost + self.weight * score
                     heapq.heappush(problem.open, (priority, -node.cost, n, choice))
 
-    def _take(self, problem: _Problem, batch: int, max_nodes: int) -> list[tuple[int, int]]:
-        """Pairs of a node and a primitive, from the best entries that could beat the best plan."""
+    def _pop(self, problem: _Problem, batch: int, max_nodes: int) -> list[tuple[int, int]]:
+        """Pop the best entries that could beat the best plan, as (node, primitive) pairs."""
         pairs: list[tuple[int, int]] = []
         while batch and problem.open and problem.open[0][0] < problem.bound:
             *_, n, choice = heapq.heappop(problem.open)
@@ -136,7 +137,7 @@ class _Search:
         problem.generated += len(pairs)
         return pairs
 
-    def _play(self, pairs: list[tuple[int, int]]) -> Moves:
+    def _simulate(self, pairs: list[tuple[int, int]]) -> Moves:
         parents, chosen = self.roots.problem.new_tensor(pairs).unbind(1)
         parents, rows = parents.unique(return_inverse=True)
         owners = parents.new_tensor([self.nodes[n].problem for n in parents.tolist()])
@@ -147,41 +148,43 @@ class _Search:
         return self.simulator.apply(state, owners, rows, chosen)
 
     def _expand(self, pairs: list[tuple[int, int]]) -> None:
-        moves, kept, records = self._play(pairs), [], []
+        moves, kept, records = self._simulate(pairs), [], []
         outcomes = (tensor.tolist() for tensor in (moves.cost, moves.solved, moves.failed))
         columns = zip(pairs, self._keys(moves.nodes), *outcomes, strict=True)
         for row, ((n, k), key, cost, solved, failed) in enumerate(columns):
-            problem, cost = self.problems[self.nodes[n].problem], self.nodes[n].cost + cost
+            parent = self.nodes[n]
+            problem, cost = self.problems[parent.problem], parent.cost + cost
             if failed or cost >= problem.bound:
                 continue
             if solved:
-                problem.ending = _Node(self.nodes[n].problem, cost, n, k, key)
+                problem.solution = _Node(parent.problem, cost, n, k, key)
             elif cost < problem.cheapest.get(key, math.inf):
                 problem.cheapest[key] = cost
                 kept.append(row)
-                records.append(_Node(self.nodes[n].problem, cost, n, k, key))
+                records.append(_Node(parent.problem, cost, n, k, key))
         if kept:
-            self._admit(moves.nodes[moves.cost.new_tensor(kept)], records)
+            self._push(moves.nodes[moves.cost.new_tensor(kept)], records)
 
-    def _actions(self, ending: _Node) -> Tensor:
-        node, chosen = ending, []
+    def _actions(self, solution: _Node) -> Tensor:
+        node, chosen = solution, []
         while node.parent >= 0:
             chosen.append(node.primitive)
             node = self.nodes[node.parent]
-        return self.simulator.primitives[chosen[::-1]].flatten(0, 1)[: ending.cost]
+        return self.simulator.primitives[chosen[::-1]].flatten(0, 1)[: solution.cost]
 
-    def run(self, batch: int, max_nodes: int, *, forget: bool = False) -> list[Plan]:
-        """Take `batch` entries of each problem a round. With `forget`, drop the rest."""
+    def run(self, batch: int, max_nodes: int, *, beam: bool) -> list[Plan]:
+        """Expand `batch` entries of each problem per round. A `beam` search drops the rest."""
         check_range("max_nodes", coerce("max_nodes", max_nodes, int), least=1)
         active = self.problems
         while active:
-            taken = [(problem, self._take(problem, batch, max_nodes)) for problem in active]
+            taken = [(problem, self._pop(problem, batch, max_nodes)) for problem in active]
             active = [problem for problem, pairs in taken if pairs]
-            for problem in active if forget else ():
-                problem.open.clear()
+            if beam:
+                for problem in active:
+                    problem.open.clear()
             if active:
                 self._expand([pair for _, pairs in taken for pair in pairs])
-        return [Plan(p.ending and self._actions(p.ending), p.generated) for p in self.problems]
+        return [Plan(p.solution and self._actions(p.solution), p.generated) for p in self.problems]
 
 
 class Planner:
@@ -191,7 +194,7 @@ class Planner:
 
     Args:
         primitives: `[K, steps, n_agents, act_dim]` action sequences; by default `held_actions`.
-        key: from nodes to `[N, size]` numbers. Of the nodes that share a key, the cheapest is kept.
+        key: maps nodes to `[N, size]` numbers. Of the nodes that share a key, the cheapest is kept.
             By default, poses are rounded to half the distance that a primitive can cover.
     """
 
@@ -205,7 +208,7 @@ class Planner:
         self.key = key or (lambda nodes: coarse_state(env, nodes, resolution))
 
     def successors(self, nodes: Nodes) -> Moves:
-        """Every primitive from every node: row `n * K + k` is node `n` under primitive `k`."""
+        """Apply every primitive to every node: row `n * K + k` is node `n`, primitive `k`."""
         pairs = torch.arange(len(nodes) * len(self.primitives), device=self.env.device)
         rows, chosen = pairs // len(self.primitives), pairs % len(self.primitives)
         return self.simulator.apply(nodes.state, nodes.problem, rows, chosen)
@@ -222,7 +225,7 @@ class Planner:
         The heuristic gives `[N]` steps to go, by default `straight_line`. A problem is given up
         once it has generated `max_nodes`.
         """
-        return self._search(heuristic, weight, ("batch", batch), max_nodes)
+        return self._search("astar", heuristic, weight, batch, max_nodes)
 
     def qstar(
         self, heuristic: Heuristic, weight: float = 1.0, batch: int = 4, max_nodes: int = MAX_NODES
@@ -231,28 +234,22 @@ class Planner:
 
         A successor is then generated only when its own turn comes.
         """
-        return self._search(heuristic, weight, ("batch", batch), max_nodes, lazy=True)
+        return self._search("qstar", heuristic, weight, batch, max_nodes)
 
     def beam(
         self, heuristic: Heuristic | None = None, width: int = 32, max_nodes: int = MAX_NODES
     ) -> list[Plan]:
         """Keep the `width` best nodes of each depth. It may miss a plan that exists."""
-        return self._search(heuristic, 1.0, ("width", width), max_nodes, forget=True)
+        return self._search("beam", heuristic, 1.0, width, max_nodes)
 
     @torch.no_grad()
     def _search(
-        self,
-        heuristic: Heuristic | None,
-        weight: float,
-        size: tuple[str, int],
-        max_nodes: int,
-        *,
-        lazy: bool = False,
-        forget: bool = False,
+        self, method: Method, heuristic: Heuristic | None, weight: float, size: int, max_nodes: int
     ) -> list[Plan]:
-        check_range(size[0], coerce(*size, int), least=1)
-        search = _Search(self, heuristic or straight_line(self.env), weight, lazy)
-        plans = search.run(size[1], max_nodes, forget=forget)
+        name = "width" if method == "beam" else "batch"
+        check_range(name, coerce(name, size, int), least=1)
+        search = _Search(self, heuristic or straight_line(self.env), weight, lazy=method == "qstar")
+        plans = search.run(size, max_nodes, beam=method == "beam")
         pairs = zip(plans, self.replay(plans), strict=True)
         if wrong := [e for e, (plan, steps) in enumerate(pairs) if plan.cost != steps]:
             raise RuntimeError(

@@ -1,4 +1,4 @@
-"""Batches of states, and where motion primitives lead from them."""
+"""The successor function: applies motion primitives to batches of states."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from swarp.environment import Environment
 
 MAX_PRIMITIVES = 4096
 MAX_BATCH = 2**14
-"""States that one call of the simulator steps."""
+"""The most states that one call of the simulator steps."""
 
-TURNS = 16
-"""Headings that the default key tells apart."""
+HEADING_BINS = 16
+"""The number of headings that the default key tells apart."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,10 @@ class Nodes:
 
 @dataclass(frozen=True)
 class Moves:
-    """Where primitives led, in how many steps, and whether each succeeded or ended otherwise.
+    """The nodes that primitives led to, their cost in steps, and whether each solved or failed.
 
-    One that ends the episode stops counting there, and its node is of no further use.
+    A primitive fails if the episode ends without success. Once the episode ends, either way, the
+    cost stops counting and the node is of no further use.
     """
 
     nodes: Nodes
@@ -72,10 +73,10 @@ def held_actions(env: Environment, steps: int = 4, bins: int = 3) -> Tensor:
     for i, used in enumerate(env.world.slots):
         for levels in itertools.product(range(bins), repeat=used):
             action = torch.zeros_like(low)
-            action[i, :used] = low[i, :used].lerp(
-                high[i, :used], low.new_tensor(levels) / (bins - 1)
-            )
-            actions += [action] if action.any() else []
+            fractions = low.new_tensor(levels) / (bins - 1)
+            action[i, :used] = low[i, :used].lerp(high[i, :used], fractions)
+            if action.any():
+                actions.append(action)
     return torch.stack(actions)[:, None].repeat(1, steps, 1, 1)
 
 
@@ -85,17 +86,19 @@ def stride(env: Environment) -> float:
 
 
 def coarse_state(env: Environment, nodes: Nodes, resolution: float) -> Tensor:
-    """`[N, size]` integers: poses and any inertia, rounded, and the task's flags."""
+    """The default `[N, size]` key: rounded poses, velocities that persist, and the task's flags."""
     state, world = nodes.state, env.world
     parts = [state[name] / resolution for name in ("pos", "body_pos") if name in state]
     for name in ("heading", "body_angle"):
-        parts += [(state[name] * (TURNS / math.tau)).round() % TURNS] if name in state else []
-    moving = ["vel"] * world.has_inertia + ["body_vel"] * bool(world.bodies)
-    parts += [2 * state[name] / state["max_speed"].amax(1)[:, None, None] for name in moving]
-    parts += [4 * state["attitude"]] if "attitude" in state else []
-    parts += [
-        state[n] for n in env.scenario.declared if n in state and state[n].dtype == torch.bool
-    ]
+        if name in state:
+            parts.append((state[name] * (HEADING_BINS / math.tau)).round() % HEADING_BINS)
+    for name, persists in (("vel", world.has_inertia), ("body_vel", world.bodies)):
+        if persists:
+            parts.append(2 * state[name] / state["max_speed"].amax(1)[:, None, None])
+    if "attitude" in state:
+        parts.append(4 * state["attitude"])
+    declared = (state[name] for name in env.scenario.declared if name in state)
+    parts += [field for field in declared if field.dtype == torch.bool]
     return torch.cat([part.float().round().long().reshape(len(nodes), -1) for part in parts], 1)
 
 
@@ -112,19 +115,18 @@ class Simulator:
             )
         if not primitives.isfinite().all():
             raise ValueError("primitives must be finite")
-        self.changing: set[str] = set()
+        self.changing: set[str] = set()  # the fields that any step so far has written
 
     def twin(self, n_envs: int) -> Environment:
         """An env of the same scenario, which ends on success and never resets."""
         if n_envs not in self._twins or self._twins[n_envs].scenario is not self.env.scenario:
             own = {"n_envs": n_envs, "auto_reset": False, "end_on_success": True, "copy": True}
-            self._twins[n_envs] = Environment(
-                self.env.scenario, **self.env.settings.options() | own
-            )
+            settings = self.env.settings.options() | own
+            self._twins[n_envs] = Environment(self.env.scenario, **settings)
         return self._twins[n_envs]
 
     def _apply(self, state: dict[str, Tensor], rows: Tensor, chosen: Tensor) -> list[Any]:
-        # A few sizes serve all calls, so a batch is padded with its own last row.
+        # Pad the batch to a power of two with its last row, so that a few envs serve all calls.
         count = len(rows)
         padded = torch.arange(max(64, 1 << (count - 1).bit_length()), device=rows.device)
         padded = padded.clamp_max(count - 1)
@@ -149,8 +151,6 @@ class Simulator:
         state = {name: torch.cat([part[name] for part in states]) for name in state}
         obs, cost, solved, failed = map(torch.cat, columns)
         if len(faulty := state["fault"].nonzero().flatten()):
-            faults = zip(
-                problem[rows[faulty]].tolist(), state["fault"][faulty].tolist(), strict=True
-            )
-            raise SimulationError.of(dict(faults), None)
+            envs, codes = problem[rows[faulty]].tolist(), state["fault"][faulty].tolist()
+            raise SimulationError.of(dict(zip(envs, codes, strict=True)), None)
         return Moves(Nodes(state, obs, problem[rows]), cost, solved, failed)

@@ -32,7 +32,9 @@ def train(
     resume: bool = False,
     report: Report | None = None,
 ) -> Outcome:
-    """Train until clearly past the recipe's target, or out of budget. This needs the train extra.
+    """Train until the solve rate is clearly past the target, or the budget runs out.
+
+    The target is the recipe's. This needs the `train` extra.
 
     Args:
         out: a new or empty folder; by default runs/SCENARIO-N.

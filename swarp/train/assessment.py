@@ -1,4 +1,4 @@
-"""A run's best policy on held-out episodes, beside the expert and random actions."""
+"""Evaluates a run's best policy on held-out episodes, against the expert and random actions."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from swarp._core.options import PathLike
 from swarp.environment import Environment
 from swarp.evaluation import Episodes, Policy, expert, play, random_policy
 from swarp.train.config import Config
-from swarp.train.storage import load_policy, write_whole
+from swarp.train.storage import load_policy, write_atomic
 
 HELD_OUT = 2**41
 """The global index of the first held-out env. Neither training nor validation reaches it."""
@@ -27,7 +27,7 @@ def held_out(run_dir: PathLike, episodes: int, **keywords: Any) -> Environment:
 
 
 def evaluate(run_dir: PathLike, episodes: int = 1024, **keywords: Any) -> dict[str, Episodes]:
-    """The same held-out episodes under "policy", "expert" if there is one, and "random"."""
+    """Play the same held-out episodes under "policy", "expert" if there is one, and "random"."""
     policies = {"policy": load_policy(run_dir)}
     env = held_out(run_dir, episodes, **keywords)
     if registry.has_companion(env.scenario, "expert"):
@@ -40,17 +40,15 @@ def save_trajectories(env: Environment, policy: Policy, path: PathLike) -> None:
     """Write an episode of each env to an .npz file, which `docs/training.md` describes."""
     steps: list[dict[str, torch.Tensor]] = []
 
-    def watch(obs: torch.Tensor, **made: torch.Tensor) -> None:
-        seen = {"obs": obs, "pos": env.state.pos} | made
-        steps.append({name: tensor.to("cpu", copy=True) for name, tensor in seen.items()})
+    def watch(obs: torch.Tensor, **results: torch.Tensor) -> None:
+        record = {"obs": obs, "pos": env.state.pos} | results
+        steps.append({name: tensor.to("cpu", copy=True) for name, tensor in record.items()})
 
     episodes = play(env, policy, env.settings.seed, watch)
     arrays: dict[str, Any] = {name: t.numpy() for name, t in vars(episodes).items()}
     for name in steps[-1]:
         series = torch.stack([step[name] for step in steps if name in step], 1)
-        ends = episodes.lengths + (name in steps[0])
+        ends = episodes.lengths + (1 if name in steps[0] else 0)  # the initial state adds a row
         series[torch.arange(series.shape[1]) >= ends[:, None]] = torch.nan
         arrays[name] = series.numpy()
-    write_whole(
-        Path(path), lambda file: np.savez_compressed(file, format=TRAJECTORY_FORMAT, **arrays)
-    )
+    write_atomic(Path(path), lambda f: np.savez_compressed(f, format=TRAJECTORY_FORMAT, **arrays))

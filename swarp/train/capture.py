@@ -1,4 +1,4 @@
-"""A function of fixed tensors, replayed as a CUDA graph."""
+"""Captures a function that works on fixed tensors as a CUDA graph, and replays it."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import torch
 from swarp._compiler.module import collector_paused
 
 WARM_UP = 2
-"""Plain calls before the capture, in which libraries make their handles and Adam its state."""
+"""Eager calls before the capture, in which libraries create their handles and Adam its state."""
 
 
 class Captured:
-    """Calls `work` once a call. Off CUDA, or if not `wanted`, that is all."""
+    """Each call runs `work` once: as a graph if on CUDA and `wanted`, and otherwise eagerly."""
 
     def __init__(self, work: Callable[[], None], device: torch.device, wanted: bool = True) -> None:
         self._work, self._calls = work, 0
@@ -31,10 +31,8 @@ class Captured:
             return torch.cuda.current_stream().wait_stream(self._stream)
         if self.graph is None:
             graph = torch.cuda.CUDAGraph()
-            # Thread-local: NCCL's watchdog polls its events meanwhile.
-            capture = torch.cuda.graph(
-                graph, stream=self._stream, capture_error_mode="thread_local"
-            )
+            mode = "thread_local"  # NCCL's watchdog thread polls its events during the capture
+            capture = torch.cuda.graph(graph, stream=self._stream, capture_error_mode=mode)
             with collector_paused(), capture:  # freeing an earlier run's graph would break this one
                 self._work()
             self.graph = graph

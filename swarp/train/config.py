@@ -1,4 +1,4 @@
-"""All that decides a run, and its JSON form."""
+"""The configuration that determines a training run, and its JSON form."""
 
 from __future__ import annotations
 
@@ -36,10 +36,10 @@ class Config(Options):
     Attributes:
         scenario: a registered name.
         env: the scenario's options, and any of the `SETTINGS` of `make`.
-        recipe: the fields of `Recipe` in which to differ from the scenario's own.
-        seed: decides the episodes, the first weights and the exploration.
-        max_minutes: the limit on time, summed over resumptions; by default the recipe's.
-        max_env_steps: a limit on env-steps, which unlike one on time repeats exactly.
+        recipe: fields of `Recipe` that override the scenario's own recipe.
+        seed: determines the episodes, the initial weights and the exploration noise.
+        max_minutes: the time limit, summed over resumptions; by default the recipe's.
+        max_env_steps: a limit on env-steps. Unlike a time limit, it is exactly reproducible.
         device: CUDA if there is one, else the CPU.
         tensorboard: also write the metrics for TensorBoard.
     """
@@ -57,10 +57,11 @@ class Config(Options):
         for name in ("env", "recipe"):
             if not isinstance(getattr(self, name), dict):
                 raise TypeError(f"{name} must map names to values, got {getattr(self, name)!r}")
-        for name in (self.env.keys() & Settings.hints.keys()) - set(SETTINGS):
+        if refused := (self.env.keys() & Settings.hints.keys()) - set(SETTINGS):
             raise ValueError(
-                f"a run's env cannot set {name}; of make's settings it takes {', '.join(SETTINGS)}."
-                " n_envs is in the recipe, and seed and device are the run's own."
+                f"a run's env cannot set {refused.pop()}; of make's settings it takes "
+                f"{', '.join(SETTINGS)}. n_envs is in the recipe, and seed and device are the "
+                "run's own."
             )
         self.hyperparameters()
 
@@ -71,12 +72,10 @@ class Config(Options):
     def resolved(self) -> Config:
         """The same run with every default written out, as plain data."""
         own = {name: value for name, value in self.env.items() if name not in SETTINGS}
-        env, recipe = (
-            self.env | make_scenario(self.scenario, **own).options(),
-            self.hyperparameters(),
-        )
+        env = self.env | make_scenario(self.scenario, **own).options()
+        recipe = self.hyperparameters()
         return self.replace(
-            env={name: _plain(name, value) for name, value in env.items()},
+            env=_plain("env", env),
             recipe=recipe.options(),
             max_minutes=self.max_minutes or recipe.minutes,
         )
@@ -97,7 +96,7 @@ class Config(Options):
         if file.stat().st_size > MAX_BYTES:
             raise ValueError(f"{file} is not a config: it is over {MAX_BYTES // 2**20} MiB")
         try:
-            stored = json.loads(file.read_bytes(), object_pairs_hook=_unique)
+            stored = json.loads(file.read_bytes(), object_pairs_hook=_refuse_duplicates)
             if not isinstance(stored, dict):
                 raise ValueError("it must be a JSON object")
             if (version := stored.pop("format", FORMAT)) != FORMAT:
@@ -107,7 +106,7 @@ class Config(Options):
             raise ValueError(f"cannot read {file}: {error}") from None
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for name, value in pairs:
         if name in result:
@@ -117,9 +116,9 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _plain(name: str, value: Any) -> Any:
-    """An option as JSON data, from which `coerce` makes it again."""
+    """Convert an option to JSON data, from which `coerce` can rebuild it."""
     if isinstance(value, Options):
-        return {key: _plain(key, each) for key, each in value.options().items()}
+        value = value.options()
     if isinstance(value, dict):
         return {key: _plain(key, each) for key, each in value.items()}
     if isinstance(value, tuple | list):

@@ -1,4 +1,4 @@
-"""A difficulty that follows the share of episodes solved."""
+"""A curriculum that adapts the difficulty to the solve rate."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from swarp.train.recipes import Recipe
 
 LEAST_EPISODES = 32
-"""Fewer than this say too little, and wait for the next iteration's."""
+"""A solve rate over fewer episodes is too noisy, so they are pooled with the next iteration's."""
 
 
 @dataclass
 class Curriculum:
-    """`level` is the share of full difficulty. The rest counts episodes since it last moved."""
+    """`level` is a fraction of full difficulty. The counts are of episodes since it last moved."""
 
     level: float
     ended: float = 0.0
     solved: float = 0.0
 
     def advance(self, ended: float, solved: float, recipe: Recipe) -> None:
-        """Take in an iteration's episodes. All solved raise it by the pace; none lower it so."""
+        """Add an iteration's episodes. `level` moves by +`pace` if all solved, -`pace` if none."""
         self.ended, self.solved = self.ended + ended, self.solved + solved
         if self.ended >= LEAST_EPISODES:
             surplus = self.solved / self.ended - recipe.pass_rate

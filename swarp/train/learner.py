@@ -1,4 +1,4 @@
-"""MAPPO's update, from TorchRL's loss, advantage estimate and value normalisation."""
+"""MAPPO's update, built on TorchRL's loss, advantage estimate and value normalisation."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ with needs("train"):
     from torchrl.objectives.value.functional import generalized_advantage_estimate
 
 MAX_GRAD_NORM = 1.0
-VALUE_MEMORY = 0.95
-"""The share of the returns' running statistics that outlasts an iteration."""
+VALUE_NORM_DECAY = 0.95
+"""The decay per iteration of the moving averages that normalise the returns."""
 
 CPU_BATCH = 4096
-"""Agents that the critic takes at once on a CPU, whose caches then hold its hidden layers."""
+"""Agents in one call of the critic on a CPU, so that its hidden layers fit in the caches."""
 
 STATISTICS = ("kl", "clipped", "value_loss")
 
@@ -44,13 +44,13 @@ class _Gaussian(nn.Module):
         self.actor = actor
 
     def get_dist(self, batch: TensorDict) -> Independent[Normal]:
-        # Validation would wait for the device.
+        # Validating the arguments would synchronise with the device.
         mean, scale = self.actor.mean(batch["obs"]), self.actor.log_scale.exp()
         return Independent(Normal(mean, scale, validate_args=False), 1, validate_args=False)
 
 
 class Learner:
-    """Updates one group's actor and critic from a rollout, without waiting for a GPU."""
+    """Updates one group's actor and critic from a rollout, without synchronising with a GPU."""
 
     def __init__(
         self, rollout: Rollout, group: str, recipe: Recipe, ranks: Ranks, seed: int
@@ -61,12 +61,12 @@ class Learner:
         critic = Critic(part.members.obs_dim, others, recipe.width, seed).to(ranks.device)
         self.actor, self.critic = part.actor, critic
         self.recipe, self.ranks, device = recipe, ranks, ranks.device
-        self.value_norm = PopArtValueNorm(beta=VALUE_MEMORY, device=device)
+        self.value_norm = PopArtValueNorm(beta=VALUE_NORM_DECAY, device=device)
         self.loss = MAPPOLoss(
             _Gaussian(self.actor),
             TensorDictModule(critic, ["obs", "others"], ["state_value"]),
             clip_epsilon=recipe.clip,
-            entropy_bonus=False,  # TorchRL's waits for the device
+            entropy_bonus=False,  # TorchRL's bonus synchronises with the device
             loss_critic_type="l2",
             critic_coeff=0.5,
             normalize_advantage=False,
@@ -78,9 +78,9 @@ class Learner:
 
         self._parameters = [*self.actor.parameters(), *critic.parameters()]
         sizes = [parameter.numel() for parameter in self._parameters]
-        # One tensor, and so one exchange between ranks, holds a minibatch's whole outcome.
-        self._outcome = torch.zeros(sum(sizes) + len(STATISTICS), device=device)
-        self._gradient, self._statistics = self._outcome.split([sum(sizes), len(STATISTICS)])
+        # A minibatch's gradient and statistics share one tensor, so ranks need one all-reduce.
+        self._bucket = torch.zeros(sum(sizes) + len(STATISTICS), device=device)
+        self._gradient, self._statistics = self._bucket.split([sum(sizes), len(STATISTICS)])
         for parameter, grad in zip(self._parameters, self._gradient.split(sizes), strict=True):
             parameter.grad = grad.view_as(parameter)
         self._rate, self._entropy, self._stopped, self._applied = torch.zeros(4, device=device)
@@ -100,14 +100,13 @@ class Learner:
             "advantage": column.clone(),
             "value_target": column.clone(),
         }
-        self._chosen = torch.zeros(
-            len(column) // recipe.minibatches, dtype=torch.long, device=device
-        )
+        minibatch_size = len(column) // recipe.minibatches
+        self._indices = torch.zeros(minibatch_size, dtype=torch.long, device=device)
         self.estimate, self.differentiate, self.apply = (
             Captured(work, device) for work in (self._estimate, self._differentiate, self._apply)
         )
 
-    def _seen(self, name: str) -> tuple[Tensor, Tensor]:
+    def _critic_inputs(self, name: str) -> tuple[Tensor, Tensor]:
         """The group's normalised "obs" or "final_obs", and the mean of each other group's."""
         own, *others = (
             part.actor.normalizer(getattr(part, name)).flatten(0, 1)
@@ -124,48 +123,46 @@ class Learner:
     def _estimate(self) -> None:
         """Fill in the advantages and returns.
 
-        A timeout ends a trace, but keeps its last value. An agent that leaves has terminated.
+        Truncation ends the GAE trace but still bootstraps. An agent that leaves has terminated.
         """
         rollout, part, data = self.rollout, self.part, self._data
-        seen = self._seen("obs")
-        data["obs"].copy_(seen[0])
-        data["others"].copy_(seen[1])
-        terminated = rollout.terminated[..., None] | ~(part.acting & part.staying)
+        obs, others = self._critic_inputs("obs")
+        data["obs"].copy_(obs)
+        data["others"].copy_(others)
+        terminated = rollout.terminated[..., None] | ~(part.alive_before & part.alive_after)
         advantage, returns = generalized_advantage_estimate(
             self.recipe.gamma,
             self.recipe.lmbda,
-            self._values(*seen),
-            self._values(*self._seen("final_obs")),
+            self._values(obs, others),
+            self._values(*self._critic_inputs("final_obs")),
             part.rewards.flatten(1),
             (terminated | rollout.truncated[..., None]).flatten(1),
             terminated.flatten(1),
         )
-        acting = part.acting.flatten(1)
+        acting = part.alive_before.flatten(1)
         count = acting.sum().clamp_min(1)
         advantage = (advantage - (advantage * acting).sum() / count) * acting
         advantage = advantage / ((advantage.square().sum() / count).sqrt() + 1e-8)
         data["advantage"].copy_(advantage.view_as(self.returns))
         self.value_norm.update(self.returns.copy_(returns.view_as(self.returns)))
-        density = -0.5 * (part.noise.square() + math.log(math.tau)) - self.actor.log_scale
-        data["action_log_prob"].copy_(density.sum(-1).flatten(0, 1))
+        log_prob = -0.5 * (part.noise.square() + math.log(math.tau)) - self.actor.log_scale
+        data["action_log_prob"].copy_(log_prob.sum(-1).flatten(0, 1))
 
     def _differentiate(self) -> None:
-        """Fill in the outcome of the chosen steps. A team's agents stay together."""
-        batch = {name: tensor.index_select(0, self._chosen) for name, tensor in self._data.items()}
-        losses = self.loss(TensorDict(batch, [len(self._chosen)]))
+        """Compute a minibatch's gradient and statistics. Each sample holds the group's agents."""
+        batch = {name: tensor.index_select(0, self._indices) for name, tensor in self._data.items()}
+        losses = self.loss(TensorDict(batch, [len(self._indices)]))
         bonus = self._entropy * self.actor.log_scale.sum()
         total = losses["loss_objective"] + losses["loss_critic"] - bonus
         grads = torch.autograd.grad(total, self._parameters)
         statistics = losses["kl_approx"], losses["clip_fraction"], losses["loss_critic"].detach()
-        torch.cat([part.flatten() for part in (*grads, *statistics)], out=self._outcome)
+        torch.cat([part.flatten() for part in (*grads, *statistics)], out=self._bucket)
 
     @torch.no_grad()
     def _apply(self) -> None:
-        """Take a step, unless this minibatch or an earlier one was too far off or not finite."""
-        norm = self._gradient.norm()
-        usable = (
-            norm.isfinite() & (self._statistics[0] <= self.recipe.max_kl) & (self._stopped == 0)
-        )
+        """Take an Adam step, unless a minibatch so far has exceeded `max_kl` or was not finite."""
+        norm, kl = self._gradient.norm(), self._statistics[0]
+        usable = norm.isfinite() & (kl <= self.recipe.max_kl) & (self._stopped == 0)
         self._stopped.copy_(~usable)
         self._gradient /= (norm / MAX_GRAD_NORM).clamp_min(1.0)
         # Fused Adam does the same either way, but torch complains unless this matches.
@@ -176,7 +173,7 @@ class Learner:
         self._totals += self._statistics.where(usable, 0.0)
 
     def update(self, env_steps: int, generator: torch.Generator) -> dict[str, Tensor]:
-        """Learn from the rollout, which began after `env_steps`. Returns how that went."""
+        """Learn from the rollout, which began after `env_steps`. Returns the update's metrics."""
         recipe, device = self.recipe, self.ranks.device
         share = 1 - (1 - recipe.final_rate) * min(env_steps / recipe.anneal_steps, 1)
         self._rate.fill_(share * recipe.learning_rate)
@@ -186,12 +183,14 @@ class Learner:
         self.estimate()
         self.ranks.average(self.value_norm.running_mean, self.value_norm.running_mean_sq)
         self._data["value_target"].copy_(self.value_norm.normalize(self.returns))
-        for update in range(updates := recipe.epochs * recipe.minibatches):
-            if (place := update % recipe.minibatches * len(self._chosen)) == 0:
+        updates = recipe.epochs * recipe.minibatches
+        for update in range(updates):
+            start = update % recipe.minibatches * len(self._indices)
+            if start == 0:  # a new epoch
                 order = torch.randperm(len(self.returns), generator=generator, device=device)
-            self._chosen.copy_(order[place : place + len(self._chosen)])
+            self._indices.copy_(order[start : start + len(self._indices)])
             self.differentiate()
-            self.ranks.average(self._outcome)
+            self.ranks.average(self._bucket)
             self.apply()
             if device.type == "cpu" and self._stopped:
                 break

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from swarp._core.extras import needs
-from swarp.train.storage import write_whole
+from swarp.train.storage import write_atomic
 
 with needs("train"):
     from matplotlib.figure import Figure
@@ -37,15 +37,15 @@ def _cells(row: Row) -> list[str]:
 
 
 class Log:
-    """Appends rows to a run's metrics, which start again from the `rows` of its checkpoint."""
+    """Appends rows to a run's metrics, after rewinding them to the `rows` of its checkpoint."""
 
     def __init__(self, folder: Path, rows: Sequence[Row], tensorboard: bool) -> None:
         self.folder, self.rows, self._board = folder, list(rows), None
         lines = [list(rows[0]), *map(_cells, rows)] if rows else []
-        write_whole(folder / METRICS, lambda file: file.write(_csv(lines)))
+        write_atomic(folder / METRICS, lambda file: file.write(_csv(lines)))
         if tensorboard:
-            lost = int(rows[-1]["env_steps"]) + 1 if rows else 0
-            self._board = tensorboard_writer()(str(folder / "tensorboard"), purge_step=lost)
+            purge = int(rows[-1]["env_steps"]) + 1 if rows else 0
+            self._board = tensorboard_writer()(str(folder / "tensorboard"), purge_step=purge)
 
     def add(self, row: Row) -> None:
         with (self.folder / METRICS).open("ab") as file:
@@ -69,7 +69,7 @@ class Log:
         self._plot(left, "seconds", "difficulty", "difficulty", ":")
         self._plot(right, "env_steps", "eval/return", "return: greedy, full difficulty", "o-")
         left.set_ylim(-0.03, 1.03)
-        write_whole(self.folder / CURVE, lambda file: figure.savefig(file, format="png", dpi=110))
+        write_atomic(self.folder / CURVE, lambda file: figure.savefig(file, format="png", dpi=110))
 
     def _plot(self, axes: Any, x: str, y: str, label: str, style: str) -> None:
         points = [(row[x], row[y]) for row in self.rows if math.isfinite(row.get(y, math.nan))]

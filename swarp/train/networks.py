@@ -15,7 +15,7 @@ MAX_MEAN = 2.5
 
 SCALES = (0.02, 1.5)
 MAX_DEVIATIONS = 8.0
-LEAST_VARIANCE = 1e-4
+MIN_VARIANCE = 1e-4
 
 
 def _linear(inputs: int, outputs: int, gain: float, generator: torch.Generator) -> nn.Linear:
@@ -26,7 +26,7 @@ def _linear(inputs: int, outputs: int, gain: float, generator: torch.Generator) 
 
 
 class Normalizer(nn.Module):
-    """Scales each observed number by its mean and deviation so far."""
+    """Standardises each observation feature by its running mean and standard deviation."""
 
     mean: Tensor
     variance: Tensor
@@ -39,16 +39,16 @@ class Normalizer(nn.Module):
         self.register_buffer("batches", torch.zeros(()))
 
     def forward(self, obs: Tensor) -> Tensor:
-        scaled = (obs - self.mean) * self.variance.clamp_min(LEAST_VARIANCE).rsqrt()
+        scaled = (obs - self.mean) * self.variance.clamp_min(MIN_VARIANCE).rsqrt()
         return scaled.clamp_(-MAX_DEVIATIONS, MAX_DEVIATIONS)
 
     def moments(self, obs: Tensor) -> Tensor:
-        """The first two moments of a batch about the present mean. Those of shards average."""
+        """A batch's first two moments about the running mean. They can be averaged over ranks."""
         offset = (obs - self.mean).flatten(0, -2)
         return torch.stack([offset.mean(0), offset.square_().mean(0)])
 
     def update(self, moments: Tensor) -> None:
-        """Take in one more batch, of the same size as the others."""
+        """Merge in the `moments` of one more batch. All batches must have the same size."""
         weight = self.batches.add_(1).reciprocal()
         shift = moments[0] * weight
         self.variance.lerp_(moments[1], weight).sub_(shift.square())
@@ -56,7 +56,7 @@ class Normalizer(nn.Module):
 
 
 class Actor(nn.Module):
-    """A Gaussian before a tanh, which is then stretched over the bounds of an action."""
+    """A tanh-squashed Gaussian policy, scaled to the action bounds."""
 
     low: Tensor
     high: Tensor
@@ -71,7 +71,7 @@ class Actor(nn.Module):
         self.second = _linear(width, width, math.sqrt(2), generator)
         self.last = _linear(width, act_dim, 0.01, generator)
         self.log_scale = nn.Parameter(torch.full((act_dim,), math.log(scale)))
-        # A team of equals needs one row of bounds, and its policy then fits a team of any size.
+        # If all agents have the same bounds, one row is kept, and the policy fits any team size.
         rows = 1 if (low == low[0]).all() and (high == high[0]).all() else len(low)
         self.register_buffer("low", low[:rows].to("cpu", torch.float32, copy=True))
         self.register_buffer("high", high[:rows].to("cpu", torch.float32, copy=True))
@@ -90,7 +90,7 @@ class Actor(nn.Module):
         return mean.view(*normalized.shape[:-1], -1)
 
     def squash(self, sample: Tensor) -> Tensor:
-        """The action that a sample of the Gaussian stands for."""
+        """Map a sample of the Gaussian to an action within the bounds."""
         return torch.lerp(self.low, self.high, torch.sigmoid(2 * sample))
 
     def forward(self, obs: Tensor) -> Tensor:
@@ -103,7 +103,7 @@ class Actor(nn.Module):
 
 
 class Policies:
-    """An actor for each acting group, as one greedy policy of the rectangular step.
+    """Combines each acting group's actor into one greedy policy over the env's padded tensors.
 
     Without a `roster`, the only actor takes every agent, in a team of any size.
     """
@@ -119,7 +119,7 @@ class Policies:
         return self.roster.join({name: actor(parts[name]) for name, actor in self.actors.items()})
 
     def stored(self) -> dict[str, Any]:
-        """Tensors on the CPU and plain data, for `of`."""
+        """The policies as CPU tensors and plain data, from which `of` rebuilds them."""
         weights = {
             group: {name: tensor.cpu() for name, tensor in actor.state_dict().items()}
             for group, actor in self.actors.items()
@@ -133,7 +133,7 @@ class Policies:
 
 
 class Critic(nn.Module):
-    """Each agent's value, from its features, their mean over its group, and `others` numbers."""
+    """Each agent's value, from its features, its group's mean features and `others` more inputs."""
 
     def __init__(self, obs_dim: int, others: int, width: int, seed: int) -> None:
         super().__init__()
@@ -145,13 +145,13 @@ class Critic(nn.Module):
         self.others = _linear(others, width, 1.0, generator) if others else None
 
     def forward(self, normalized: Tensor, others: Tensor) -> Tensor:
-        """From `[teams, n_agents, obs_dim]` and `[teams, others]` to `[teams, n_agents, 1]`."""
-        teams, n_agents, _ = normalized.shape
+        """Map `[batch, n_agents, obs_dim]` and `[batch, others]` to `[batch, n_agents, 1]`."""
+        batch, n_agents, _ = normalized.shape
         own = self.first(normalized.flatten(0, 1))
         if self.others:
             own = own + self.others(others).repeat_interleave(n_agents, 0)
         own = own.relu_()
-        team = self.team(own.view(teams, n_agents, -1).sum(1) / n_agents)
-        hidden = self.own(own).view(teams, n_agents, -1) + team[:, None]
+        team = self.team(own.view(batch, n_agents, -1).sum(1) / n_agents)
+        hidden = self.own(own).view(batch, n_agents, -1) + team[:, None]
         value: Tensor = self.last(hidden.relu_())
         return value

@@ -17,11 +17,12 @@ T = TypeVar("T")
 
 
 class Ranks:
-    """This process's place among the others, and what they do together."""
+    """This process's rank, and the collective operations between the ranks."""
 
     def __init__(self, device: torch.device) -> None:
-        self.device, self.joined = device, dist.is_available() and dist.is_initialized()
-        self.rank, self.count = (dist.get_rank(), dist.get_world_size()) if self.joined else (0, 1)
+        self.device, self.distributed = device, dist.is_available() and dist.is_initialized()
+        self.rank = dist.get_rank() if self.distributed else 0
+        self.count = dist.get_world_size() if self.distributed else 1
 
     def shard(self, total: int) -> range:
         """This rank's share of `range(total)`."""
@@ -29,20 +30,21 @@ class Ranks:
 
     def average(self, *tensors: Tensor) -> None:
         """Replace each tensor with its mean over the ranks."""
-        for tensor in tensors if self.joined else ():
-            dist.all_reduce(tensor)
-            tensor /= self.count
+        if self.distributed:
+            for tensor in tensors:
+                dist.all_reduce(tensor)
+                tensor /= self.count
 
     def gather(self, value: T) -> list[T]:
         """Every rank's `value`."""
         values = [value] * self.count
-        if self.joined:
+        if self.distributed:
             dist.all_gather_object(values, value)
         return values
 
-    def lead(self, work: Callable[[], T]) -> T:
-        """Do `work` on the first rank alone. All get its result, or its error."""
-        if not self.joined:
+    def on_first(self, work: Callable[[], T]) -> T:
+        """Run `work` on the first rank only. Every rank returns its result, or raises its error."""
+        if not self.distributed:
             return work()
         outcome: list[Any] = [None, None]
         if self.rank == 0:

@@ -12,24 +12,24 @@ class Recipe(Options):
     """How a scenario is trained.
 
     Attributes:
-        target: the solve rate that training stops clearly past.
+        target: training stops once the solve rate is clearly past this.
         minutes: the default time limit.
-        n_envs: envs in all, shared among the ranks.
+        n_envs: the total number of envs, split among the ranks.
         steps: steps of each env in an iteration.
         epochs: passes over an iteration's steps.
-        minibatches: updates in a pass.
+        minibatches: gradient steps in an epoch.
         width: units in each of the two hidden layers of the actor and of the critic.
-        learning_rate: Adam's rate at the start.
+        learning_rate: Adam's initial learning rate.
         anneal_steps: env-steps over which the rate falls to `final_rate` times that.
         gamma: the discount.
         lmbda: the decay of generalised advantage estimation.
-        clip: how far a probability ratio may move from 1 before its gain stops.
+        clip: PPO's clip range: how far a probability ratio may move from 1 and still gain.
         entropy: the weight of the entropy bonus, which falls with the learning rate.
-        max_kl: the divergence from the rollout's policy at which an iteration's updates stop.
-        start_scale: the first deviation of the noise that is added before the tanh.
-        pace: the most that `difficulty` moves in an iteration, from 0. With 0, it stays full.
-        pass_rate: the share of episodes solved above which it rises, and below which it falls.
-        eval_every: iterations between an evaluation and checkpoint and the next.
+        max_kl: the KL divergence from the rollout's policy at which an iteration's updates stop.
+        start_scale: the initial standard deviation of the noise that is added before the tanh.
+        pace: the most that `difficulty`, which starts at 0, moves in an iteration. 0 keeps it full.
+        pass_rate: the solve rate above which `difficulty` rises, and below which it falls.
+        eval_every: iterations between evaluations. Each also writes a checkpoint.
         eval_episodes: episodes in one evaluation.
     """
 

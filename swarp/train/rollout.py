@@ -1,4 +1,4 @@
-"""An iteration's experience, gathered into the same tensors each time."""
+"""The rollout buffer, which collects each iteration's experience into the same tensors."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ class Part:
     """One group's `[steps, n_envs, agents, ...]` tensors.
 
     Attributes:
-        samples: of the Gaussian, before the tanh.
-        noise: what was added to each mean, in deviations.
-        final_obs: what each step led to, before any reset.
-        acting, staying: whether an agent was alive before each step, and after it.
+        samples: the actions as sampled from the Gaussian, before the tanh.
+        noise: the noise that was added to each mean, in standard deviations.
+        final_obs: the observation after each step, before any reset.
+        alive_before, alive_after: whether an agent was alive before each step, and after it.
     """
 
     def __init__(self, env: Environment, members: Members, actor: Actor, steps: int) -> None:
@@ -32,7 +32,7 @@ class Part:
         self.obs, self.final_obs = zeros(members.obs_dim), zeros(members.obs_dim)
         self.samples, self.noise = zeros(members.act_dim), zeros(members.act_dim)
         self.rewards = zeros()
-        self.acting, self.staying = zeros() == 0, zeros() == 0
+        self.alive_before, self.alive_after = zeros() == 0, zeros() == 0
 
     def act(self, t: int, obs: Tensor) -> Tensor:
         self.obs[t] = self.members.observation(obs)
@@ -44,7 +44,7 @@ class Rollout:
     """`[steps, n_envs, ...]` tensors of an env that resets itself.
 
     Attributes:
-        parts: what is particular to each group that acts.
+        parts: the tensors of each group that acts.
         info: the mean over the steps of each of the scenario's metrics.
     """
 
@@ -62,20 +62,20 @@ class Rollout:
             if name not in ("success", "final_obs")
         }
         self.solved = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
-        self._first = torch.zeros(env.schema.obs.shape, device=env.device)
-        # What is written in torch may wait for the device, which a graph cannot.
+        self._first_obs = torch.zeros(env.schema.obs.shape, device=env.device)
+        # Code written in torch may synchronise with the device, which a CUDA graph cannot do.
         kernels_only = env.settings.backend == "warp" and not overridden(env.scenario)
         self._play = Captured(self._steps, env.device, kernels_only)
 
     def collect(self, generator: torch.Generator) -> None:
         for part in self.parts.values():
             part.noise.normal_(generator=generator)
-        self._first.copy_(self.env.observe())  # this also raises any fault of the last replay
+        self._first_obs.copy_(self.env.observe())  # this also raises any fault of the last replay
         self._play()
 
     @torch.no_grad()
     def _steps(self) -> None:
-        env, steps, obs = self.env, len(self.success), self._first
+        env, steps, obs = self.env, len(self.success), self._first_obs
         for part in self.parts.values():
             torch.mul(part.noise, part.actor.log_scale.exp(), out=part.samples)
         for total in self.info.values():
@@ -89,7 +89,8 @@ class Rollout:
                 part.rewards[t] = rewards[:, rows]
                 part.final_obs[t] = part.members.observation(info["final_obs"])
                 if alive is not None:
-                    part.acting[t], part.staying[t] = alive[:, rows], info["alive"][:, rows]
+                    part.alive_before[t] = alive[:, rows]
+                    part.alive_after[t] = info["alive"][:, rows]
             for name, total in self.info.items():
                 total.add_(info[name], alpha=1 / steps)
             # As in an evaluation, an episode that goes on after a success has still succeeded.
@@ -97,7 +98,7 @@ class Rollout:
             torch.gt(self.success[t], self.terminated[t] | self.truncated[t], out=self.solved)
 
     def summary(self) -> dict[str, Tensor]:
-        """Means over the steps, which average across ranks."""
+        """Means over the steps, which can be averaged over ranks."""
         ended = self.terminated | self.truncated
         return {
             "ended": ended.float().mean(),

@@ -1,4 +1,4 @@
-"""A training run from its start or its checkpoint to its end."""
+"""The training loop: starting or resuming a run, validation, checkpoints and stopping."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ from swarp.train.storage import CHECKPOINT, CONFIG, POLICY
 from swarp.train.trainer import Trainer
 
 CHECKPOINT_SECONDS = 30.0
-"""The most training that a kill can lose, unless one iteration takes longer."""
+"""The longest time between checkpoints, unless one iteration takes longer."""
 
 ADJUSTABLE = ("max_minutes", "max_env_steps", "device", "tensorboard")
-"""What a resumed run may change."""
+"""The fields of `Config` that a resumed run may change."""
 
 Report = Callable[[Row], None]
 
@@ -35,7 +35,7 @@ class Outcome:
     """How far a run has come.
 
     Attributes:
-        solve_rate, mean_return: of its best policy, on the validation episodes.
+        solve_rate, mean_return: the scores of its best policy on the validation episodes.
         solved: whether that rate is clearly past the recipe's target.
     """
 
@@ -64,7 +64,7 @@ class _Run:
     """A trainer and its folder. Only the first rank touches files."""
 
     def __init__(self, trainer: Trainer, folder: Path, began: float) -> None:
-        self.trainer, self.config, self.lead = trainer, trainer.config, trainer.ranks.lead
+        self.trainer, self.config, self.ranks = trainer, trainer.config, trainer.ranks
         self.outcome, self._began = Outcome(folder), began
         self._log: Log | None = None
 
@@ -80,7 +80,7 @@ class _Run:
             return storage.load(path) if path.exists() else None
 
         rows: list[Row] = []
-        if stored := self.lead(claim):
+        if stored := self.ranks.on_first(claim):
             with storage.reading(path):
                 check_same_run(self.config, Config(**stored["config"]), path)
                 self.trainer.load_state_dict(stored["trainer"])
@@ -91,11 +91,11 @@ class _Run:
 
         def begin() -> None:
             text = self.config.to_json().encode()
-            storage.write_whole(folder / CONFIG, lambda file: file.write(text))
+            storage.write_atomic(folder / CONFIG, lambda file: file.write(text))
             self._log = Log(folder, rows, self.config.tensorboard)
             stack.callback(self._log.close, f"{self.config.scenario}, seed {self.config.seed}")
 
-        self.lead(begin)
+        self.ranks.on_first(begin)
         if not stored:
             self.trainer.start()
             self.checkpoint()
@@ -114,20 +114,20 @@ class _Run:
             "columns": list(rows[0]) if rows else [],
             "rows": torch.tensor([list(row.values()) for row in rows], dtype=torch.float64),
         }
-        self.lead(lambda: storage.save(path, contents))
+        self.ranks.on_first(lambda: storage.save(path, contents))
 
-    def judge(self) -> Row:
+    def validate(self) -> Row:
         """Evaluate the policy, and keep it if it is the best so far."""
         episodes, best = self.trainer.evaluate(), self.outcome
         score = episodes.solve_rate, float(episodes.returns.mean())
         if score > (best.solve_rate, best.mean_return):
-            # With a target that no interval can clear, solving every episode has to do.
+            # Solving every episode also counts, for a target that no confidence interval can clear.
             solved = episodes.interval[0] >= self.trainer.recipe.target or score[0] == 1
             self.outcome = dataclasses.replace(
                 best, solve_rate=score[0], mean_return=score[1], solved=solved
             )
             contents = self.trainer.policies.stored() | {"env_steps": self.trainer.env_steps}
-            self.lead(lambda: storage.save(best.folder / POLICY, contents))
+            self.ranks.on_first(lambda: storage.save(best.folder / POLICY, contents))
         return {"eval/solve_rate": score[0], "eval/return": score[1]}
 
     def out_of_budget(self, spare: float) -> bool:
@@ -136,28 +136,28 @@ class _Run:
         return self.trainer.env_steps >= steps or self.seconds() + spare >= 60 * minutes
 
     def loop(self, report: Report | None) -> None:
-        trainer, saved, judging = self.trainer, self.seconds(), 0.0
-        over = bool(trainer.iteration) and self.lead(lambda: self.out_of_budget(0.0))
+        trainer, saved_at, eval_time = self.trainer, self.seconds(), 0.0
+        over = bool(trainer.iteration) and self.ranks.on_first(lambda: self.out_of_budget(0.0))
         while not (over or self.outcome.solved):
             start = self.seconds()
             row = trainer.iterate()
             now = self.seconds()
             # The first rank's clock decides, so that all stop together.
-            verdicts = self.out_of_budget(now - start + judging), now - saved >= CHECKPOINT_SECONDS
-            over, stale = trainer.ranks.gather(verdicts)[0]
-            judged = {"eval/solve_rate": math.nan, "eval/return": math.nan}
-            if due := over or trainer.iteration % trainer.recipe.eval_every == 0:
-                judged = self.judge()
-                judging = self.seconds() - now
+            over = self.out_of_budget(now - start + eval_time)
+            over, save_due = self.ranks.gather((over, now - saved_at >= CHECKPOINT_SECONDS))[0]
+            scores = {"eval/solve_rate": math.nan, "eval/return": math.nan}
+            if eval_due := over or trainer.iteration % trainer.recipe.eval_every == 0:
+                scores = self.validate()
+                eval_time = self.seconds() - now
             progress: dict[str, Any] = {"env_steps": trainer.env_steps, "seconds": self.seconds()}
             self.outcome = dataclasses.replace(self.outcome, **progress)
             if self._log:
-                self._log.add(row := {"iteration": trainer.iteration} | progress | judged | row)
+                self._log.add(row := {"iteration": trainer.iteration} | progress | scores | row)
                 if report:
                     report(row)
-            if due or stale:
+            if eval_due or save_due:
                 self.checkpoint()
-                saved = self.seconds()
+                saved_at = self.seconds()
 
 
 def run(config: Config, out: PathLike | None, resume: bool, report: Report | None) -> Outcome:
@@ -167,11 +167,10 @@ def run(config: Config, out: PathLike | None, resume: bool, report: Report | Non
         tensorboard_writer()
     with ranks_on(config.device) as ranks, contextlib.ExitStack() as stack:
         folder = None if out is None else Path(out).expanduser()
-        resuming = ranks.lead(lambda: _check_folder(config, folder, resume))
-        trainer = Trainer(config, ranks)  # what it refuses leaves no folder behind
-        current = _Run(
-            trainer, folder or ranks.lead(lambda: storage.new_folder(config.scenario)), began
-        )
+        resuming = ranks.on_first(lambda: _check_folder(config, folder, resume))
+        trainer = Trainer(config, ranks)  # before the folder, so that a bad config leaves none
+        run_dir = folder or ranks.on_first(lambda: storage.new_folder(config.scenario))
+        current = _Run(trainer, run_dir, began)
         current.open(stack, resuming)
         current.loop(report)
         return current.outcome

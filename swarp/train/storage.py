@@ -1,7 +1,7 @@
 """A run's folder: its config, its checkpoint and its best policy.
 
-Each file is replaced whole or not at all. The `.pt` files hold tensors and plain data alone, and
-are read without running pickled code.
+Each file is replaced atomically. The `.pt` files hold only tensors and plain data, and are read
+without running pickled code.
 """
 
 from __future__ import annotations
@@ -27,8 +27,8 @@ CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.pt"
 _LOCK = ".lock"
 
 
-def write_whole(path: Path, write: Callable[[IO[bytes]], object]) -> None:
-    """Replace `path` with what `write` puts in a file, so that a kill leaves the old or the new."""
+def write_atomic(path: Path, write: Callable[[IO[bytes]], object]) -> None:
+    """Replace `path` with what `write` writes. A crash leaves either the old or the new file."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
@@ -41,12 +41,12 @@ def write_whole(path: Path, write: Callable[[IO[bytes]], object]) -> None:
 
 
 def save(path: Path, contents: dict[str, Any]) -> None:
-    write_whole(path, lambda file: torch.save({"format": FORMAT} | contents, file))
+    write_atomic(path, lambda file: torch.save({"format": FORMAT} | contents, file))
 
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn whatever a damaged or foreign file causes into one error that names it."""
+    """Turn any error from reading a damaged or foreign file into a ValueError that names it."""
     try:
         yield
     except Exception as error:
@@ -64,12 +64,11 @@ def load(path: Path) -> dict[str, Any]:
             if archive.testzip():
                 raise ValueError("it is damaged")
         stored: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
-        if stored["format"] == 1:
+        version = stored["format"]
+        if version == 1:
             _from_format_1(stored)
-        elif stored["format"] != FORMAT:
-            raise ValueError(
-                f"it has format {stored['format']!r}, and this swarp reads 1 to {FORMAT}"
-            )
+        elif version != FORMAT:
+            raise ValueError(f"it has format {version!r}, and this swarp reads 1 to {FORMAT}")
     return stored
 
 
@@ -103,7 +102,7 @@ def new_folder(scenario: str) -> Path:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Be the only process that trains in `folder`. The lock ends with the process."""
+    """Lock `folder` against training by other processes. The lock ends with the process."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
@@ -114,7 +113,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def load_policy(run_dir: PathLike) -> Policy:
-    """A run's best policy, from observations to greedy actions of the same device and dtype."""
+    """A run's best policy, which maps observations to greedy actions of their device and dtype."""
     path = Path(run_dir, POLICY)
     stored = load(path)
     with reading(path):

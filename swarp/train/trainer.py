@@ -1,4 +1,4 @@
-"""One rank's envs and networks, an iteration at a time."""
+"""Owns one rank's envs and networks, and trains them one iteration at a time."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from swarp.train.ranks import Ranks
 from swarp.train.rollout import Rollout
 
 VALIDATION = 2**40
-"""The global index of the first env that judges checkpoints. No run trains on one so high."""
+"""The global index of the first validation env. No run trains on an index so high."""
 
 
 def _seed(*parts: int) -> int:
@@ -31,7 +31,7 @@ class Trainer:
     def __init__(self, config: Config, ranks: Ranks) -> None:
         self.config, self.ranks, self.iteration = config, ranks, 0
         self.recipe = recipe = config.hyperparameters()
-        mine, judged = ranks.shard(recipe.n_envs), ranks.shard(recipe.eval_episodes)
+        mine, eval_envs = ranks.shard(recipe.n_envs), ranks.shard(recipe.eval_episodes)
         if recipe.n_envs % ranks.count or recipe.eval_episodes < ranks.count:
             raise ValueError(
                 f"n_envs={recipe.n_envs} must be a multiple of the {ranks.count} ranks, and "
@@ -43,13 +43,13 @@ class Trainer:
                 f"in steps={recipe.steps}"
             )
         common = {"device": ranks.device, "seed": config.seed, "copy": False}
-        self.env = env = config.make(
-            n_envs=len(mine), env_offset=mine.start, auto_reset=True, **common
-        )
-        # The rollout, its normalised copies and the hidden layers over them.
+        env = config.make(n_envs=len(mine), env_offset=mine.start, auto_reset=True, **common)
+        self.env = env
+        # Floats per env in the rollout, its normalised copies and the hidden layers over them.
         floats = recipe.steps * env.n_agents * (5 * env.obs_dim + 4 * env.act_dim + 16)
         env.settings.check_size(1, 4 * floats)
-        self.judge = config.make(n_envs=len(judged), env_offset=VALIDATION + judged.start, **common)
+        offset = VALIDATION + eval_envs.start
+        self.judge = config.make(n_envs=len(eval_envs), env_offset=offset, **common)
 
         paced = isinstance(getattr(env.scenario, "difficulty", None), float) and recipe.pace > 0
         self.curriculum = Curriculum(0.0) if paced else None
@@ -74,7 +74,7 @@ class Trainer:
         self._generator.manual_seed(_seed(self.config.seed, 2, stream, self.ranks.rank))
         self.rollout.collect(self._generator)
 
-    def _absorb(self) -> None:
+    def _update_normalizers(self) -> None:
         for part in self.rollout.parts.values():
             moments = part.actor.normalizer.moments(part.obs)
             self.ranks.average(moments)
@@ -87,24 +87,24 @@ class Trainer:
                 self.env.configure(difficulty=wanted)
 
     def start(self) -> None:
-        """Measure the observations at full difficulty, then begin staggered episodes."""
+        """Initialise the observation statistics at full difficulty, then stagger the episodes."""
         self.env.reset()
         self._collect(0)
-        self._absorb()
+        self._update_normalizers()
         self._set_difficulty()
         self.env.reset()
         self.rollout.solved.zero_()
         self.env.state.steps = self.env.state.env_index * 7919 % self.env.max_steps
 
     def iterate(self) -> dict[str, float]:
-        """Collect, learn and pace the curriculum. Returns the metrics, in one device read."""
+        """Collect, learn and advance the curriculum. Returns the metrics, from one device read."""
         self._collect(self.iteration + 1)
         learned = {
             name: learner.update(self.env_steps, self._generator)
             for name, learner in self.learners.items()
         }
         metrics = self.rollout.summary() | self.rollout.labelled(learned)
-        self._absorb()
+        self._update_normalizers()
         values = torch.stack(list(metrics.values()))
         self.ranks.average(values)
         row: dict[str, float] = dict(zip(metrics, values.tolist(), strict=True))
@@ -119,12 +119,12 @@ class Trainer:
         return head | row
 
     def evaluate(self) -> Episodes:
-        """The greedy policy's validation episodes, always the same ones, at full difficulty."""
+        """Play the fixed validation episodes with the greedy policy, at full difficulty."""
         return Episodes.join(self.ranks.gather(play(self.judge, self.policies, self.config.seed)))
 
     def state_dict(self) -> dict[str, Any]:
-        """All that decides the future, in a form that suits any number of ranks."""
-        self.env.observe()  # a fault must not get into a checkpoint
+        """Everything needed to resume, in a form that any number of ranks can load."""
+        self.env.observe()  # raises any pending fault, which must not get into a checkpoint
         snapshot = self.env.snapshot()
         own = snapshot["state"] | {"": self.rollout.solved}
         shards = self.ranks.gather({name: tensor.cpu() for name, tensor in own.items()})
