@@ -1,4 +1,4 @@
-"""Time the drawing of frames while the expert plays. Its steps are left out."""
+"""Time the drawing of frames while the expert plays, excluding the time spent stepping."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Options:
     device: str | None = None
     """cpu or cuda; by default CUDA if there is one."""
     seconds: float = 0.5
-    """The least length of each of five repeats."""
+    """The minimum duration of each of five repeats."""
     json: bool = False
 
 

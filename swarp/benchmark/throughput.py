@@ -23,7 +23,7 @@ from swarp.testing.compare import oracle_mismatch
 Row = dict[str, Any]
 
 ORACLE_PAIRS = 2**21
-"""The oracle holds every pair of agents, so it checks only as many envs as fit this."""
+"""The oracle stores every pair of agents, so it checks only as many envs as fit this many pairs."""
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,18 @@ class Options:
     """Time `env.rollout` over this many steps."""
     resets: bool = True
     seconds: float = 0.5
-    """The least length of each of five repeats."""
+    """The minimum duration of each of five repeats."""
     json: bool = False
 
 
-def gate(env: Environment) -> str:
-    """Raise unless a twin of the env agrees with its oracle. Returns what was checked."""
+def check_oracle(env: Environment) -> str:
+    """Raise unless a copy of the env agrees with its oracle. Returns what was checked."""
     if not registry.has_companion(env.scenario, "oracle"):
         return "no oracle"
     envs = min(32, ORACLE_PAIRS // env.n_agents**2)
     if not envs:  # the same code, on the largest team that the oracle can hold
         team = int(ORACLE_PAIRS**0.5)
-        gate(make(env.scenario, **env.settings.options() | {"n_envs": 1, "n_agents": team}))
+        check_oracle(make(env.scenario, **env.settings.options() | {"n_envs": 1, "n_agents": team}))
         return f"ok at {team} agents"
     twin = Environment(env.scenario, **env.settings.options() | {"max_steps": 4})
     shares = oracle_mismatch(twin, 6, envs=envs)
@@ -68,11 +68,11 @@ def gate(env: Environment) -> str:
 
 
 def workload(env: Environment, options: Options) -> tuple[Callable[[], float | None], int]:
-    """A call to time, and the steps that it takes."""
+    """The call to time, and the number of steps in one call."""
     obs, draw = env.reset(), random_policy(env)
     env.state.steps = torch.arange(env.n_envs) * 7919 % env.max_steps
-    plans = [draw(obs) for _ in range(max(2, min(100, 2**22 // (env.n_envs * env.n_agents))))]
-    actions = itertools.cycle(plans)
+    samples = [draw(obs) for _ in range(max(2, min(100, 2**22 // (env.n_envs * env.n_agents))))]
+    actions = itertools.cycle(samples)
 
     def step() -> None:
         env.step(next(actions))
@@ -85,20 +85,20 @@ def workload(env: Environment, options: Options) -> tuple[Callable[[], float | N
     layers = torch.nn.Linear(env.obs_dim, 64), torch.nn.Tanh(), torch.nn.Linear(64, env.act_dim)
     network = torch.nn.Sequential(*layers).to(env.device, env.dtype).requires_grad_(False)
 
-    def think_and_step() -> float:
+    def policy_and_step() -> float:
         nonlocal obs
         synchronize(env.device)
         start = time.perf_counter()
         chosen = torch.add(next(actions), network(obs), alpha=0.01)  # still a random walk
         synchronize(env.device)
-        thinking = time.perf_counter() - start
+        policy_time = time.perf_counter() - start
         obs = env.step(chosen)[0]
-        return thinking
+        return policy_time
 
     if options.grad:
         return differentiate, options.grad
     if options.rollout:
-        count = -(-len(plans) // options.rollout)  # the same walk as a step's
+        count = -(-len(samples) // options.rollout)  # the same actions as in the timing of `step`
         sequences = itertools.cycle(
             [torch.stack([next(actions) for _ in range(options.rollout)]) for _ in range(count)]
         )
@@ -107,7 +107,7 @@ def workload(env: Environment, options: Options) -> tuple[Callable[[], float | N
             env.rollout(next(sequences))
 
         return rollout, options.rollout
-    return think_and_step if options.policy else step, 1
+    return policy_and_step if options.policy else step, 1
 
 
 def measure(name: str, n_envs: int, team: int | None, options: Options) -> Row:
@@ -124,7 +124,7 @@ def measure(name: str, n_envs: int, team: int | None, options: Options) -> Row:
     if options.grad:
         env.step(random_policy(env)(env.observe()).requires_grad_())[1].sum().backward()
     synchronize(env.device)
-    compile_s, parity = time.perf_counter() - start, gate(env)
+    compile_s, parity = time.perf_counter() - start, check_oracle(env)
     call, steps = workload(env, options)
     step_s = median_seconds(call, env.device, options.seconds) / steps
     return {
@@ -136,17 +136,17 @@ def measure(name: str, n_envs: int, team: int | None, options: Options) -> Row:
         "agent_step_ns": 1e9 * step_s / (env.n_envs * env.n_agents),
         "compile_s": compile_s,
         "oracle": parity,
-        "bytes_per_step": traffic(env),
+        "bytes_per_step": bytes_per_step(env),
         "hardware": hardware(env.device),
     }
 
 
-def traffic(env: Environment) -> int:
-    """Bytes that a step must move: it reads actions, writes results, and does both to motion."""
-    *results, info = env.step(actions := random_policy(env)(env.observe()))
-    return sum(
-        t.nbytes for t in (actions, *results, *info.values(), *[env.state.pos, env.state.vel] * 2)
-    )
+def bytes_per_step(env: Environment) -> int:
+    """Bytes a step must move: it reads actions, writes results, and does both to pos and vel."""
+    actions = random_policy(env)(env.observe())
+    *results, info = env.step(actions)
+    motion = env.state.pos.nbytes + env.state.vel.nbytes
+    return int(sum(t.nbytes for t in (actions, *results, *info.values())) + 2 * motion)
 
 
 def print_table(rows: Sequence[Row]) -> None:
@@ -162,9 +162,8 @@ def print_table(rows: Sequence[Row]) -> None:
     for heading, _ in formats.values():
         table.add_column(heading, justify="right")
     for row in rows:
-        table.add_row(
-            row["scenario"], *(format(row[key], spec) for key, (_, spec) in formats.items())
-        )
+        cells = (format(row[key], spec) for key, (_, spec) in formats.items())
+        table.add_row(row["scenario"], *cells)
     console().print(table)
 
 

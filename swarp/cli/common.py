@@ -1,4 +1,4 @@
-"""What every command shares: naming a scenario and its options, and reporting bad input."""
+"""Code that the commands share: loading a scenario and its options, and reporting bad input."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from swarp.registry import SCENARIOS, scenario_class
 from swarp.scenario import Scenario
 from swarp.train import Config
 
+_REPORTED = TypeError, ValueError, OSError, ImportError, MemoryError, RuntimeError, ScenarioError
+
 
 def console() -> Console:
     """A console that prints text as it is."""
@@ -25,7 +27,7 @@ def console() -> Console:
 
 
 def register_file(name: str) -> str:
-    """A scenario's name. Given `NAME.py` instead, this imports it, and it must register `NAME`."""
+    """Return a scenario's name. Given `NAME.py`, import that file, which must register `NAME`."""
     if not name.lower().endswith(".py"):
         return name
     path = Path(name).resolve()
@@ -47,15 +49,14 @@ def load_scenario(name: str) -> type[Scenario]:
 def load_run(path: Path) -> Config:
     """A run's config, with its scenario registered.
 
-    A run may come from anywhere, so it never says which file to import. One that was written for
-    its scenario in the current folder is found.
+    A run may be untrusted, so it never names a file to import. An unregistered scenario is looked
+    for only in `NAME.py` in the current folder.
     """
     config = Config.load(path)
     if (name := config.scenario) not in SCENARIOS:
         file = Path(f"{name}.py")
-        if not (
-            name.isidentifier() and file.is_file() and b"register_scenario" in file.read_bytes()
-        ):
+        found = name.isidentifier() and file.is_file() and b"register_scenario" in file.read_bytes()
+        if not found:
             raise ValueError(
                 f"{path} is a run of {name!r}, which is not registered: run this in the folder "
                 f"of its {file.name}, or give that file as the scenario"
@@ -65,7 +66,7 @@ def load_run(path: Path) -> Config:
 
 
 def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
-    """Keywords from `name=value` texts. A value is a Python literal, or else a string."""
+    """Parse `name=value` strings into keywords. A value is a Python literal, or else a string."""
     options: dict[str, Any] = {}
     for pair in pairs:
         name, equals, text = (part.strip() for part in pair.partition("="))
@@ -85,15 +86,7 @@ def reporting() -> Iterator[None]:
     try:
         with interruptible():
             yield
-    except (
-        TypeError,
-        ValueError,
-        OSError,
-        ImportError,
-        MemoryError,
-        RuntimeError,
-        ScenarioError,
-    ) as error:
+    except _REPORTED as error:
         if sys.flags.dev_mode:
             raise
         sys.exit(f"error: {error}")

@@ -16,8 +16,8 @@ from swarp.environment import Environment, make
 from swarp.evaluation import expert, random_policy, solve_rate
 
 
-def _claim(stem: str) -> Path:
-    """A new, empty file in this folder, numbered if its name is taken."""
+def _new_gif(stem: str) -> Path:
+    """Create an empty file in the current folder, numbered if its name is taken."""
     for k in itertools.count(1):
         path = Path(f"{stem}.gif" if k == 1 else f"{stem}-{k}.gif")
         with contextlib.suppress(FileExistsError):
@@ -26,12 +26,12 @@ def _claim(stem: str) -> Path:
     return path
 
 
-def _film(env: Environment, stem: str) -> Path:
-    """Record the first env's first episode, which it plays the same in a batch of one."""
+def _record_first_episode(env: Environment, stem: str) -> Path:
+    """Record the first env's first episode, which is the same in a batch of one."""
     from swarp.render import record
 
     alone = make(env.scenario, **env.settings.options() | {"n_envs": 1, "auto_reset": False})
-    path = _claim(stem)
+    path = _new_gif(stem)
     try:
         return record(alone, path, most_frames=300, size=480, overlays=("hud", "trails"))
     except BaseException:
@@ -54,41 +54,39 @@ def demo(
         scenario: a name from `swarp list`, or a file that registers one.
         envs: how many envs to step together.
         device: cpu or cuda; by default CUDA if there is one.
-        seed: decides the episodes.
+        seed: determines the episodes.
         options: keywords of swarp.make, each as name=value.
         video: write the first episode to a new GIF in this folder; it needs the viz extra.
     """
-    out, chosen = (
-        console(),
-        {"n_envs": envs, "device": device, "seed": seed} | parse_options(options),
-    )
+    out = console()
+    keywords = {"n_envs": envs, "device": device, "seed": seed} | parse_options(options)
     with out.status("compiling"):
-        env = make(load_scenario(scenario), **chosen)
+        env = make(load_scenario(scenario), **keywords)
         env.step(random_policy(env)(env.reset()))
-    skilled = registry.has_companion(env.scenario, "expert")
-    policy = expert(env) if skilled else random_policy(env)
-    steps, thinking, first = 0, 0.0, 0.0
+    has_expert = registry.has_companion(env.scenario, "expert")
+    policy = expert(env) if has_expert else random_policy(env)
+    steps, policy_time, first = 0, 0.0, 0.0
 
     def timed(obs: Tensor) -> Tensor:
-        nonlocal steps, thinking, first
+        nonlocal steps, policy_time, first
         synchronize(env.device)
         start = time.perf_counter()
         actions = policy(obs)
         synchronize(env.device)
-        steps, thinking, first = steps + 1, thinking + time.perf_counter() - start, first or start
+        policy_time = policy_time + time.perf_counter() - start
+        steps, first = steps + 1, first or start
         return actions
 
     solved = solve_rate(env, timed, env.settings.seed)
     elapsed, total = time.perf_counter() - first, steps * env.n_envs
-    who = "the expert" if skilled else "a random policy (there is no expert)"
+    who = "the expert" if has_expert else "a random policy (there is no expert)"
     out.print(f"{scenario}: {env.n_envs:,} envs of {env.n_agents} agents on {hardware(env.device)}")
     out.print(f"schedule: {env.schedule}" if env.settings.backend == "warp" else "backend: torch")
     out.print(f"solve rate: {solved:.3f} under {who}")
-    out.print(
-        f"env-steps/s: {total / (elapsed - thinking):,.0f} ({total / elapsed:,.0f} with the policy)"
-    )
+    rate = total / (elapsed - policy_time)
+    out.print(f"env-steps/s: {rate:,.0f} ({total / elapsed:,.0f} with the policy)")
     if video:
         try:
-            out.print(f"video: {_film(env, Path(scenario).stem)}", soft_wrap=True)
+            out.print(f"video: {_record_first_episode(env, Path(scenario).stem)}", soft_wrap=True)
         except (ImportError, OSError) as error:
             out.print(f"no video: {error}", soft_wrap=True)

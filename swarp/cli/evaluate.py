@@ -30,14 +30,14 @@ def evaluate(
 
     Args:
         run: the folder that `swarp train` wrote.
-        episodes: how many each plays, at full difficulty.
+        episodes: how many episodes each policy plays, at full difficulty.
         seed: picks other held-out episodes.
         device: cpu or cuda; by default CUDA if there is one.
-        options: scenario options in which to differ from the run, each as name=value.
+        options: scenario options that override the run's, each as name=value.
         scenario: the file that registers the run's scenario, if it is not in this folder.
         video: write the first episode to this .gif, .mp4 or .webm.
         trajectories: write the first episodes to this .npz.
-        saved_episodes: how many go in that file.
+        saved_episodes: how many episodes to write to --trajectories.
         json: print JSON instead of a table.
     """
     check_range("episodes", episodes, least=1)
@@ -72,9 +72,8 @@ def evaluate(
         table.add_column(heading, justify="right")
     for who, row in rows.items():
         rate, (low, high), mean_return, steps = row.values()
-        table.add_row(
-            who, f"{rate:.3f}", f"{low:.3f} to {high:.3f}", f"{mean_return:.2f}", f"{steps:.0f}"
-        )
+        interval = f"{low:.3f} to {high:.3f}"
+        table.add_row(who, f"{rate:.3f}", interval, f"{mean_return:.2f}", f"{steps:.0f}")
     console().print(table)
     for path in filter(None, (video, trajectories)):
         console().print(f"wrote {path}", soft_wrap=True)

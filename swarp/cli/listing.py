@@ -20,10 +20,10 @@ def defaults(cls: type[Scenario]) -> str:
 
 
 def list_scenarios(scenario: str | None = None, /) -> None:
-    """Show every scenario with its options and their defaults, or all about one.
+    """Show every scenario with its options and their defaults, or describe one in full.
 
     Args:
-        scenario: the one to describe in full.
+        scenario: the scenario to describe in full.
     """
     out = console()
     if scenario:

@@ -14,10 +14,10 @@ from swarp.registry import SCENARIOS
 
 
 def new(name: str, /, directory: Path = Path()) -> None:
-    """Write a working scenario and its test, to change into your own.
+    """Write a working scenario and its test, as a starting point for your own.
 
     Args:
-        name: the scenario's and its module's name, such as my_task.
+        name: the name of the scenario and of its module, such as my_task.
         directory: where the two files go.
     """
     cls = name.title().replace("_", "")

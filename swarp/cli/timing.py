@@ -1,4 +1,4 @@
-"""How every benchmark times a call."""
+"""Timing functions that all benchmarks share."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ def median_seconds(
 ) -> float:
     """Seconds that a call takes once warm: the median of `REPEATS` runs of at least `seconds`.
 
-    A call may return the seconds of it that do not count. The device is waited for after each batch
-    of calls, so that its queue stays full.
+    `call` may return a number of seconds to exclude. The device is synchronised only after each
+    batch of calls, so that its queue stays full.
     """
 
     def repeat(batch: int) -> float:

@@ -30,14 +30,14 @@ def train(
     resume: bool = False,
     tensorboard: bool = False,
 ) -> None:
-    """Train MAPPO until it is clearly past its target, or out of time.
+    """Train MAPPO until its solve rate is clearly past the target, or time runs out.
 
     Args:
         scenario: a name from `swarp list`, or a file that registers one.
         out: a new or empty folder for the run; by default runs/SCENARIO-N.
-        seed: decides the episodes, the first weights and the exploration; by default 0.
+        seed: determines the episodes, the initial weights and the exploration noise; by default 0.
         max_minutes: the time limit, summed over resumptions; by default the recipe's.
-        max_env_steps: a limit on env-steps, which unlike one on time repeats exactly.
+        max_env_steps: a limit on env-steps. Unlike a time limit, it is exactly reproducible.
         device: cpu or cuda; by default CUDA if there is one.
         options: the scenario's options, each as name=value.
         recipe: hyperparameters, each as name=value; see swarp.train.Recipe.
@@ -65,11 +65,11 @@ def train(
         "env": base.env | parse_options(options),
         "recipe": base.recipe | parse_options(recipe),
     }
-    _follow(base.replace(**{k: v for k, v in given.items() if v is not None}), out, resume)
+    _run_with_bar(base.replace(**{k: v for k, v in given.items() if v is not None}), out, resume)
 
 
-def _follow(config: Config, out: Path | None, resume: bool) -> None:
-    """Train, under a bar that shows the share of the budget that is spent."""
+def _run_with_bar(config: Config, out: Path | None, resume: bool) -> None:
+    """Train, with a progress bar that shows the fraction of the budget spent."""
     config, screen = config.resolved(), console()
     screen.quiet = os.environ.get("RANK", "0") != "0"
     status = progress.TextColumn("{task.description}", markup=False)

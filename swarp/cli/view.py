@@ -14,7 +14,7 @@ from swarp.train.storage import POLICY
 
 
 def is_run(name: str) -> bool:
-    """Whether a name is a run's folder. One that is also a scenario's must hold a run."""
+    """Whether a name is a run's folder. If it also names a scenario, it must hold a policy."""
     return Path(name).is_dir() and (name not in SCENARIOS or Path(name, POLICY).exists())
 
 
@@ -31,7 +31,7 @@ def view(
     seed: int = 0,
     options: tuple[str, ...] = (),
 ) -> None:
-    """Watch a scenario or a trained policy, and interfere with it. The window lists its keys.
+    """Watch a scenario or a trained policy, and interact with it. The window lists its keys.
 
     Args:
         scenario: a name from `swarp list`, a file that registers one, or a run's folder.
@@ -42,21 +42,19 @@ def view(
         size: the picture's height in pixels.
         envs: how many envs to step together.
         device: cpu or cuda; by default CUDA if there is one.
-        seed: decides the episodes.
+        seed: determines the episodes.
         options: keywords of swarp.make, each as name=value.
     """
     from swarp import render
 
-    out, chosen = (
-        console(),
-        {"n_envs": envs, "device": device, "seed": seed} | parse_options(options),
-    )
+    out = console()
+    keywords = {"n_envs": envs, "device": device, "seed": seed} | parse_options(options)
     with out.status("compiling"):
         if is_run(scenario):
             load_run(Path(scenario))
-            policy, env = train.load_policy(scenario), train.held_out(scenario, envs, **chosen)
+            policy, env = train.load_policy(scenario), train.held_out(scenario, envs, **keywords)
         else:
-            policy, env = None, make(load_scenario(scenario), **chosen)
+            policy, env = None, make(load_scenario(scenario), **keywords)
     policy = random_policy(env, seed) if random else policy
     looks: dict[str, Any] = {"size": size, "overlays": overlays, "mosaic": mosaic}
     if save:

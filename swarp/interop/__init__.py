@@ -1,1 +1,1 @@
-"""Adapters to other libraries, one a module. Each imports its library when it is imported."""
+"""Adapters to other libraries, one per module. Each module imports its own library."""

@@ -50,10 +50,11 @@ class SwarpTask(TaskClass):  # type: ignore[misc]
         return True
 
     def supports_discrete_actions(self) -> bool:
-        """A group shares one number of choices, which a mixed team may not."""
+        """Whether each group's agents have the same number of choices. Mixed models may not."""
         cls = scenario_class(self.name)
         scenario = cls(**{name: value for name, value in self.config.items() if name in cls.hints})
-        choices = (world := scenario.world()).choices(2)
+        world = scenario.world()
+        choices = world.choices(2)
         return all(len(set(choices[first:stop])) <= 1 for first, stop, _ in world.spans)
 
     def max_steps(self, env: EnvBase) -> int:
@@ -67,10 +68,10 @@ class SwarpTask(TaskClass):  # type: ignore[misc]
         return dict(env.group_map)
 
     def observation_spec(self, env: EnvBase) -> Composite:
-        return _part(env, "observation")
+        return _group_spec(env, "observation")
 
     def info_spec(self, env: EnvBase) -> Composite | None:
-        return _part(env, "info")
+        return _group_spec(env, "info")
 
     def state_spec(self, env: EnvBase) -> Composite | None:
         spec = env.full_observation_spec_unbatched
@@ -87,7 +88,7 @@ class SwarpTask(TaskClass):  # type: ignore[misc]
         return "swarp"
 
 
-def _part(env: EnvBase, key: str) -> Composite | None:
+def _group_spec(env: EnvBase, key: str) -> Composite | None:
     """One env's observation spec with nothing but each group's `key`, if they have that."""
     spec = env.full_observation_spec_unbatched.clone()
     if any(key not in spec[group] for group in env.group_map):

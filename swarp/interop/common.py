@@ -1,4 +1,4 @@
-"""What the adapters share."""
+"""Code that the adapters share."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def environment(source: Source, options: Mapping[str, Any]) -> Environment:
 
 
 def seed_of(env: Environment, given: Seed | None) -> Seed | None:
-    """The seed for a reset. Workers that were given none would all play the same episodes."""
+    """The seed for a reset. Unseeded worker processes each get one, so their episodes differ."""
     worker = multiprocessing.current_process()._identity  # its number, and its ancestors'
     if given is not None or env.runtime.seed_chosen or not worker:
         return given
@@ -36,15 +36,13 @@ def seed_of(env: Environment, given: Seed | None) -> Seed | None:
 def group_map(env: Environment) -> dict[str, list[str]]:
     """The names of the agents that take actions, by group."""
     return {
-        group: [
-            f"{'agent' if group == 'agents' else group}_{k}" for k in range(len(members.agents))
-        ]
-        for group, members in env.groups.acting.items()
+        name: [f"{'agent' if name == 'agents' else name}_{k}" for k in range(len(group.agents))]
+        for name, group in env.groups.acting.items()
     }
 
 
 def agent_info(env: Environment) -> set[str]:
-    """The keys of `info` whose second axis is the agent. Torch hooks' keys go by their shape."""
+    """The keys of `info` whose second axis is the agent. For torch hooks, the shape decides."""
     declared = env.scenario.declared
     return {
         name

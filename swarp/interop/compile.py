@@ -1,7 +1,7 @@
 """The step as a torch custom op, so that `torch.compile` sees a policy and an env as one graph.
 
 The op is the pure step: state goes in and comes out as tensors, and the code around it, which
-the compiler traces, stores the new state. The op finds its env by a number, held weakly.
+the compiler traces, stores the new state. The op looks up its env by key in a weak dictionary.
 """
 
 from __future__ import annotations
@@ -28,13 +28,14 @@ Names = tuple[str, ...]
 Description = tuple[int, str, Names, Names]
 """An env's key, the shapes and dtypes of the op's results, the fields written, and the outputs."""
 
+_TAGS = (torch.Tag.cudagraph_unsafe,)
 _keys = itertools.count()  # not ids: a backward pass may outlive its runtime, and find another
 _runtimes: weakref.WeakValueDictionary[int, Runtime] = weakref.WeakValueDictionary()
 _descriptions: weakref.WeakKeyDictionary[Runtime, Description] = weakref.WeakKeyDictionary()
 
 
 def _written(backend: Backend) -> Names:
-    """The fields that a step may change. A layer's resets may miss a sample, so all count."""
+    """The fields that a step may change. A trial step may miss a wrapper's resets, so all count."""
     if isinstance(backend, WarpBackend):
         return tuple(backend.calls["step"].written)
     with torch.no_grad():
@@ -50,7 +51,7 @@ def _results(names: Names, outputs: Tensors, written: Names, fields: Tensors) ->
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _describe(identity: int) -> Description:
-    """Of the env with that `id`: torch 2.11 passes such a function nothing but constants."""
+    """Describe the runtime with that `id`. Torch 2.11 passes such a function only constants."""
     runtime = LIVE[identity]
     if runtime not in _descriptions:
         backend, outputs = runtime.backend, sample_step(runtime.backend)
@@ -73,23 +74,22 @@ def _runtime_of(key: int) -> Runtime:
 
 
 def _float_options(runtime: Runtime) -> dict[str, float]:
-    return {
-        k: v for k, v in runtime.backend.layout.scenario.options().items() if isinstance(v, float)
-    }
+    options = runtime.backend.layout.scenario.options()
+    return {name: value for name, value in options.items() if isinstance(value, float)}
 
 
-def _own(tensor: Tensor) -> Tensor:
+def _copy(tensor: Tensor) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-@torch.library.custom_op("swarp::step", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,))
+@torch.library.custom_op("swarp::step", mutates_args=(), tags=_TAGS)
 def step_op(
     key: int, shapes: str, save: bool, actions: Tensor, state: list[Tensor]
 ) -> list[Tensor]:
-    """The outputs and the written fields. If `save`, then all that the backward pass needs.
+    """Return the outputs, the written fields and, if `save`, all that the backward pass needs.
 
-    Those are copies made here: the compiler would drop a traced copy, not knowing that kernels
-    overwrite the original.
+    The saved tensors are copied here: the compiler would drop a traced copy, not knowing that
+    kernels overwrite the original.
     """
     runtime = _runtime_of(key)
     runtime.require_started()
@@ -103,18 +103,18 @@ def step_op(
         _report_faults(runtime, fields, outputs)
     results = _results(names, outputs, written, fields)
     if not isinstance(backend, WarpBackend):
-        for name in changed.keys() - written:
-            raise RuntimeError(f"to be compiled, a torch hook must set s.{name} on every call")
-        results = list(map(_own, results))  # an op's results may not share memory
+        if extra := list(changed.keys() - written):
+            raise RuntimeError(f"to be compiled, a torch hook must set s.{extra[0]} on every call")
+        results = list(map(_copy, results))  # an op's results may not share memory
     if save:
         options = list(_float_options(runtime).values())
-        results += [torch.tensor(options, dtype=torch.float64, device="cpu"), _own(actions)]
-        results += map(_own, state)
+        results += [torch.tensor(options, dtype=torch.float64, device="cpu"), _copy(actions)]
+        results += map(_copy, state)
     return results
 
 
 def _report_faults(runtime: Runtime, fields: Tensors, outputs: Tensors) -> None:
-    """An error abandons the graph that would have stored the state, so store it first."""
+    """Raise any faults. That abandons the graph that would store the state, so store it first."""
     faults = {e: code for e, code in enumerate(fields["fault"].tolist()) if code}
     if faults:
         detached = {name: field.detach() for name, field in fields.items()}
@@ -128,7 +128,7 @@ def _(key: int, shapes: str, save: bool, actions: Tensor, state: list[Tensor]) -
     made = [state[0].new_empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in results]
     if save:
         made.append(torch.empty(n_options, dtype=torch.float64, device="cpu"))
-        made += map(_own, (actions, *state))
+        made += map(_copy, (actions, *state))
     return made
 
 
@@ -140,18 +140,14 @@ def _configured(runtime: Runtime, values: list[float]) -> Iterator[None]:
     if earlier == present:
         yield
         return
-    backend.configure(
-        Layout(runtime.backend.layout.scenario.replace(**earlier), layout.kernel_settings)
-    )
+    backend.configure(Layout(layout.scenario.replace(**earlier), layout.kernel_settings))
     try:
         yield
     finally:
         backend.configure(layout)
 
 
-@torch.library.custom_op(
-    "swarp::step_backward", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,)
-)
+@torch.library.custom_op("swarp::step_backward", mutates_args=(), tags=_TAGS)
 def _backward_op(
     key: int, options: Tensor, inputs: list[Tensor], wanted: list[int], grads: list[Tensor | None]
 ) -> list[Tensor]:
@@ -176,14 +172,14 @@ def _backward_op(
             [grad for _, grad in pairs],
             materialize_grads=True,
         )
-    return [_own(grad.detach()) for grad in found]
+    return [_copy(grad.detach()) for grad in found]
 
 
 @_backward_op.register_fake
 def _(
     key: int, options: Tensor, inputs: list[Tensor], wanted: list[int], grads: list[Tensor | None]
 ) -> list[Tensor]:
-    return [_own(inputs[k]) for k in wanted]
+    return [_copy(inputs[k]) for k in wanted]
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: list[Tensor]) -> None:
@@ -202,15 +198,15 @@ def _backward(ctx: Any, grads: list[Tensor | None]) -> Any:
     *_, of_actions, of_state = ctx.needs_input_grad
     wanted = [k for k, need in enumerate([of_actions, *of_state]) if need]
     found = _backward_op(ctx.key, options, inputs, wanted, grads[: -1 - len(inputs)])
-    by_input = list(map(dict(zip(wanted, found, strict=True)).get, range(len(inputs))))
-    return None, None, None, by_input[0], by_input[1:]
+    by_input = dict(zip(wanted, found, strict=True))
+    return None, None, None, by_input.get(0), [by_input.get(k) for k in range(1, len(inputs))]
 
 
 step_op.register_autograd(_backward, setup_context=_save)
 
 
 def op_arguments(env: Environment, actions: Tensor) -> tuple[int, str, bool, Tensor, list[Tensor]]:
-    """What `step_op` takes to step `env`, as for `torch.library.opcheck`."""
+    """The arguments with which `step_op` steps `env`, for example for `torch.library.opcheck`."""
     key, shapes, _, _ = _describe(id(env.runtime))
     store = env.runtime.store
     state = [store.shown.get(name, buffer) for name, buffer in store.buffers.items()]

@@ -102,24 +102,25 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         """Like `Environment.reset`, or like `reset_at` given `options={"reset_mask": mask}`."""
         if options and "reset_mask" in options:
             mask = torch.as_tensor(options["reset_mask"], device=self.env.device)
-            result = common.translated(self._begun, self.env.reset_at, mask, seed)
+            result = common.translated(self._convert_reset, self.env.reset_at, mask, seed)
             self._ended = self._ended & ~mask
         else:
             self._ended = torch.zeros_like(self._ended)
-            result = common.translated(self._begun, self.env.reset, common.seed_of(self.env, seed))
+            env_seed = common.seed_of(self.env, seed)
+            result = common.translated(self._convert_reset, self.env.reset, env_seed)
         super().reset(seed=int(seed) if isinstance(seed, int | np.integer) else None)
         return result
 
-    def _begun(self, obs: Tensor) -> tuple[Any, dict[str, Any]]:
+    def _convert_reset(self, obs: Tensor) -> tuple[Any, dict[str, Any]]:
         return self._export(obs), {}
 
     def step(self, actions: Any) -> Step:
         if type(actions) is np.ndarray and actions.flags.carray:
             actions = torch.from_numpy(actions).to(self.env.device)
-        return common.translated(self._stepped, self.env.step, actions)
+        return common.translated(self._convert_step, self.env.step, actions)
 
     def _restart_ended(self, result: StepResult) -> StepResult:
-        """Swap the step of each env that had ended for its reset."""
+        """Next-step autoreset: for each env that had ended, replace the step by a reset."""
         obs, reward, terminated, truncated, info = result
         ended = self._ended
 
@@ -133,7 +134,7 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         self._ended = terminated | truncated
         return obs, reward, terminated, truncated, info
 
-    def _stepped(self, result: StepResult) -> Step:
+    def _convert_step(self, result: StepResult) -> Step:
         if self._next_step:
             result = self._restart_ended(result)
         obs, reward, terminated, truncated, info = result

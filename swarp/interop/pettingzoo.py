@@ -24,9 +24,9 @@ Step = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
 
 
 class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
-    """The agents `agent_0`, `agent_1` and so on, or with groups `NAME_0` and so on.
+    """Agents are named `agent_0`, `agent_1` and so on, or after their group, as in `NAME_0`.
 
-    Scripted agents are left out. One that leaves terminates, and one that joins enters `agents`.
+    Scripted agents are omitted. An agent that leaves terminates; one that joins enters `agents`.
 
     Args:
         source: an `Environment` of one env, or the scenario to make one of with `options`.
@@ -51,19 +51,19 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
             "render_fps": common.steps_per_second(env),
             "is_parallelizable": True,
         }
-        self._seats = {
+        self._roster = {  # each agent's index, and its group
             name: (i, env.groups[group])
             for group, names in common.group_map(env).items()
             for name, i in zip(names, env.groups[group].agents, strict=True)
         }
-        self.possible_agents = list(self._seats)
+        self.possible_agents = list(self._roster)
         self.agents: list[str] = []
         self.observation_spaces = {
             name: spaces.unbounded(env, members.obs_dim)
-            for name, (_, members) in self._seats.items()
+            for name, (_, members) in self._roster.items()
         }
         self.action_spaces = {
-            name: spaces.action_space(env, i) for name, (i, _) in self._seats.items()
+            name: spaces.action_space(env, i) for name, (i, _) in self._roster.items()
         }
         self.state_space = spaces.unbounded(env, env.global_state().shape[1])
         self._agent_info = common.agent_info(env)
@@ -78,21 +78,22 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        return common.translated(self._begun, self.env.reset, common.seed_of(self.env, seed))
+        env_seed = common.seed_of(self.env, seed)
+        return common.translated(self._convert_reset, self.env.reset, env_seed)
 
-    def _begun(self, obs: Tensor) -> tuple[ByAgent, ByAgent]:
+    def _convert_reset(self, obs: Tensor) -> tuple[ByAgent, ByAgent]:
         self.agents = self._alive()
         return self._observations(obs, self.agents), {name: {} for name in self.agents}
 
     def _alive(self) -> list[str]:
         if not self.env.world.alive_mask:
-            return list(self._seats)
+            return list(self._roster)
         alive = self.env.state.alive.tolist()[0]
-        return [name for name, (i, _) in self._seats.items() if alive[i]]
+        return [name for name, (i, _) in self._roster.items() if alive[i]]
 
     def _observations(self, obs: Tensor, names: list[str]) -> ByAgent:
         parts = (part.numpy(force=True)[0] for part in self.env.groups.split(obs).values())
-        everyone = dict(zip(self._seats, itertools.chain(*parts), strict=True))
+        everyone = dict(zip(self._roster, itertools.chain(*parts), strict=True))
         return {name: everyone[name] for name in names}
 
     def step(self, actions: Mapping[str, Any]) -> Step:
@@ -103,19 +104,19 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         team = self._idle.copy()
         rows = team.reshape(len(team), -1)
         for name in self.agents:
-            row, space = rows[self._seats[name][0]], self.action_spaces[name]
+            row, space = rows[self._roster[name][0]], self.action_spaces[name]
             action = np.asarray(actions[name])
             if action.shape != space.shape or not np.can_cast(action.dtype, row.dtype, "same_kind"):
                 raise ValueError(f"the action of {name} must fit {space}, got {action!r}")
             row[: action.size] = action
-        return common.translated(self._stepped, self.env.step, team[None])
+        return common.translated(self._convert_step, self.env.step, team[None])
 
-    def _stepped(self, result: StepResult) -> Step:
+    def _convert_step(self, result: StepResult) -> Step:
         obs, reward, terminated, truncated, info = result
         ended, timed_out, alive = bool(terminated), bool(truncated), self._alive()
         staying = set(alive)
         named = staying.union(self.agents)
-        rows = {name: i for name, (i, _) in self._seats.items() if name in named}
+        rows = {name: i for name, (i, _) in self._roster.items() if name in named}
         self.agents = [] if ended or timed_out else alive
         arrays = {key: value.numpy(force=True)[0] for key, value in info.items()}
         rewards, own = reward.tolist()[0], self._agent_info

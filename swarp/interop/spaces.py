@@ -12,9 +12,8 @@ from swarp.environment import Environment
 
 
 def unbounded(env: Environment, *shape: int) -> spaces.Box:
-    return spaces.Box(
-        -np.inf, np.inf, shape, np.float32 if env.dtype is torch.float32 else np.float64
-    )
+    dtype = np.float32 if env.dtype is torch.float32 else np.float64
+    return spaces.Box(-np.inf, np.inf, shape, dtype)
 
 
 def action_space(env: Environment, agent: int | None = None) -> spaces.Space[Any]:
