@@ -8,7 +8,6 @@ import numpy as np
 
 import swarp
 from swarp.render import Renderer, VideoWriter, palette, raster
-from swarp.render.recording import real_time
 
 ROWS = (
     {
@@ -43,7 +42,7 @@ def episodes(name: str, size: int, length: int) -> list[tuple[np.ndarray, bool]]
     mosaic = 4 * (name == "maze")
     env = swarp.make(name, n_envs=mosaic or 1, device="cpu")
     renderer, policy = Renderer(env, size, ["trails"]), swarp.expert(env)
-    pace, reel = real_time(env) / FPS, []
+    pace, reel = env.runtime.steps_per_second / FPS, []
     while True:
         obs, shots = env.reset(), []
         for step in itertools.count():

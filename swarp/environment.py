@@ -51,7 +51,7 @@ class Environment:
         self.settings = chosen = Settings(**settings)
         self.n_envs, self.dtype, self.device = chosen.n_envs, chosen.dtype, chosen.torch_device
         self._backend = backend = assemble(scenario, chosen)
-        self.runtime = Runtime(backend, chosen.env_offset)
+        self.runtime = Runtime(backend, chosen)
         self._store = self.runtime.store
         self.n_agents, self.act_dim = self.world.n_agents, self.world.act_dim
         self.obs_dim, self.schedule = backend.obs_dim, chosen.kind_for(self.n_agents)

@@ -67,7 +67,7 @@ def _loaded(context: Context, plans: Collection[Plan], stages: Sequence[Stage]) 
     loaded |= {f.name for f in context.fields.values() if f.role not in (Role.OUTPUT, Role.SCRATCH)}
     # The adjoint of a hook's store clears its gradient, since the hook may have stored twice.
     stored = {a.field.name for s in stages if s.mode is Mode.ADJOINT for a in s.accesses if a.store}
-    return loaded | (stored & context.roots["scenario"].declared.keys())
+    return loaded | stored.intersection(context.roots["scenario"].declared)
 
 
 def build(

@@ -14,11 +14,7 @@ from swarp._core.intrinsics import unrolled
 from swarp._core.maths import TINY, greater, lesser, limit, norm, planar
 from swarp._physics.bumps import bumps, parts_may_meet
 from swarp._physics.records import gap_of, normal_of, point_of
-from swarp._physics.solids import (
-    jacobian_row,
-    sweep,
-    touch,
-)
+from swarp._physics.solids import jacobian_row, sweep, touch
 from swarp._physics.springs import (
     TRAPPED,
     against_fixed,

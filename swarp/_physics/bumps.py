@@ -9,13 +9,7 @@ from swarp._core.maths import clamp, greater, left
 from swarp._physics.manifold import manifold
 from swarp._physics.membership import joined
 from swarp._physics.records import bound_of, centre_of, gap_of, normal_of, point_of
-from swarp._physics.solids import (
-    filters_meet,
-    jacobian_row,
-    part_shape,
-    sweep,
-    within,
-)
+from swarp._physics.solids import filters_meet, jacobian_row, part_shape, sweep, within
 
 
 def pair_impulse(self: Sim, e: int, k: int, other: int) -> Any:

@@ -13,7 +13,7 @@ from swarp._core.errors import SimulationError
 from swarp._engine.backend import Backend, Tensors
 from swarp._runtime.inputs import ActionInput
 from swarp._runtime.state import StateStore
-from swarp.settings import check_seed
+from swarp.settings import Settings, check_seed
 
 Result = TypeVar("Result")
 Seed = int | Sequence[int | None]
@@ -40,12 +40,17 @@ class Runtime:
         seed_chosen: whether the user has given a seed, as opposed to taking the default.
     """
 
-    def __init__(self, backend: Backend, env_offset: int) -> None:
-        self.backend, self._env_offset = backend, env_offset
+    def __init__(self, backend: Backend, settings: Settings) -> None:
+        self.backend, self._settings = backend, settings
         self.store = StateStore(backend.buffers, backend.shared)
         self.actions = ActionInput(backend)
         self.started = self.seed_chosen = False
         LIVE[id(self)] = self
+
+    @property
+    def steps_per_second(self) -> float:
+        """The frame rate at which a video of the steps plays in real time."""
+        return 1 / (self.backend.layout.world.dt * self._settings.frame_skip)
 
     def require_started(self) -> None:
         if not self.started:
@@ -54,10 +59,8 @@ class Runtime:
     def seed(self, seed: Seed, mask: Tensor | None = None) -> None:
         """Rewind the random streams of the envs in `mask`, or of all."""
         n_envs, device = self.backend.batch.n_envs, self.backend.batch.device
-        values: dict[str, Any] = {
-            "episode": -1,
-            "env_index": torch.arange(self._env_offset, self._env_offset + n_envs, device=device),
-        }
+        indices = self._settings.env_offset + torch.arange(n_envs, device=device)
+        values: dict[str, Any] = {"episode": -1, "env_index": indices}
         seed = seed.tolist() if hasattr(seed, "tolist") else seed
         if isinstance(seed, Sized):
             seeds = list(seed)

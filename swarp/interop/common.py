@@ -66,8 +66,3 @@ def render_mode_of(mode: str | None) -> str | None:
     if mode not in (None, "rgb_array"):
         raise ValueError(f"render_mode must be 'rgb_array' or None, got {mode!r}")
     return mode
-
-
-def steps_per_second(env: Environment) -> float:
-    """The frame rate at which a video of the steps plays in real time."""
-    return 1 / (env.world.dt * env.settings.frame_skip)

@@ -83,7 +83,7 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         self.metadata = {
             "autoreset_mode": mode,
             "render_modes": ["rgb_array"],
-            "render_fps": common.steps_per_second(env),
+            "render_fps": env.runtime.steps_per_second,
         }
         self.single_observation_space = spaces.unbounded(env, env.n_agents, env.obs_dim)
         self.single_action_space = spaces.action_space(env)

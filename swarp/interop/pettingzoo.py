@@ -48,7 +48,7 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         self.metadata = {
             "name": f"swarp_{name_of(env.scenario)}_v0",
             "render_modes": ["rgb_array"],
-            "render_fps": common.steps_per_second(env),
+            "render_fps": env.runtime.steps_per_second,
             "is_parallelizable": True,
         }
         self._roster = {  # each agent's index, and its group

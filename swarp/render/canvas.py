@@ -141,11 +141,11 @@ class Canvas:
         declared = self.row.scenario.declared.get(field)
         per_agent = declared is not None and declared.axes[:1] == ("n_agents",)
         for index in np.ndindex(points.shape[:-1]):
-            colour: Colour = index[0] if per_agent else "goal"
+            colour: Colour = self.row.colours[index[0]] if per_agent else "goal"
             size = float(radii[index[0] if per_agent else 0] if radius is None else radius)
             if size:
                 self._goal_marker(points[index], size, colour)
-                words = label or (str(colour) if per_agent else "")
+                words = label or (str(index[0]) if per_agent else "")
                 self.text(points[index], words, mix(colour, "ink", 0.3), size)
             self.grip(field, index, size or 2 * float(radii[0]))
 

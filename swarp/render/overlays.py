@@ -90,10 +90,10 @@ def draw_lidar(canvas: Canvas) -> None:
             for (i, k), hit in np.ndenumerate(hits):
                 if not row.alive[i]:
                     continue
-                colour = mix(i, "floor", 0.1 if hit else 0.6)
-                canvas.line([row.state.pos[i], ends[i, k]], colour, 0.6)
+                colour, end = row.colours[i], ends[i, k]
+                canvas.line([row.state.pos[i], end], mix(colour, "floor", 0.1 if hit else 0.6), 0.6)
                 if hit:
-                    canvas.circle(ends[i, k], 2 * canvas.stroke / canvas.view.scale, i, 1.0)
+                    canvas.circle(end, 2 * canvas.stroke / canvas.view.scale, colour, 1.0)
 
 
 def draw_neighbours(canvas: Canvas) -> None:
@@ -105,7 +105,7 @@ def draw_neighbours(canvas: Canvas) -> None:
         for i, j in pairs:
             canvas.line([pos[i], pos[j]], mix("muted", "floor", 0.65), 0.6)
         for i, j in pairs:
-            canvas.line([pos[i], (pos[i] + pos[j]) / 2], mix(i, "floor", 0.2))
+            canvas.line([pos[i], (pos[i] + pos[j]) / 2], mix(row.colours[i], "floor", 0.2))
 
 
 def contact_points(row: Row) -> Array:
@@ -123,6 +123,7 @@ def contact_points(row: Row) -> Array:
     points = []
     for kind, (normal, distance) in tables.items():
         touching = distance < (1 + CONTACT_GAP) * s.radius[..., None]
+        touching &= torch.tensor(row.alive)[:, None]
         if kind not in ("grid_wall", "wall"):
             touching &= geometry.may_touch(s, world, "", kind)
         elif kind == "wall":  # a planar agent rests on the floor

@@ -29,11 +29,6 @@ def default_policy(env: Environment) -> Policy:
     return expert(env) if registry.has_companion(env.scenario, "expert") else random_policy(env)
 
 
-def real_time(env: Environment) -> float:
-    """Steps per simulated second, which is the frame rate that plays in real time."""
-    return 1 / (env.world.dt * env.settings.frame_skip)
-
-
 def frames(
     env: Environment,
     policy: Policy | None = None,
@@ -89,7 +84,7 @@ def record(
     """Write `frames(env, policy, **options)` to a .gif, .mp4 or .webm, by default in real time."""
     if most_frames is not None:
         check_range("most_frames", coerce("most_frames", most_frames, int), least=1)
-    with VideoWriter(path, real_time(env) if fps is None else fps) as video:
+    with VideoWriter(path, env.runtime.steps_per_second if fps is None else fps) as video:
         for frame in itertools.islice(frames(env, policy, **options), most_frames):
             video.write(frame)
         if options.get("steps") is None:

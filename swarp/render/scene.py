@@ -106,10 +106,11 @@ def _draw_quadrotor(canvas: Canvas, i: int) -> None:
     state = canvas.row.state
     pos, radius, to_world = state.pos[i], float(state.radius[i]), rotation(state.attitude[i])
     arm = max(float(state.arm[i]), 5 / canvas.view.scale)
-    hubs, dark = pos + arm * ROTORS @ to_world.T, mix(i, "ink", 0.55)
+    colour = canvas.row.colours[i]
+    hubs, dark = pos + arm * ROTORS @ to_world.T, mix(colour, "ink", 0.55)
     if canvas.view.side:
-        canvas.line([pos * (1, 1, 0), pos], mix(i, "floor", 0.6), 0.6)
-    canvas.circle(pos, radius, i, 0.35, 0.0)
+        canvas.line([pos * (1, 1, 0), pos], mix(colour, "floor", 0.6), 0.6)
+    canvas.circle(pos, radius, colour, 0.35, 0.0)
     for k in range(2):
         canvas.line(hubs[k::2], dark)
     canvas.line([pos, pos + 1.6 * arm * to_world[:, 2]], dark)
@@ -120,7 +121,7 @@ def _draw_quadrotor(canvas: Canvas, i: int) -> None:
     for k, (x, y) in enumerate(hubs[:, canvas.view.axes].tolist()):
         rotor = (x, y, math.atan2(-nx, ny), blade - thickness, 0.0, thickness)
         front = k in (0, 3) and not canvas.view.side
-        canvas.solid([rotor], i, edge="ink" if front else i)
+        canvas.solid([rotor], colour, edge="ink" if front else colour)
     aside = 2.1 * arm * np.array([-1, 1, 1]) / math.sqrt(2)
     canvas.text(pos + aside, str(i), dark, 1.2 * arm)
 

@@ -19,7 +19,7 @@ from swarp.render.canvas import Handle
 from swarp.render.driving import keyed_action
 from swarp.render.overlays import OVERLAYS
 from swarp.render.palette import NAMED
-from swarp.render.recording import END_PAUSE, default_policy, real_time
+from swarp.render.recording import END_PAUSE, default_policy
 from swarp.render.renderer import DEFAULT_MOSAIC, Renderer
 from swarp.render.row import Row
 
@@ -89,12 +89,14 @@ class Viewer:
 
     def _play(self, seconds: float) -> None:
         if not self.paused:
-            self._due = min(self._due + seconds * real_time(self.env), MAX_STEPS_PER_FRAME)
+            self._due = min(
+                self._due + seconds * self.env.runtime.steps_per_second, MAX_STEPS_PER_FRAME
+            )
             while self._due >= 1:
                 self._due -= 1
                 self._step()
                 if self._ended[self.env_index]:
-                    self._due = -END_PAUSE * real_time(self.env)
+                    self._due = -END_PAUSE * self.env.runtime.steps_per_second
 
     @property
     def _dragging(self) -> bool:

@@ -46,6 +46,8 @@ class _Gaussian(nn.Module):
     def get_dist(self, batch: TensorDict) -> Independent[Normal]:
         # Validating the arguments would synchronise with the device.
         mean, scale = self.actor.mean(batch["obs"]), self.actor.log_scale.exp()
+        if "alive" in batch:  # the dead get a ratio of 1, which adds nothing to the statistics
+            mean, scale = mean.where(batch["alive"], 0.0), scale.where(batch["alive"], 1.0)
         return Independent(Normal(mean, scale, validate_args=False), 1, validate_args=False)
 
 
@@ -74,6 +76,7 @@ class Learner:
             functional=False,
         )
         self.loss.set_keys(sample_log_prob="action_log_prob")
+        self.loss.loss_mask_key = "alive"
         self.loss.to(device)
 
         self._parameters = [*self.actor.parameters(), *critic.parameters()]
@@ -100,6 +103,8 @@ class Learner:
             "advantage": column.clone(),
             "value_target": column.clone(),
         }
+        if rollout.env.world.alive_mask:
+            self._data["alive"] = part.alive_before.view_as(column)
         minibatch_size = len(column) // recipe.minibatches
         self._indices = torch.zeros(minibatch_size, dtype=torch.long, device=device)
         self.estimate, self.differentiate, self.apply = (
@@ -144,8 +149,15 @@ class Learner:
         advantage = (advantage - (advantage * acting).sum() / count) * acting
         advantage = advantage / ((advantage.square().sum() / count).sqrt() + 1e-8)
         data["advantage"].copy_(advantage.view_as(self.returns))
-        self.value_norm.update(self.returns.copy_(returns.view_as(self.returns)))
+        targets = self.returns.copy_(returns.view_as(self.returns))
         log_prob = -0.5 * (part.noise.square() + math.log(math.tau)) - self.actor.log_scale
+        if "alive" in data:
+            mean = (returns * acting).sum() / count
+            spread = (((returns - mean) * acting).square().sum() / count).sqrt()
+            targets = torch.stack([mean - spread, mean + spread])[:, None]  # the living's moments
+            data["action"].masked_fill_(~data["alive"], 0.0)
+            log_prob = log_prob.where(part.alive_before[..., None], -0.5 * math.log(math.tau))
+        self.value_norm.update(targets)
         data["action_log_prob"].copy_(log_prob.sum(-1).flatten(0, 1))
 
     def _differentiate(self) -> None:
@@ -155,7 +167,11 @@ class Learner:
         bonus = self._entropy * self.actor.log_scale.sum()
         total = losses["loss_objective"] + losses["loss_critic"] - bonus
         grads = torch.autograd.grad(total, self._parameters)
-        statistics = losses["kl_approx"], losses["clip_fraction"], losses["loss_critic"].detach()
+        kl, clipped = losses["kl_approx"], losses["clip_fraction"]
+        if "alive" in batch:
+            share = batch["alive"].sum().clamp_min(1) / batch["alive"].numel()
+            kl, clipped = kl / share, clipped / share
+        statistics = kl, clipped, losses["loss_critic"].detach()
         torch.cat([part.flatten() for part in (*grads, *statistics)], out=self._bucket)
 
     @torch.no_grad()

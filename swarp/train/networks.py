@@ -42,10 +42,14 @@ class Normalizer(nn.Module):
         scaled = (obs - self.mean) * self.variance.clamp_min(MIN_VARIANCE).rsqrt()
         return scaled.clamp_(-MAX_DEVIATIONS, MAX_DEVIATIONS)
 
-    def moments(self, obs: Tensor) -> Tensor:
+    def moments(self, obs: Tensor, alive: Tensor | None = None) -> Tensor:
         """A batch's first two moments about the running mean. They can be averaged over ranks."""
         offset = (obs - self.mean).flatten(0, -2)
-        return torch.stack([offset.mean(0), offset.square_().mean(0)])
+        if alive is None:
+            return torch.stack([offset.mean(0), offset.square_().mean(0)])
+        offset *= alive.reshape(-1, 1)
+        moments = torch.stack([offset.sum(0), offset.square_().sum(0)]) / alive.sum()
+        return moments.where(alive.any(), torch.stack([torch.zeros_like(self.mean), self.variance]))
 
     def update(self, moments: Tensor) -> None:
         """Merge in the `moments` of one more batch. All batches must have the same size."""

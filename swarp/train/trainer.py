@@ -49,7 +49,7 @@ class Trainer:
         floats = recipe.steps * env.n_agents * (5 * env.obs_dim + 4 * env.act_dim + 16)
         env.settings.check_size(1, 4 * floats)
         offset = VALIDATION + eval_envs.start
-        self.judge = config.make(n_envs=len(eval_envs), env_offset=offset, **common)
+        self.eval_env = config.make(n_envs=len(eval_envs), env_offset=offset, **common)
 
         paced = isinstance(getattr(env.scenario, "difficulty", None), float) and recipe.pace > 0
         self.curriculum = Curriculum(0.0) if paced else None
@@ -76,13 +76,14 @@ class Trainer:
 
     def _update_normalizers(self) -> None:
         for part in self.rollout.parts.values():
-            moments = part.actor.normalizer.moments(part.obs)
+            alive = part.alive_before if self.env.world.alive_mask else None
+            moments = part.actor.normalizer.moments(part.obs, alive)
             self.ranks.average(moments)
             part.actor.normalizer.update(moments)
 
     def _set_difficulty(self) -> None:
         if self.curriculum:
-            wanted = self.curriculum.level * self.judge.scenario.difficulty  # type: ignore[attr-defined]
+            wanted = self.curriculum.level * self.eval_env.scenario.difficulty  # type: ignore[attr-defined]
             if wanted != self.env.scenario.difficulty:  # type: ignore[attr-defined]
                 self.env.configure(difficulty=wanted)
 
@@ -120,7 +121,9 @@ class Trainer:
 
     def evaluate(self) -> Episodes:
         """Play the fixed validation episodes with the greedy policy, at full difficulty."""
-        return Episodes.join(self.ranks.gather(play(self.judge, self.policies, self.config.seed)))
+        return Episodes.join(
+            self.ranks.gather(play(self.eval_env, self.policies, self.config.seed))
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to resume, in a form that any number of ranks can load."""

@@ -9,10 +9,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import swarp
 from swarp.render import OVERLAYS, Renderer, overlays
-from swarp.render.palette import AGENTS, NAMED
+from swarp.render.palette import AGENTS, NAMED, mix
 from swarp.render.row import Row
 from swarp.scenarios import SCENARIOS
 from swarp.scenarios.navigation import Navigation
+from swarp.scenarios.tag import Tag
 
 BUILT_IN = [name for name, cls in SCENARIOS.items() if cls.__module__.startswith("swarp.")]
 
@@ -161,9 +162,25 @@ def test_contacts_are_where_things_touch_and_may_collide(started):
     ("mode", "action"), [("continuous", [9.0, 0.0]), ("multi_discrete", [2, 1]), ("discrete", 7)]
 )
 def test_actions_of_every_mode_are_read_alike(mode, action, started):
-    env = started()
-    settings = env.settings.replace(action_mode=mode)
-    assert overlays.efforts(Row(env, 0), settings, np.array([action]), 0).tolist() == [1, 0]
+    space = started(action_mode=mode, backend="torch").action_space
+    assert space.efforts(np.array(action), 0, [1.0, 1.0]).tolist() == [1, 0]
+
+
+def test_a_dead_agent_touches_nothing_and_overlays_take_their_groups_colours(started):
+    env = started("tag", n_agents=5)
+    env.state.pos[0] = torch.tensor([[x / 4, env.scenario.extent - 0.05] for x in range(-2, 3)])
+    env.state.alive[0, 4] = False
+    assert len(overlays.contact_points(Row(env, 0))) == 4
+
+    class Watchful(Tag):
+        def world(self):
+            return super().world().replace(n_neighbours=1)
+
+    env = started(Watchful, n_agents=5)
+    env.state.pos[0] = torch.tensor([[x / 2.5, 0.0] for x in range(-2, 3)])
+    frame = Renderer(env, 400, "neighbours").frame()
+    colours = set(map(tuple, frame.reshape(-1, 3).tolist()))
+    assert [mix(k, "floor", 0.2) in colours for k in range(5)] == [True] * 2 + [False] * 3
 
 
 def test_history_follows_an_episode_and_ends_with_it(started):

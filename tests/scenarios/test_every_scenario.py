@@ -134,12 +134,12 @@ def test_its_shipped_gradient_and_the_float32_oracles_are_the_float64_oracles(na
         swarp.make(name, n_envs=16, device="cpu", backend="torch", dtype=dtype)
         for dtype in (torch.float32, torch.float64)
     )
-    obs, policy = env.reset(), swarp.expert(env)
-    for _ in range(12):
-        obs = env.step(0.9 * policy(obs))[0]
+    obs, policy, shake = env.reset(), swarp.expert(env), random_policy(env)
+    for _ in range(12):  # unshaken, an expert stops exactly on its goal, where distance has a kink
+        obs = env.step(0.9 * policy(obs) + 0.05 * shake(obs))[0]
     env.state.radius *= 0.99  # things that exactly touch are at a kink
     state = copied(env.state)
-    actions = torch.stack([0.6 * policy(obs) + 0.3 * random_policy(env)(obs)] * 3, 1)
+    actions = torch.stack([0.6 * policy(obs) + 0.3 * shake(obs)] * 3, 1)
     exact = gradient(double, state, actions)
 
     def error(found):

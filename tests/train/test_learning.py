@@ -13,7 +13,7 @@ import swarp
 from swarp.evaluation import Episodes, Z
 from swarp.scenarios import SCENARIOS
 from swarp.train import RECIPES, Config, Recipe
-from swarp.train.curriculum import LEAST_EPISODES, Curriculum
+from swarp.train.curriculum import MIN_EPISODES, Curriculum
 from swarp.train.networks import MAX_MEAN, SCALES, Actor, Critic, Normalizer
 from swarp.train.ranks import Ranks
 from swarp.train.trainer import Trainer
@@ -159,7 +159,7 @@ def test_the_normalizer_holds_the_moments_of_all_that_it_has_seen(batches, size,
 
 
 @quick
-@given(st.floats(0, 1), st.integers(LEAST_EPISODES, 999), st.floats(0, 1), st.floats(0.1, 0.9))
+@given(st.floats(0, 1), st.integers(MIN_EPISODES, 999), st.floats(0, 1), st.floats(0.1, 0.9))
 def test_difficulty_follows_success_both_ways_within_its_range(level, ended, share, pass_rate):
     curriculum, solved = Curriculum(level), round(share * ended)
     curriculum.advance(ended, solved, Recipe(pace=0.1, pass_rate=pass_rate))
@@ -171,7 +171,7 @@ def test_difficulty_follows_success_both_ways_within_its_range(level, ended, sha
 
 def test_a_few_episodes_wait_for_more():
     curriculum = Curriculum(0.5)
-    curriculum.advance(LEAST_EPISODES - 1, LEAST_EPISODES - 1, Recipe())
+    curriculum.advance(MIN_EPISODES - 1, MIN_EPISODES - 1, Recipe())
     assert curriculum.level == 0.5
     curriculum.advance(1, 1, Recipe())
     assert curriculum == Curriculum(0.5 + Recipe().pace)
@@ -182,7 +182,7 @@ def test_training_starts_easy_and_is_judged_at_the_runs_full_difficulty(tiny):
     assert trainer.iterate()["difficulty"] == 0
     trainer.curriculum.level = 1.0
     trainer.iterate()
-    assert 0.4 < trainer.env.scenario.difficulty <= trainer.judge.scenario.difficulty == 0.5
+    assert 0.4 < trainer.env.scenario.difficulty <= trainer.eval_env.scenario.difficulty == 0.5
     assert "difficulty" not in started(tiny(recipe={"pace": 0})).iterate()
 
 
@@ -220,3 +220,32 @@ def test_a_scenario_in_torch_trains_and_a_passing_success_counts(tiny, monkeypat
     row = [trainer.iterate() for _ in range(2)][-1]
     assert row["solve_rate"] == trainer.evaluate().solve_rate == 1
     assert row["info/seven"] == pytest.approx(7)
+
+
+def test_steps_in_which_an_agent_is_not_alive_are_left_out_of_the_update(tiny):
+    def updated(nonsense):
+        trainer = started(tiny("tag"))
+        trainer.iterate()
+        learner = trainer.learners["pursuers"]
+        part = learner.part
+        trainer.rollout.collect(torch.Generator().manual_seed(0))
+        part.alive_before[2:, ::2, 1] = part.alive_after[1:, ::2, 1] = False
+        for tensor in (part.rewards, part.noise, part.samples):
+            tensor[~part.alive_before] = nonsense
+        before = learner.value_norm.running_mean_sq.clone()
+        metrics = learner.update(0, torch.Generator().manual_seed(0))
+        living = learner.returns.view_as(part.rewards)[part.alive_before].square().mean()
+        torch.testing.assert_close(learner.value_norm.running_mean_sq, before.lerp(living, 0.05))
+        assert metrics["skipped"] == 0
+        return metrics, learner.actor.state_dict(), learner.critic.state_dict()
+
+    torch.testing.assert_close(updated(0.0), updated(50.0), rtol=0, atol=0)
+
+
+def test_only_the_living_are_counted_in_the_statistics_of_observations():
+    obs = torch.randn(9, 3, 2, generator=torch.Generator().manual_seed(0))
+    alive, normalizer = obs[..., 0] > 0, Normalizer(2)
+    for mask in (alive, torch.zeros_like(alive)):
+        normalizer.update(normalizer.moments(obs, mask))
+        torch.testing.assert_close(normalizer.mean, obs[alive].mean(0))
+        torch.testing.assert_close(normalizer.variance, obs[alive].var(0, correction=0))

@@ -75,7 +75,7 @@ def test_a_policy_follows_its_input_and_fits_other_teams(learned):
 
 def test_training_validation_and_held_out_episodes_differ(tiny, whole):
     trainer = Trainer(tiny().resolved(), run.ranks_on("cpu").__enter__())
-    envs = trainer.env, trainer.judge, held_out(whole, 8)
+    envs = trainer.env, trainer.eval_env, held_out(whole, 8)
     keys = [env.state.episode_key.cpu() for env in envs if env.reset(0) is not None]
     assert len(torch.cat(keys).unique()) == 24
 

@@ -141,7 +141,7 @@ class Map(Options):
         return f"Map({self.columns} by {self.rows}, {len(self.starts)} tasks, {digest[:16]})"
 
     def __repr__(self) -> str:
-        """A short text that is different for each map. Snapshots store it."""
+        """A short text that identifies the walls, starts and goals. Snapshots store it."""
         return self._summary
 
 
@@ -150,7 +150,8 @@ def remembered(function: Callable[Concatenate[Map, P], T]) -> Callable[Concatena
 
     @functools.wraps(function)
     def wrapper(grid: Map, /, *args: P.args, **keywords: P.kwargs) -> T:
-        results, key = vars(grid).setdefault("_results", {}), (function.__name__, *args)
+        results = vars(grid).setdefault("_results", {})
+        key = (function.__name__, *args, *keywords.items())
         if key not in results:
             results[key] = function(grid, *args, **keywords)
         result: T = results[key]

@@ -48,7 +48,8 @@ class JointPassage(Scenario):
 
     Reward, for both: `progress`, plus `success_bonus` on success. `progress` is the fall in the
     length of the bar's path through the gap to the goal, plus `turn_factor` times the fall in the
-    sine of its angle from upright or, once it is through, from the goal's.
+    sine of its angle from upright or, once it is through, from the goal's. Getting through pays
+    twice `turn_factor` more.
 
     Ending: success, when the bar's centre is within `goal_radius` of the goal, and its angle within
     `goal_angle` of the goal's either way round.

@@ -30,7 +30,8 @@ class Tag(Oracle):
         if task.n_obstacles:
             s.obstacle_pos = self.draw_apart(s, s.obstacle_pos, 2, task.extent - 0.35, 0.5)
         for i in range(task.n_agents):
-            s.pos = put(s.pos, i, self.draw(s, i, 0, task.extent - 0.05, partial(free, i)))
+            half = task.extent - s.radius[:, i, None]
+            s.pos = put(s.pos, i, self.draw(s, i, 0, half, partial(free, i)))
 
     def offsets(self, s: Any) -> Tensor:
         """The offset from each agent to each other, as [E, from, to, 2]."""
