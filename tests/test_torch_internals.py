@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from tensordict import TensorDict
 
 from swarp._core import torch_internals as internals
 
@@ -46,6 +47,7 @@ def test_the_current_gpu_and_stream_are_torchs():
 
 WITHOUT_THEM = """
 import torch
+from tensordict import TensorDict
 del torch._C._storage_Use_Count, torch._C._dynamo.guards._empty_strided_cpu
 import swarp
 """
@@ -53,3 +55,23 @@ import swarp
 
 def test_importing_swarp_needs_none_of_them():
     subprocess.run([sys.executable, "-c", WITHOUT_THEM], check=True)
+
+
+def test_an_unchecked_tensordict_is_the_checked_one():
+    parts = {"x": torch.arange(6).view(2, 3)}, torch.Size([2]), torch.device("cpu")
+    quick = internals.unchecked_tensordict(TensorDict, *parts)
+    assert (quick.batch_size, quick.device) == parts[1:]
+    assert (quick == TensorDict(*parts)).all()
+
+
+def test_a_tensordicts_entries_are_its_own_dictionary():
+    node = TensorDict({"x": torch.zeros(2)}, [2])
+    entries = internals.entries_of(node)
+    entries["y"] = entries.pop("x")
+    assert list(node.keys()) == ["y"]
+
+
+def test_an_entry_can_be_set_unchecked():
+    node, value = TensorDict({}, [2]), torch.zeros(2)
+    internals.set_unchecked(node, "x", value)
+    assert node["x"] is value

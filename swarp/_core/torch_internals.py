@@ -1,4 +1,4 @@
-"""Every private name of torch's that the engine uses. None is looked up at import.
+"""Every private name of torch's and tensordict's that swarp uses. None is looked up at import.
 
 Each has no public form, or one that would add over a tenth to a small step.
 `tests/test_torch_internals.py` has a test of each.
@@ -7,10 +7,14 @@ Each has no public form, or one that would add over a tenth to a small step.
 from __future__ import annotations
 
 import ctypes
+import operator
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+T = TypeVar("T")
 
 
 def library() -> ctypes.CDLL:
@@ -42,3 +46,17 @@ def was_changed_in_place(tensor: Tensor) -> bool:
 def cuda_state_readers() -> tuple[Callable[[], int], Callable[[int], int]]:
     """Functions that give the current GPU's index, and the handle of a GPU's current stream."""
     return torch._C._cuda_getDevice, torch._C._cuda_getCurrentRawStream
+
+
+def unchecked_tensordict(cls: type[T], entries: dict[Any, Any], shape: Any, device: Any) -> T:
+    """A `TensorDict` of entries whose shapes and device are known to be right."""
+    return cls._new_unsafe(entries, shape, device, nested=False)  # type: ignore[attr-defined, no-any-return]
+
+
+def set_unchecked(node: Any, key: str, value: Any) -> None:
+    """Set an entry of a `TensorDict` whose shape and device are known to be right."""
+    node._set_str(key, value, validated=True, inplace=False)
+
+
+entries_of: Callable[[Any], dict[str, Any]] = operator.attrgetter("_tensordict")
+"""The dictionary in which a `TensorDict` keeps its entries."""

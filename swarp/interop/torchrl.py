@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from swarp._core.extras import needs
+from swarp._core.torch_internals import entries_of, set_unchecked, unchecked_tensordict
 from swarp.environment import Seed, StepResult
 from swarp.interop import common
 from swarp.roster import Members
@@ -18,8 +19,8 @@ with needs("torchrl"):
     from torchrl.envs import EnvBase
 
 _FLAGS = ("done", "terminated", "truncated")
-_STEERING = frozenset({"next", "_step", "_reset"})
-_OWN_RESETS = (
+_CONTROL_KEYS = frozenset({"next", "_step", "_reset"})
+_NO_AUTO_RESET = (
     "SwarpEnv needs auto_reset=False: TorchRL resets the envs that end, so each would be reset "
     "twice, and the next episode's first observation would be stored as the last of the old one"
 )
@@ -30,7 +31,7 @@ class _NoAutoReset(type(EnvBase)):  # type: ignore[misc]
 
     def __call__(cls, *args: Any, **options: Any) -> Any:
         if options.get("auto_reset"):
-            raise ValueError(_OWN_RESETS)
+            raise ValueError(_NO_AUTO_RESET)
         return super().__call__(*args, **options)
 
 
@@ -52,14 +53,14 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
     def __init__(self, source: common.Source, /, *, global_state: bool = False, **options: Any):
         env = common.environment(source, options)
         if env.auto_reset:
-            raise ValueError(_OWN_RESETS)
+            raise ValueError(_NO_AUTO_RESET)
         if not env.settings.copy:
             raise ValueError("SwarpEnv needs copy=True: TorchRL keeps the tensors of every step")
         super().__init__(device=env.device, batch_size=[env.n_envs])
         self.env, self._global_state = env, global_state
         self.group_map = common.group_map(env)
-        for name in self.group_map.keys() & {*_FLAGS, "info", "state", "next", "collector"}:
-            raise ValueError(f"TorchRL uses the key {name!r}: give that group another name")
+        if taken := self.group_map.keys() & {*_FLAGS, "info", "state", "next", "collector"}:
+            raise ValueError(f"TorchRL uses the key {min(taken)!r}: give that group another name")
         self._root = torch.Size([env.n_envs])
         self._groups = {
             name: (members, torch.Size([env.n_envs, len(members.agents)]))
@@ -89,21 +90,21 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
             }
             return {"info": composite(shape, **leaves)} if leaves else {}
 
-        seen, actions, rewards = (
+        observations, actions, rewards = (
             composite(root, **infos(root, False)),
             composite(root),
             composite(root),
         )
         for name, (members, shape) in self._groups.items():
             observation = leaf((*shape, members.obs_dim), env.dtype)
-            seen[name] = composite(shape, observation=observation, **infos(shape, True))
+            observations[name] = composite(shape, observation=observation, **infos(shape, True))
             if self._masked:
-                seen[name]["alive"] = leaf((*shape, 1), torch.bool)
+                observations[name]["alive"] = leaf((*shape, 1), torch.bool)
             actions[name] = composite(shape, action=self._actions(members))
             rewards[name] = composite(shape, reward=leaf((*shape, 1), env.dtype))
         if self._global_state:
-            seen["state"] = leaf(env.global_state().shape, env.dtype)
-        self.full_observation_spec = seen
+            observations["state"] = leaf(env.global_state().shape, env.dtype)
+        self.full_observation_spec = observations
         self.full_action_spec, self.full_reward_spec = actions, rewards
         self.full_done_spec = composite(
             root, **{name: leaf((*root, 1), torch.bool) for name in _FLAGS}
@@ -121,10 +122,6 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
             return Categorical(int(counts.max()), shape, env.device)
         return MultiCategorical(counts.expand(shape), shape, env.device, remove_singleton=False)
 
-    def _node(self, shape: torch.Size, entries: dict[Any, Any]) -> TensorDict:
-        """A tensordict of entries whose shapes and device are known to be right."""
-        return TensorDict._new_unsafe(entries, shape, self.env.device, nested=False)
-
     def _rows(self, tensors: dict[str, Tensor], members: Members) -> dict[str, Tensor]:
         if self.env.groups.whole:
             return tensors
@@ -138,7 +135,7 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
         info: dict[str, Tensor],
     ) -> TensorDict:
         root: dict[str, Any] = dict(zip(_FLAGS, flags, strict=True))
-        of_agents, of_env = {}, {}
+        of_agents, of_env, device = {}, {}, self.env.device
         if self._masked:
             del info["alive"]
             agents["alive"] = self.env.state.alive.unsqueeze(2).clone()
@@ -151,20 +148,22 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
             own: dict[str, Any] = self._rows(agents, members)
             own["observation"] = members.observation(obs)
             if of_agents:
-                own["info"] = self._node(shape, self._rows(of_agents, members))
-            root[name] = self._node(shape, own)
-        root["info"] = self._node(self._root, of_env)
+                own["info"] = unchecked_tensordict(
+                    TensorDict, self._rows(of_agents, members), shape, device
+                )
+            root[name] = unchecked_tensordict(TensorDict, own, shape, device)
+        root["info"] = unchecked_tensordict(TensorDict, of_env, self._root, device)
         if self._global_state:
             root["state"] = self.env.global_state()
-        return self._node(self._root, root)
+        return unchecked_tensordict(TensorDict, root, self._root, device)
 
-    def _stepped(self, result: StepResult) -> TensorDict:
+    def _convert_step(self, result: StepResult) -> TensorDict:
         obs, reward, terminated, truncated, info = result
         terminated, truncated = terminated.unsqueeze(1), truncated.unsqueeze(1)
         flags = (terminated | truncated, terminated, truncated)
         return self._pack(obs, {"reward": reward.unsqueeze(2)}, flags, info)
 
-    def _begun(self, obs: Tensor) -> TensorDict:
+    def _convert_reset(self, obs: Tensor) -> TensorDict:
         specs = self.env.schema.info
         info = {name: obs.new_zeros(spec.shape, dtype=spec.dtype) for name, spec in specs.items()}
         flags = tuple(obs.new_zeros(*self._root, 1, dtype=torch.bool) for _ in _FLAGS)
@@ -172,7 +171,7 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
         actions = self.env.groups.join({name: tensordict[name]["action"] for name in self._groups})
-        return common.translated(self._stepped, self.env.step, actions)
+        return common.translated(self._convert_step, self.env.step, actions)
 
     def _step_proc_data(self, stepped: TensorDictBase) -> TensorDictBase:
         """`_step` gives every flag, and rewards in their final shape, so nothing is left to do."""
@@ -181,8 +180,10 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
     def _reset(self, tensordict: TensorDictBase | None, seed: Seed | None = None) -> TensorDictBase:
         mask = None if tensordict is None else tensordict.get("_reset", None)
         if mask is None or mask.all():
-            return common.translated(self._begun, self.env.reset, common.seed_of(self.env, seed))
-        return common.translated(self._begun, self.env.reset_at, mask.reshape(-1), seed)
+            return common.translated(
+                self._convert_reset, self.env.reset, common.seed_of(self.env, seed)
+            )
+        return common.translated(self._convert_reset, self.env.reset_at, mask.reshape(-1), seed)
 
     def step_and_maybe_reset(
         self, tensordict: TensorDictBase
@@ -191,10 +192,10 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
         if tensordict.device != self.env.device or not _is_plain(tensordict):
             return super().step_and_maybe_reset(tensordict)  # type: ignore[no-any-return]
         stepped = self._step(tensordict)
-        following = _joined(tensordict, stepped)
+        following = _merged(tensordict, stepped)
         for name in self._groups:
-            del following[name]._tensordict["reward"]
-        tensordict._set_str("next", stepped, validated=True, inplace=False)
+            del entries_of(following[name])["reward"]
+        set_unchecked(tensordict, "next", stepped)
         done = stepped["done"].squeeze(1)
         count = int(done.sum())
         if count == 0:
@@ -204,10 +205,10 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
 
         def restarted(obs: Tensor) -> TensorDict:
             for name in self._groups:
-                del following[name]._tensordict["observation"]
+                del entries_of(following[name])["observation"]
             _clear(following, done)
             for name, (members, _) in self._groups.items():
-                own = following[name]._tensordict
+                own = entries_of(following[name])
                 own["observation"] = members.observation(obs)
                 if self._masked:
                     own["alive"] = self.env.state.alive[:, members.rows, None].clone()
@@ -237,29 +238,25 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
 
 
 def _is_plain(node: Any) -> bool:
-    """Whether a tree has only tensors and ordinary tensordicts, and no key that steers a step."""
-    return (
-        type(node) is TensorDict
-        and _STEERING.isdisjoint(node._tensordict)
-        and all(
-            isinstance(value, Tensor) or _is_plain(value) for value in node._tensordict.values()
-        )
-    )
+    """Whether a tree has only tensors and ordinary tensordicts, and no key that controls a step."""
+    if type(node) is not TensorDict or not _CONTROL_KEYS.isdisjoint(entries := entries_of(node)):
+        return False
+    return all(isinstance(value, Tensor) or _is_plain(value) for value in entries.values())
 
 
-def _joined(old: TensorDict, new: TensorDict | None) -> TensorDict:
+def _merged(old: TensorDict, new: TensorDict | None) -> TensorDict:
     """A tree of new nodes, with the tensors of `new` and those of `old` that `new` lacks."""
-    olds, news = old._tensordict, {} if new is None else new._tensordict
+    olds, news = entries_of(old), {} if new is None else entries_of(new)
     entries = {**olds, **news}
     for key, value in entries.items():
         if type(value) is TensorDict:
-            entries[key] = _joined(olds.get(key, value), news.get(key))
-    return TensorDict._new_unsafe(entries, old._batch_size, old._device, nested=False)
+            entries[key] = _merged(olds.get(key, value), news.get(key))
+    return unchecked_tensordict(TensorDict, entries, old.batch_size, old.device)
 
 
 def _clear(node: TensorDict, mask: Tensor) -> None:
     """Replace each tensor of a tree by one that is zero in the envs of `mask`."""
-    entries = node._tensordict
+    entries = entries_of(node)
     for key, value in entries.items():
         if isinstance(value, Tensor):
             rows = mask.view(-1, *[1] * (value.ndim - 1))

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -178,9 +179,10 @@ def test_a_dead_agent_touches_nothing_and_overlays_take_their_groups_colours(sta
 
     env = started(Watchful, n_agents=5)
     env.state.pos[0] = torch.tensor([[x / 2.5, 0.0] for x in range(-2, 3)])
-    frame = Renderer(env, 400, "neighbours").frame()
-    colours = set(map(tuple, frame.reshape(-1, 3).tolist()))
-    assert [mix(k, "floor", 0.2) in colours for k in range(5)] == [True] * 2 + [False] * 3
+    canvas = Mock(row=Row(env, 0))
+    overlays.draw_neighbours(canvas)
+    drawn = [call.args[1] for call in canvas.line.call_args_list[5:]]
+    assert drawn == [mix(group, "floor", 0.2) for group in (0, 0, 0, 1, 1)]
 
 
 def test_history_follows_an_episode_and_ends_with_it(started):
