@@ -25,12 +25,21 @@ def pytest_addoption(parser):
     parser.addoption("--worlds", type=int, default=4, help="how many random worlds to draw")
     parser.addoption("--arch", type=int, default=90, help="the GPU that all tasks compile for")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption(
+        "--tasks",
+        default="navigation,pusht,tag",
+        help="the tasks for the tests marked many_builds, with commas, or `all`",
+    )
     parser.addoption("--as-shipped", action="store_true", help="optimise every kernel; slower")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip("needs --slow")
+    if item.get_closest_marker("many_builds"):
+        tasks = item.config.getoption("--tasks").split(",")
+        if not {"all", item.callspec.params["name"]}.intersection(tasks):
+            pytest.skip("needs its task in --tasks")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
 

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import swarp
-from swarp import registry
 from swarp.scenarios.navigation import Navigation
 from swarp.scenarios.navigation.oracle import Navigation as NavigationOracle
 from swarp.testing import CHECKS, check_scenario, oracle_mismatch
@@ -63,19 +62,15 @@ def test_a_start_inside_an_obstacle_is_caught():
 
 
 def test_an_oracle_that_disagrees_is_caught(monkeypatch):
-    class Twin(Navigation):
-        pass
+    judge = NavigationOracle.judge
 
-    class Generous(NavigationOracle):
-        def judge(self, s, before):
-            reward, *rest = super().judge(s, before)
-            return reward * 1.01, *rest
+    def generous(self, s, before):
+        reward, *rest = judge(self, s, before)
+        return reward * 1.01, *rest
 
-    entries = dict(registry._entries())
-    monkeypatch.setattr(registry, "_entries", lambda: entries)
-    swarp.register_scenario("twin", Twin, oracle=Generous)
+    monkeypatch.setattr(NavigationOracle, "judge", generous)
     with pytest.raises(AssertionError, match=r"oracle: .*'reward'"):
-        only("oracle", "twin")
+        only("oracle", "navigation")
 
 
 def test_an_oracle_that_is_wrong_in_one_env_step_of_hundreds_is_caught(monkeypatch):

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from swarp import Environment
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -15,7 +17,10 @@ def code(page):
     return "\n\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code(page)], ids=lambda page: page.name)
+MANUAL = [pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:] if code(page)]
+
+
+@pytest.mark.parametrize("page", [PAGES[0], *MANUAL], ids=lambda page: page.name)
 def test_a_pages_code_runs(page, tmp_path):
     (tmp_path / "page.py").write_text(code(page))
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
@@ -30,12 +35,13 @@ def test_a_pages_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.slow
 def test_the_manual_builds_as_a_site_with_the_docstrings(tmp_path):
     command = [sys.executable, "-m", "sphinx", "--fail-on-warning", ROOT / "docs", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "the ball rolls" in (tmp_path / "scenarios.html").read_text()
-    assert "Python stays out of the loop" in (tmp_path / "api.html").read_text()
+    assert Environment.__doc__.splitlines()[0].split("`")[0] in (tmp_path / "api.html").read_text()
 
 
 def test_the_guides_warp_task_takes_at_most_60_lines():

@@ -29,6 +29,7 @@ def footprint():
     return resident, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
 
 
+@pytest.mark.slow
 def test_a_thousand_envs_leave_no_memory_thread_or_file():
     def churn(count):
         for k in range(count):
@@ -62,6 +63,7 @@ def interrupted(args, ready):
     return process.returncode, errors
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_training_and_keeps_its_checkpoint(tmp_path):
     recipe = ["n_envs=8", "steps=8", "width=8", "eval_every=1", "eval_episodes=8"]
     args = ["-m", "swarp", "train", "navigation", "--device", "cpu", "--out", str(tmp_path)]

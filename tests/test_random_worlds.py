@@ -168,6 +168,7 @@ def test_any_world_agrees_with_the_oracle_in_any_order_of_calls(request):
 
 @pytest.mark.bounds
 @pytest.mark.parametrize("name", ["maze", "sampling", "discovery", "tag", "shepherding"])
+@pytest.mark.slow
 def test_wild_state_reaches_no_bad_index_in_scenarios_that_compute_some(name):
     env = swarp.make(name, n_envs=N_ENVS, device="cpu", auto_reset=True)
     env.reset()

@@ -80,6 +80,7 @@ def test_list_shows_every_scenario_and_its_defaults(capsys):
     assert "Observation" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_new_scenario_passes_its_test_and_reaches_every_command(tmp_path):
     main(["new", "my_task", "--directory", str(tmp_path)])
     source = tmp_path / "my_task.py"

@@ -56,6 +56,7 @@ children = [context.Process(target=work, args=[k]) for k in range(8)]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.slow
 def test_eight_processes_share_an_empty_cache_in_silence(tmp_path):
     assert run(RACE, tmp_path, tmp_path / "cache") == ""
     assert any((tmp_path / "cache").rglob("*.o"))
@@ -85,6 +86,7 @@ print("still printing", file=sys.__stdout__)
 """
 
 
+@pytest.mark.slow
 def test_four_threads_start_and_run_an_env_each(tmp_path):
     assert run(THREADS, tmp_path, tmp_path / "cache") == "still printing\n"
     assert_same(torch.load(tmp_path / "threads.pt"), [expected(k) for k in range(4)])
@@ -136,6 +138,7 @@ assert wp.config.log_level == level
 """
 
 
+@pytest.mark.slow
 def test_a_broken_kernel_gives_one_error_on_a_cold_and_a_warm_cache(tmp_path):
     line = (IMPORTS + BROKEN).splitlines().index("        return undefined") + 1
     for _ in range(2):

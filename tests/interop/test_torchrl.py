@@ -166,6 +166,7 @@ def test_seeds_and_partial_resets():
     assert torch.equal(env.reset(present.set("_reset", mask[:, None]))[OBS], twin.reset_at(mask))
 
 
+@pytest.mark.slow
 def test_a_collector_in_two_processes():
     options = {"n_envs": 3, "device": "cpu", "max_steps": 4}
     makers = [functools.partial(SwarpEnv, "giveway", env_offset=k, **options) for k in (0, 3)]
@@ -180,6 +181,7 @@ def test_a_collector_in_two_processes():
     assert batch["next", "truncated"][..., 0].tolist() == [[False, False, False, True] * 2] * 6
 
 
+@pytest.mark.slow
 def test_two_processes_that_are_given_no_seed_play_different_episodes():
     options = {"n_envs": 3, "device": "cpu"}
     made = SwarpEnv(swarp.make("giveway", **options))

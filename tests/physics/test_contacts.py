@@ -206,6 +206,7 @@ def deepest_overlap_with_a_t(control, substeps, half_extent, **options):
 
 
 @pytest.mark.parametrize("control", ["servo", "velocity"])
+@pytest.mark.slow
 def test_no_tunnelling_through_a_t(control):
     overlaps = [deepest_overlap_with_a_t(control, n, 20.0, table_friction=0.6) for n in SUBSTEPS]
     assert 0.1 > overlaps[0] > overlaps[1] > overlaps[2]

@@ -47,16 +47,12 @@ def world(make, fields, group, *marks):
     return pytest.param(make, fields, id=group, marks=[pytest.mark.xdist_group(group), *marks])
 
 
+HEAVY = (pytest.mark.optimised, pytest.mark.slow)
 WORLDS = [
     world(pair, [*AGENTS, *FLIGHT, "heading", "wheelbase"], "pair"),
     world(sixteen, DISCS[:-1], "sixteen"),
-    world(pushers, [*AGENTS, *BODIES, "heading"], "pushers", pytest.mark.optimised),
-    world(
-        lambda room=1.0: crowd(n_envs=64, half_extent=room),
-        DISCS[:-1],
-        "crowd",
-        pytest.mark.optimised,
-    ),
+    world(pushers, [*AGENTS, *BODIES, "heading"], "pushers", *HEAVY),
+    world(lambda room=1.0: crowd(n_envs=64, half_extent=room), DISCS[:-1], "crowd", *HEAVY),
 ]
 
 

@@ -86,6 +86,7 @@ def test_it_passes_the_checks_of_its_step(name):
 
 @every
 @pytest.mark.slow
+@pytest.mark.many_builds
 def test_it_passes_the_checks_in_float64_and_with_a_large_team(name):
     check_scenario(name, device="cpu", skip=CHECKS.keys() - {"gradients", "oracle"})
 
@@ -176,6 +177,7 @@ def skilled_and_blind(name, **options):
     return torch.stack(actions), episodes(started(name, **options), torch.stack(actions))
 
 
+MANY_BUILDS = (pytest.mark.slow, pytest.mark.many_builds)
 BATCH = {"n_envs": 67, "max_steps": 25, "auto_reset": True}  # the last block is never full
 
 
@@ -198,7 +200,9 @@ def test_the_phased_graph_gives_the_fused_bits(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BUILT_IN)
-@pytest.mark.parametrize("gradient_of", [None, "step"], ids=["forward", "backward"])
+@pytest.mark.parametrize(
+    "gradient_of", [None, pytest.param("step", marks=MANY_BUILDS)], ids=["forward", "backward"]
+)
 def test_it_compiles_for_gpus_without_spills(name, gradient_of, tmp_path, request):
     build = build_of(swarp.make(name, device="cpu", schedule="block"), gradient_of)
     used = compile_build(build, tmp_path, request.config.getoption("--arch"))
@@ -213,7 +217,7 @@ def play(env, actions):
 
 
 @every
-@pytest.mark.parametrize("kind", ["live", pytest.param("compiled in", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["live", pytest.param("compiled in", marks=MANY_BUILDS)])
 def test_each_option_changes_an_output(name, kind):
     def make(**options):
         return swarp.make(name, n_envs=16, device="cpu", auto_reset=True, **options)

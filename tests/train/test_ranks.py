@@ -27,6 +27,7 @@ def torchrun(*args):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_ranks_share_the_envs_and_keep_equal_networks(tiny, tmp_path):
     config = tiny(iterations=4, recipe={"pace": 0.2, "eval_episodes": 7})
     (tmp_path / "given.json").write_text(config.to_json())

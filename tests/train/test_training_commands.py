@@ -100,6 +100,7 @@ def test_view_plays_the_runs_policy(learned, monkeypatch):
     assert torch.equal(policy(obs := env.reset()), load_policy(learned.folder)(obs))
 
 
+@pytest.mark.slow
 def test_a_scenario_in_a_file_trains_and_a_run_cannot_bring_its_own_code(tmp_path):
     def command(*args, cwd=tmp_path):
         code = "import swarp.cli; swarp.cli.main()"
