@@ -1,6 +1,6 @@
 """The helpers that a scenario's hooks may call. They work only in device code."""
 
-from swarp._core.intrinsics import argmax, argmin, unrolled
+from swarp._core.intrinsics import argmax, argmin, unrolled, vector
 from swarp._core.maths import (
     clamp,
     cross,
@@ -27,7 +27,15 @@ from swarp._physics.integration import facing
 from swarp._physics.membership import in_group, is_alive
 from swarp._physics.messages import heard, hears
 from swarp._physics.overlap import box_overlap
-from swarp._physics.random import normal, normal2, uniform, uniform2
+from swarp._physics.random import (
+    normal,
+    normal2,
+    uniform,
+    uniform2,
+    uniform_angle,
+    uniform_box,
+    uniform_int,
+)
 from swarp._physics.spawn import apart, clear_of_shapes, sample
 from swarp._physics.wall_grid import cell_centre, column_at, is_wall, row_at, tile_gap
 from swarp._sensors.neighbours import nearest, neighbour_gap, to_neighbour
@@ -73,6 +81,10 @@ __all__ = [
     "to_neighbour",
     "uniform",
     "uniform2",
+    "uniform_angle",
+    "uniform_box",
+    "uniform_int",
     "unrolled",
+    "vector",
     "wall_gap",
 ]

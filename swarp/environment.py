@@ -110,6 +110,24 @@ class Environment:
         return self.action_space.counts(self.device)
 
     @cached_property
+    def obs_slices(self) -> Mapping[str, slice]:
+        """Where each name of the dict that `observe` returns lies along the last axis of `obs`.
+
+        With groups, "group.name" is that group's, and a bare name is there if the groups that have
+        it agree. With `frame_stack`, the slices are those of the newest frame.
+        """
+        found = self._backend.obs_slices
+        slices = {
+            name: part
+            for each in found
+            for name, part in each.items()
+            if all(other.get(name, part) == part for other in found)
+        }
+        for group, each in zip(self.world.groups, found, strict=False):
+            slices |= {f"{group.name}.{name}": part for name, part in each.items()}
+        return MappingProxyType(slices)
+
+    @cached_property
     def schema(self) -> Schema:
         """The shape, dtype and lifetime of each of a step's outputs."""
 

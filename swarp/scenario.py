@@ -96,8 +96,8 @@ class Scenario(Options):
         return 0.0
 
     def observe(self: Sim, e: int, i: int) -> Any:
-        """Agent `i`'s observation: a vector, or a list of scalars and vectors."""
-        return [self.pos[e, i], self.vel[e, i]]
+        """Agent `i`'s observation: numbers and vectors, in a dict that names them or in a list."""
+        return {"pos": self.pos[e, i], "vel": self.vel[e, i]}
 
     # The same hooks in plain torch. An overridden one runs after the device code of that hook.
 

@@ -46,7 +46,8 @@ class Settings(Options):
             other schedules are already one launch.
         copy: if False, results are views that last until the next call.
         env_offset: the global index of this batch's first env.
-        backend: "torch" runs the scenario's oracle instead of its kernels.
+        backend: "torch" runs the scenario's oracle instead of its kernels. "python" runs its hooks
+            as plain Python over the compiled physics: slowly, but `print` and debuggers work.
         schedule: "fused" is one launch a call, for the CPU. "block" is one launch a call, and the
             default on CUDA for up to 1024 agents. "phased" is a launch a phase, for larger teams.
         optimise: if False, kernels compile sooner and run several times slower, as suits a test.
@@ -72,7 +73,7 @@ class Settings(Options):
     use_graph: Literal["auto", True, False] = "auto"
     copy: bool = True
     env_offset: int = bounded(0, least=0, most=MAX_SEED - MAX_INDEX)
-    backend: Literal["warp", "torch"] = "warp"
+    backend: Literal["warp", "torch", "python"] = "warp"
     schedule: Literal["auto", "fused", "block", "phased"] = "auto"
     optimise: bool = True
     action_mode: ActionMode = "continuous"
@@ -105,7 +106,7 @@ class Settings(Options):
             raise RuntimeError(f"device={self.device!r}, but torch finds {count} CUDA devices")
         if device.index is None:
             device = torch.device("cuda", torch.cuda.current_device())
-        if self.backend == "torch" or not (cause := queue.obstacle(device)):
+        if self.backend != "warp" or not (cause := queue.obstacle(device)):
             return device
         if self.device:
             raise RuntimeError(f"device={self.device!r} cannot be used: {cause}")

@@ -10,7 +10,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from swarp._compiler.names import Names
+from swarp._core.errors import FIRST_CHECK
 from swarp._core.fields import Field, Role
 from swarp._core.options import suggest
 
@@ -18,6 +21,9 @@ Path = tuple[str | int, ...]
 """A root's name, then attribute names and tuple indices."""
 
 SCENARIO: Path = ("scenario",)
+
+TABLE_ROWS = "_table_rows"
+"""The root that has the length of each table."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ def follow(roots: Mapping[str, Any], path: Path) -> Any:
     value = roots[str(path[0])]
     for step in path[1:]:
         value = value[step] if isinstance(step, int) else getattr(value, step)
-    return value
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _is_constant(value: Any) -> bool:
@@ -62,8 +68,8 @@ def structure(value: Any) -> Any:
     """The part of a host value that gets compiled in."""
     if _is_constant(value):
         return type(value), value
-    if isinstance(value, tuple):
-        return len(value)
+    if isinstance(value, tuple | list):
+        return type(value), len(value)
     return value.__func__ if inspect.ismethod(value) else type(value)
 
 
@@ -78,12 +84,31 @@ class Context:
         self.assumed: dict[Path, Any] = {}
         self.names = Names()
         self.remembered: dict[Field, Field] = {}
+        self.faults: dict[str, int] = {}
+        self._externals: list[Any] = []
         self._stems: Counter[str] = Counter()
 
     def new_name(self, stem: str) -> str:
         """A name that no other generated function has."""
         self._stems[stem] += 1
         return f"{stem}{self._stems[stem]}"
+
+    def external_name(self, value: Any) -> str:
+        """The name under which generated code finds a Warp function, struct or constant."""
+        if not any(value is known for known in self._externals):
+            self._externals.append(value)
+        return f"_external{[id(known) for known in self._externals].index(id(value))}"
+
+    def fault_code(self, message: str) -> int:
+        """The code that a run-time check reports, from which the host finds its message."""
+        return self.faults.setdefault(message, FIRST_CHECK + len(self.faults))
+
+    def option_named_like(self, value: Any) -> Any:
+        """For a field, the scenario's numeric option of the same name, or else None."""
+        if not isinstance(value, Field):
+            return None
+        numeric = isinstance(getattr(self.roots["scenario"], value.name, None), int | float)
+        return self.lookup((*SCENARIO, value.name)) if numeric else None
 
     def lookup(self, path: Path, owner: View | None = None) -> Any:
         """The compile-time value that stands for the host object at `path`."""
@@ -95,8 +120,9 @@ class Context:
             return Method(value.__func__, owner or View(path[:-1]))
         if _is_constant(value):
             return value
-        if isinstance(value, tuple):
-            return tuple(self.lookup((*path, k)) for k in range(len(value)))
+        if isinstance(value, tuple | list):
+            items = [self.lookup((*path, k)) for k in range(len(value))]
+            return tuple(items) if isinstance(value, tuple) else items
         return View(path, before=bool(owner and owner.before))
 
     def attribute(self, view: View, name: str) -> Any:

@@ -1,392 +1,364 @@
-"""Evaluates the compile-time part of an expression and leaves the rest to Warp."""
+"""Expressions: what is known at compile time is evaluated, and the rest becomes Warp source."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
 import dataclasses
-import enum
-import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import warp as wp
 
-from swarp._compiler import polynomials, warp_internals
-from swarp._compiler.context import Context, Number, View
-from swarp._compiler.memory import SCALAR_TYPES
-from swarp._compiler.routine import Mode, Routine
-from swarp._compiler.source import Source
-from swarp._core import fields, intrinsics
+from swarp._compiler import (
+    access,
+    calls,
+    checks,
+    kinds,
+    loops,
+    merging,
+    operators,
+    reductions,
+    vectors,
+    warp_calls,
+)
+from swarp._compiler.builder import Builder, is_set_flag
+from swarp._compiler.context import Method, View
+from swarp._compiler.operators import OPERATORS, Truth
+from swarp._compiler.source import python_function
+from swarp._compiler.values import (
+    Code,
+    Items,
+    Static,
+    Unusable,
+    Value,
+    container_kind,
+    describe,
+    host_value,
+    is_known,
+    is_plain,
+    new_list,
+    scalar_type,
+    static,
+)
+from swarp._core import intrinsics
 from swarp._core.fields import Field
+from swarp._core.options import suggest
 
-
-@dataclass(frozen=True)
-class Static:
-    """A value known while compiling."""
-
-    value: Any
-
-
-Value = Static | ast.expr
-
-# The names under which the generated module defines each type for its dtype.
-TYPE_NAMES: dict[Any, str] = {
-    float: "real",
-    wp.float32: "real",
-    fields.vec: "vec",
-    wp.vec2f: "vec2",
-    wp.vec3f: "vec3",
-    wp.vec4f: "vec4",
-    wp.quatf: "quat",
-    wp.mat22f: "mat22",
-    wp.mat33f: "mat33",
-    int: "int",
-    bool: "bool",
+_FORMS = {
+    ast.Lambda: "a lambda",
+    ast.NamedExpr: "`:=`",
+    ast.GeneratorExp: "a generator that is not an argument",
+    ast.SetComp: "a set comprehension",
 }
-_PASSED_ON = (range, abs, min, max, len, type)
-_FOLDED = (abs, min, max, len, tuple)
-_SHORT = 6
-_TABLE = ast.Name("_t")
 
 
-def call(name: str, *args: ast.expr) -> ast.Call:
-    """The syntax of `name(*args)`."""
-    return ast.Call(ast.Name(name), list(args), [])
+@dataclasses.dataclass(frozen=True)
+class KernelOnly:
+    """One of Warp's built-ins that exist only in kernels."""
+
+    name: str
 
 
-def table_call(name: str, *args: ast.expr) -> ast.Call:
-    """A call that passes on the table of pointers, as every generated function does."""
-    return call(name, _TABLE, *args)
+class Expressions(Builder):
+    """`statements.py` adds statements, and `translate.py` calls of Python functions."""
 
-
-def _plain(value: Value) -> bool:
-    """Whether Python can compute with it now."""
-    if not isinstance(value, Static):
-        return False
-    if isinstance(value.value, tuple):
-        return all(_plain(Static(item)) for item in value.value)
-    return value.value is None or isinstance(value.value, int | float | str | enum.Enum)
-
-
-def _evaluate(template: ast.expr, **operands: Static) -> Static:
-    tree = ast.fix_missing_locations(ast.Expression(template))
-    names = {name: operand.value for name, operand in operands.items()}
-    return Static(eval(compile(tree, "<constant>", "eval"), names))
-
-
-def _built_in(name: str) -> ast.expr:
-    """One of Warp's functions, or ours in its place."""
-    ours = name in polynomials.NAMES
-    return ast.Name(f"_{name}") if ours else ast.Attribute(ast.Name("wp"), name)
-
-
-def _load(name: str) -> ast.Name:
-    return ast.Name(name, ast.Load())
-
-
-class Expressions:
-    """The expression half of the translator; `translate.py` adds statements and calls."""
-
-    def __init__(self, context: Context, source: Source, routine: Routine) -> None:
-        self.context = context
-        self.source = source
-        self.routine = routine
-        self.bound: dict[str, Value] = {}
-        self.variables: set[str] = set()
-        self.origin = source.origin
-
-    def load(self, field: Field, index: ast.expr) -> ast.expr:
+    def call_python(
+        self, function: Any, args: Sequence[Value], keywords: Mapping[str, Value], node: ast.Call
+    ) -> Value:
         raise NotImplementedError
 
-    def visit_Call(self, node: ast.Call) -> Value:
+    def change(self, target: ast.expr, items: Items) -> None:
+        """Give the list or dict that `target` names new contents."""
         raise NotImplementedError
 
     def visit(self, node: ast.expr) -> Value:
-        """Translate an expression, which may turn out to be known now."""
+        outer, self.number = self.number, getattr(node, "lineno", self.number)
         method = getattr(self, f"visit_{type(node).__name__}", None)
         if method is None:
-            raise TypeError(f"{type(node).__name__} expressions do not work in device code")
+            form = _FORMS.get(type(node), f"`{ast.unparse(node)}`")
+            raise TypeError(f"{form} does not work in device code")
         result: Value = method(node)
+        self.number = outer
         return result
-
-    def runtime(self, node: ast.expr) -> ast.expr:
-        """Translate an expression that must yield a run-time value."""
-        return self.lower(self.visit(node))
-
-    def lower(self, result: Value) -> ast.expr:
-        """The syntax that yields `result` at run time."""
-        if not isinstance(result, Static):
-            return result
-        value = result.value
-        if isinstance(value, Number):
-            return table_call("_number", ast.Constant(value.index))
-        if isinstance(value, float):
-            infinite = ast.parse("wp.inf" if value > 0 else "-wp.inf", mode="eval").body
-            return call("real", infinite if math.isinf(value) else ast.Constant(value))
-        if isinstance(value, int):
-            return ast.Constant(value if isinstance(value, bool) else int(value))
-        if isinstance(value, tuple):
-            return self.concatenate([Static(item) for item in value])
-        if isinstance(value, type) and value in TYPE_NAMES:
-            return ast.Name(TYPE_NAMES[value])
-        if any(value is builtin for builtin in _PASSED_ON):
-            return ast.Name(value.__name__)
-        name = warp_internals.builtin_name(value)
-        if getattr(wp, name, None) is value:
-            return _built_in(name)
-        if warp_internals.is_warp_object(value):
-            alias = f"_external_{self.routine.name}_{len(self.routine.externals)}"
-            self.routine.externals[alias] = value
-            return ast.Name(alias)
-        if isinstance(value, Field):
-            if hasattr(self.context.roots["scenario"], value.name):  # an option of the same name
-                return self.lower(Static(self.context.lookup(("scenario", value.name))))
-            raise TypeError(f"the field {value.name!r} needs an index, such as [e, i]")
-        raise TypeError(f"{value!r} cannot be used in device code")
-
-    def concatenate(self, parts: list[Value]) -> ast.expr:
-        """One vector of all the components of `parts`."""
-        if not parts:
-            raise TypeError("a list must have at least one value")
-        if len(parts) == 1:
-            return call("_part", self.lower(parts[0]))
-        spread = [ast.Starred(call("_part", self.lower(part))) for part in parts]
-        return ast.Call(ast.Attribute(ast.Name("wp"), "vector"), list(spread), [])
-
-    @contextlib.contextmanager
-    def binding(self, target: ast.expr, item: Value) -> Iterator[None]:
-        """Give a loop variable, or a tuple of them, a value for one written-out iteration."""
-        outer = dict(self.bound)
-        if isinstance(target, ast.Tuple) and isinstance(item, Static):
-            for name, value in zip(target.elts, item.value, strict=True):
-                self.bound[ast.unparse(name)] = Static(value)
-        else:
-            self.bound[ast.unparse(target)] = item
-        yield
-        self.bound = outer
-
-    def items(self, node: ast.expr) -> list[Value]:
-        """The items of a list, a comprehension or a compile-time sequence, flattened."""
-        if isinstance(node, ast.List | ast.Tuple):
-            return [item for part in node.elts for item in self.entry(part)]
-        if isinstance(node, ast.ListComp):
-            loop, *inner = node.generators
-            body = ast.ListComp(node.elt, inner) if inner else node.elt
-            result = []
-            for item in self.items(loop.iter):
-                with self.binding(loop.target, item):
-                    if all(self.constant(test) for test in loop.ifs):
-                        result += self.entry(body)
-            return result
-        return [Static(item) for item in self.constant(node)]
-
-    def entry(self, node: ast.expr) -> list[Value]:
-        """The items that one entry of a list stands for."""
-        if isinstance(node, ast.IfExp) and isinstance(test := self.truth(node.test), bool):
-            return self.entry(node.body if test else node.orelse)
-        if isinstance(node, ast.List | ast.ListComp):
-            return self.items(node)
-        return self.items(node.value) if isinstance(node, ast.Starred) else [self.visit(node)]
-
-    def constant(self, node: ast.expr) -> Any:
-        """The value of an expression that must be known while compiling."""
-        result = self.visit(node)
-        if not isinstance(result, Static) or isinstance(result.value, Number):
-            raise TypeError(f"`{ast.unparse(node)}` must be known at compile time here")
-        return result.value
-
-    def fold_call(self, function: Any, args: list[Value]) -> Value | None:
-        """The result of a call that happens at compile time, or None if this one does not."""
-        if not all(isinstance(arg, Static) for arg in args):
-            return None
-        values = [arg.value for arg in args if isinstance(arg, Static)]
-        if function is intrinsics.zero:
-            zero = f"{SCALAR_TYPES[values[0].scalar]}(0)"
-            text = f"wp.vector({zero}, length={values[0].width})" if values[0].width else zero
-            return ast.parse(text, mode="eval").body
-        if function is intrinsics.alarm:
-            return table_call("_alarm")
-        if function is intrinsics.vectorising:
-            return Static(self.context.roots["schedule"].fused)
-        if function is intrinsics.differentiating:
-            return Static(self.routine.mode is not Mode.FORWARD)
-        if (
-            len(values) == 1
-            and isinstance(values[0], bool)
-            and function in (int, float, fields.real)
-        ):
-            return Static(int(values[0]) if function is int else float(values[0]))
-        if function is getattr:
-            return self.attribute(*values)
-        if function is intrinsics.unrolled:
-            return Static(tuple(range(*values)))
-        if function is enumerate or function is zip or function is reversed:
-            return Static(tuple(function(*values)))
-        if function is range and all(map(_plain, args)):
-            return Static(range(*values))
-        if function is len or (any(function is f for f in _FOLDED) and all(map(_plain, args))):
-            return Static(function(*values))
-        return None
-
-    def attribute(self, owner: Any, name: str) -> Value:
-        """`owner.name`, for a compile-time `owner`."""
-        if isinstance(owner, View):
-            return Static(self.context.attribute(owner, name))
-        if isinstance(owner, Field) and name == "flat":
-            return Static(dataclasses.replace(owner, shape=(owner.count,)))
-        if owner is wp and not hasattr(wp, name):  # some built-ins exist only in kernels
-            return _built_in(name)
-        return Static(self.context.names.attribute(owner, name))
 
     def visit_Constant(self, node: ast.Constant) -> Value:
         return Static(node.value)
 
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> Value:
+        return Static("".join(map(self.constant, node.values)))
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> Value:
+        conversion = f"!{chr(node.conversion)}" if node.conversion >= 0 else ""
+        spec = self.constant(node.format_spec) if node.format_spec else ""
+        return Static(f"{{{conversion}:{spec}}}".format(self.constant(node.value)))
+
+    def constant(self, node: ast.expr) -> Any:
+        """The value of an expression that must be known while compiling."""
+        if not is_plain(value := self.visit(node)):
+            raise TypeError(f"`{ast.unparse(node)}` must be known at compile time here")
+        return host_value(value)
+
     def visit_Name(self, node: ast.Name) -> Value:
-        if node.id in self.bound:
-            return self.bound[node.id]
-        if node.id in self.variables:
-            return ast.Name(variable(node.id))
-        if node.id not in self.source.names:
-            raise NameError(f"name {node.id!r} is not defined")
-        return Static(self.context.names.get(self.source.names, node.id))
+        name = node.id
+        if name not in self.locals and name not in self.source.locals:
+            if name not in self.source.names:
+                raise NameError(f"name {name!r} is not defined")
+            return static(self.context.names.get(self.source.names, name))
+        value = self.locals.get(name)
+        if isinstance(value, Unusable) and value.reason:
+            if value.loop and value.loop not in self.hints.written_out:
+                self.retry(self.hints.written_out, value.loop)
+            raise TypeError(f"{name!r} is {value.reason}")
+        if isinstance(value, Unusable) and name not in self.hints.tracked:
+            self.retry(self.hints.tracked, name)
+        if not isinstance(value, Value):
+            raise NameError(f"{name!r} is read before it is set")
+        if isinstance(is_set := self.locals.get(is_set_flag(name)), Code) and not self.trusted:
+            checks.expect(self, is_set, f"{name!r} is read before it is set")
+            self.locals[is_set_flag(name)] = Static(True)
+        return value
 
     def visit_Attribute(self, node: ast.Attribute) -> Value:
-        owner = self.visit(node.value)
-        if isinstance(owner, Static) and not isinstance(owner.value, tuple):
-            return self.attribute(owner.value, node.attr)
-        return ast.Attribute(self.lower(owner), node.attr)
+        return self.attribute(self.visit(node.value), node.attr)
+
+    def attribute(self, owner: Value, name: str) -> Value:
+        """`owner.name`."""
+        if isinstance(owner, Static) and not (self.is_numeric(owner) and name in tuple("xyzw")):
+            return self._static_attribute(owner.value, name)
+        code = vectors.numeric(self, owner)
+        if name in tuple("xyzw") and not kinds.is_scalar(code.type) and kinds.spell(code.type):
+            return access.item(self, code, Static("xyzw".index(name)))
+        if not kinds.spell(code.type) and (
+            member := warp_calls.apply(self, f"{{}}.{name}", [code])
+        ):
+            return member
+        raise AttributeError(f"{describe(owner)} has no attribute {name!r} in device code")
+
+    def _static_attribute(self, owner: Any, name: str) -> Value:
+        if isinstance(owner, View):
+            value = self.context.attribute(owner, name)
+            return Static(value, self.context.option_named_like(value))
+        if isinstance(owner, Field) and name == "flat":
+            return Static(dataclasses.replace(owner, shape=(owner.count,)))
+        if owner is wp and (name == "vector" or not hasattr(wp, name)):
+            return Static(KernelOnly(name))
+        return static(self.context.names.attribute(owner, name))
 
     def visit_Subscript(self, node: ast.Subscript) -> Value:
-        owner = self.visit(node.value)
-        if isinstance(owner, Static) and isinstance(owner.value, Field):
-            return self.load(owner.value, node.slice)
-        index = self.visit(node.slice)
-        if isinstance(owner, Static) and isinstance(index, Static):
-            return Static(owner.value[index.value])
-        if isinstance(owner, Static) and isinstance(owner.value, tuple):
-            return self.look_up(owner.value, self.lower(index))
-        return ast.Subscript(self.lower(owner), self.lower(index))
-
-    def look_up(self, table: tuple[Any, ...], index: ast.expr) -> ast.expr:
-        """An entry of a compile-time tuple, at an index known only at run time."""
-        first = table[0]
-        if isinstance(first, Number) and table == tuple(
-            Number(first.index + k) for k in range(len(table))
-        ):
-            return table_call("_number", ast.BinOp(ast.Constant(first.index), ast.Add(), index))
-        if all(type(entry) is int for entry in table):
-            step = table[-1] - table[-2] if len(table) > 1 else 0
-            if table == tuple(first + step * k for k in range(len(table))):
-                scaled = ast.BinOp(index, ast.Mult(), ast.Constant(step))
-                return ast.BinOp(scaled, ast.Add(), ast.Constant(first))
-            if len(table) <= _SHORT:  # selects vectorise, and need no local memory on a GPU
-                result: ast.expr = ast.Constant(first)
-                for k, entry in enumerate(table[1:], 1):
-                    test = ast.Compare(index, [ast.Eq()], [ast.Constant(k)])
-                    result = ast.Call(_built_in("where"), [test, ast.Constant(entry), result], [])
-                return result
-            length = [ast.keyword("length", ast.Constant(len(table)))]
-            vector = ast.Attribute(ast.Name("wp"), "vector")
-            return ast.Subscript(ast.Call(vector, list(map(ast.Constant, table)), length), index)
-        return ast.Subscript(self.lower(Static(table)), index)
+        return access.item(self, self.visit(node.value), self.visit(node.slice))
 
     def visit_Slice(self, node: ast.Slice) -> Value:
-        return ast.Slice(*(p and self.runtime(p) for p in (node.lower, node.upper, node.step)))
+        return Static(slice(*(p and self.constant(p) for p in (node.lower, node.upper, node.step))))
 
-    def visit_Tuple(self, node: ast.Tuple) -> Value:
-        items = [self.visit(item) for item in node.elts]
-        names = [item.value for item in items if isinstance(item, Static)]
-        if len(names) == len(items) and all(isinstance(name, str) for name in names):
-            return Static(tuple(names))
-        return ast.Tuple([self.lower(item) for item in items])
+    def sequence(self, nodes: Sequence[ast.expr]) -> list[Value]:
+        """The values of a display's entries or a call's arguments, with starred ones spread."""
+        values = []
+        for node in nodes:
+            inner = node.value if isinstance(node, ast.Starred) else node
+            generator = isinstance(inner, ast.GeneratorExp)
+            value = self.visit_ListComp(inner) if generator else self.visit(inner)  # type: ignore[arg-type]
+            values += [value] if inner is node else loops.turns(self, value)
+        return values
 
-    def visit_List(self, node: ast.List | ast.ListComp) -> Value:
-        return self.concatenate(self.items(node))
+    def visit_Tuple(self, node: ast.Tuple | ast.Set) -> Value:
+        return Items(tuple, tuple(self.sequence(node.elts)))
 
-    visit_ListComp = visit_List
+    def visit_Set(self, node: ast.Set) -> Value:
+        return Static(frozenset(map(self.constant, node.elts)))
+
+    def visit_List(self, node: ast.List) -> Value:
+        return new_list(self.sequence(node.elts))
+
+    def visit_ListComp(self, node: reductions.Comprehension) -> Value:
+        items, values = self.evaluated(self.visit(node.generators[0].iter)), []
+        if packed := reductions.packed(self, node, items):
+            return packed
+        reductions.each_item(self, node, lambda: values.append(self.visit(node.elt)), items)
+        return new_list(values)
+
+    def visit_Dict(self, node: ast.Dict) -> Value:
+        result: Value = Static({})
+        for key, value in zip(node.keys, node.values, strict=True):
+            more = self.entry(key, value) if key else self.visit(value)
+            result = operators.binary(self, "|", result, more)
+        return operators.binary(self, "|", result, Static({}))
+
+    def visit_DictComp(self, node: ast.DictComp) -> Value:
+        result: Value = operators.binary(self, "|", Static({}), Static({}))
+
+        def take() -> None:
+            nonlocal result
+            result = operators.binary(self, "|", result, self.entry(node.key, node.value))
+
+        reductions.each_item(self, node, take, self.visit(node.generators[0].iter))
+        return result
+
+    def entry(self, key: ast.expr, value: ast.expr) -> Items:
+        keys = (self.constant(key),)
+        return Items(dict, (self.visit(value),), keys)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Value:
         if isinstance(node.op, ast.Not):
-            test = self.truth(node.operand)
-            return Static(not test) if isinstance(test, bool) else ast.UnaryOp(node.op, test)
-        a = self.visit(node.operand)
-        if isinstance(a, Static) and _plain(a):
-            return _evaluate(ast.UnaryOp(node.op, _load("a")), a=a)
-        return ast.UnaryOp(node.op, self.lower(a))
+            return operators.as_value(operators.negated(self.truth(node.operand)))
+        return operators.unary(self, node.op, self.visit(node.operand))
 
     def visit_BinOp(self, node: ast.BinOp) -> Value:
-        a, b = self.visit(node.left), self.visit(node.right)
-        if isinstance(a, Static) and isinstance(b, Static) and _plain(a) and _plain(b):
-            return _evaluate(ast.BinOp(_load("a"), node.op, _load("b")), a=a, b=b)
-        return ast.BinOp(self.lower(a), node.op, self.lower(b))
+        left, right = self.visit(node.left), self.visit(node.right)
+        return operators.binary(self, OPERATORS[type(node.op)][0], left, right)
 
     def visit_Compare(self, node: ast.Compare) -> Value:
-        if len(node.ops) > 1:
-            operands = [node.left, *node.comparators]
-            pairs = zip(operands, node.ops, operands[1:], strict=False)
-            return self.visit(
-                ast.BoolOp(ast.And(), [ast.Compare(a, [o], [b]) for a, o, b in pairs])
-            )
-        a, b = self.visit(node.left), self.visit(node.comparators[0])
-        identity = isinstance(node.ops[0], ast.Is | ast.IsNot)
-        if isinstance(a, Static) and isinstance(b, Static) and (identity or _plain(a) & _plain(b)):
-            return _evaluate(ast.Compare(_load("a"), node.ops, [_load("b")]), a=a, b=b)
-        if identity:  # a run-time value is never None
-            return Static(isinstance(node.ops[0], ast.IsNot))
-        return ast.Compare(self.lower(a), node.ops, [self.lower(b)])
+        operands = [self.visit(node.left)]
 
-    def truth(self, node: ast.expr) -> bool | ast.expr:
-        """A condition's outcome if it is known now, else its syntax."""
-        if isinstance(node, ast.BoolOp):
-            return self.combine(node.op, map(self.truth, node.values))
-        return self.truth_of(self.visit(node))
+        def link(k: int) -> Truth:
+            right, op = self.visit(node.comparators[k]), node.ops[k]
+            if k + 1 < len(node.ops) and isinstance(right, Code):
+                right = self.reusable(right)
+            operands[k + 1 :] = [right]
+            if isinstance(op, ast.Is | ast.IsNot):
+                test = operators.identical(self, operands[k], right)
+            elif isinstance(op, ast.In | ast.NotIn):
+                test = operators.contains(self, right, operands[k])
+            else:
+                return operators.compare(self, OPERATORS[type(op)][0], operands[k], right)
+            return operators.negated(test) if isinstance(op, ast.IsNot | ast.NotIn) else test
 
-    def truth_of(self, test: Value) -> bool | ast.expr:
-        if not isinstance(test, Static):
-            return test
-        if isinstance(test.value, Number):
-            return ast.Compare(self.lower(test), [ast.NotEq()], [self.lower(Static(0.0))])
-        return bool(test.value)
+        return operators.as_value(self.short_circuit(False, link, len(node.ops)))
 
-    def combine(self, op: ast.boolop, tests: Iterable[bool | ast.expr]) -> bool | ast.expr:
-        """The `and` or `or` of conditions, up to the first that is known to decide it."""
-        decisive = isinstance(op, ast.Or)
-        unknown = []
-        for test in tests:
-            if test is decisive:
-                return decisive
-            if not isinstance(test, bool):
-                unknown.append(test)
-        if len(unknown) > 1:
-            return ast.BoolOp(op, unknown)
-        return unknown[0] if unknown else not decisive
+    def truth(self, node: ast.expr) -> Truth:
+        if not isinstance(node, ast.BoolOp):
+            return operators.truth(self, self.visit(node))
+        is_or, operands = isinstance(node.op, ast.Or), node.values
+        return self.short_circuit(is_or, lambda k: self.truth(operands[k]), len(operands))
+
+    def short_circuit(
+        self, is_or: bool, operand: Callable[[int], Truth], count: int, k: int = 0
+    ) -> Truth:
+        """The `or`, or else the `and`, of the conditions from `operand(k)` on."""
+        first = operand(k)
+        if k + 1 == count or first is is_or:
+            return first
+
+        def others() -> Value:
+            return operators.as_value(self.short_circuit(is_or, operand, count, k + 1))
+
+        if isinstance(first, bool):
+            return operators.truth(self, others())
+        rest = merging.arm(self, first.facts[is_or], others)
+        return self._joined(is_or, first, rest)
+
+    def _joined(self, is_or: bool, first: Code, rest: merging.Arm) -> Truth:
+        """`first or rest`, or `first and rest`, where both are conditions."""
+        second = operators.truth(self, rest.value)
+        result = (operators.some if is_or else operators.every)([first, second])
+        if not rest.lines:
+            return result
+        decided = merging.arm(self, {}, lambda: Static(is_or))
+        merged = merging.either(self, first, *((decided, rest) if is_or else (rest, decided)))
+        if isinstance(result, bool):
+            return result
+        return dataclasses.replace(self.lower(merged), facts=result.facts)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Value:
-        """As in Python, `option or default` is one of the two. Run-time operands are conditions."""
+        """As in Python, the result is one of the operands."""
         head, *others = node.values
         first, is_or = self.visit(head), isinstance(node.op, ast.Or)
-        rest = ast.BoolOp(node.op, others) if len(others) > 1 else others[0]
-        test = self.truth_of(first)
+        tail = ast.BoolOp(node.op, others) if len(others) > 1 else others[0]
+        if isinstance(first, Code) and first.type is not kinds.BOOL:
+            first = self.reusable(first)
+        test = operators.truth(self, first)
         if isinstance(test, bool):
-            return first if test is is_or else self.visit(rest)
-        second = self.visit(rest)
-        if isinstance(first, Static) and not isinstance(rest, ast.Compare):
-            chosen, other = (first, second) if is_or else (second, first)
-            return ast.IfExp(test, self.lower(chosen), self.lower(other))
-        if isinstance(second, Static) and isinstance(second.value, float | Number):
-            raise TypeError("`and` and `or` take conditions here: write `a if test else b`")
-        both = self.combine(node.op, [test, self.truth_of(second)])
-        return Static(both) if isinstance(both, bool) else both
+            return first if test is is_or else self.visit(tail)
+        rest = merging.arm(self, test.facts[is_or], lambda: self.visit(tail))
+        if scalar_type(first) is scalar_type(rest.value) is kinds.BOOL:
+            return operators.as_value(self._joined(is_or, test, rest))
+        kept = Static(is_or) if scalar_type(first) is kinds.BOOL else first
+        decided = merging.arm(self, {}, lambda: kept)
+        return merging.either(self, test, *((decided, rest) if is_or else (rest, decided)))
 
     def visit_IfExp(self, node: ast.IfExp) -> Value:
         test = self.truth(node.test)
         if isinstance(test, bool):
             return self.visit(node.body if test else node.orelse)
-        return ast.IfExp(test, self.runtime(node.body), self.runtime(node.orelse))
+        yes = merging.arm(self, test.facts[0], lambda: self.visit(node.body))
+        no = merging.arm(self, test.facts[1], lambda: self.visit(node.orelse))
+        return merging.either(self, test, yes, no)
 
+    def visit_Call(self, node: ast.Call) -> Value:
+        if isinstance(node.func, ast.Attribute):
+            if container_kind(owner := self.visit(node.func.value)):
+                return self._container_method(owner, node.func, node)
+            callee = self.attribute(owner, node.func.attr)
+        else:
+            callee = self.visit(node.func)
+        if not isinstance(callee, Static):
+            raise TypeError(f"{describe(callee)} cannot be called")
+        function = callee.value
+        if isinstance(function, Field):
+            raise TypeError(f"{function.name!r} is a field: index it, or rename your method")
+        if any(function is atomic for atomic in intrinsics.ATOMICS):
+            return self._atomic(function.__name__, *node.args)
+        if any(function is reducer for reducer in reductions.REDUCERS) and (
+            result := self._reduction(function, node)
+        ):
+            return result
+        args, keywords = self.sequence(node.args), self._keywords(node)
+        if function is super:
+            cls, view = map(host_value, args)
+            return Static(dataclasses.replace(view, after=cls))
+        if function is getattr and len(args) == 2 and is_known(args[1]):
+            return self.attribute(args[0], host_value(args[1]))
+        if function == KernelOnly("vector"):
+            return calls.warp_vector(self, *args, **keywords)
+        if isinstance(function, KernelOnly):
+            return warp_calls.call(self, function.name, args, keywords)
+        if isinstance(function, Method):
+            function, args = function.function, [Static(function.owner), *args]
+        if not calls.is_built_in(function) and (python := python_function(function)):
+            return self.call_python(python, args, keywords, node)
+        return calls.call(self, function, args, keywords)
 
-def variable(name: str) -> str:
-    """A local's name in generated code, kept apart from the names that the module defines."""
-    return f"{name}_" if name in ("wp", "_t", *TYPE_NAMES.values()) else name
+    def _keywords(self, node: ast.Call) -> dict[str, Value]:
+        keywords = {}
+        for keyword in node.keywords:
+            value = self.visit(keyword.value)
+            if keyword.arg:
+                keywords[keyword.arg] = value
+            elif container_kind(value) is dict and (items := vectors.container(self, value)):
+                keywords.update(zip(items.keys, items.values, strict=True))
+            else:
+                raise TypeError(f"`**` takes a dict, not {describe(value)}")
+        return keywords
+
+    def _container_method(self, owner: Value, method: ast.Attribute, node: ast.Call) -> Value:
+        if node.keywords:
+            raise TypeError(f"{method.attr}() takes no keywords in device code")
+        result, changed = calls.method(self, owner, method.attr, self.sequence(node.args))
+        if changed:
+            if node is not self.statement_value:
+                raise TypeError(f"{method.attr}() must be a statement of its own in device code")
+            self.change(method.value, changed)
+        return result
+
+    def _atomic(self, name: str, element: Any, value: ast.expr) -> Value:
+        field = host_value(self.visit(element.value))
+        indices = access.field_indices(self, field, self.visit(element.slice))
+        given = access.element_of(self, field, self.visit(value))
+        return self.variable(access.accessor(self, field, indices, name, given))
+
+    def _reduction(self, reducer: Any, node: ast.Call) -> Value | None:
+        """A call whose first argument is a generator, or a comprehension that may as well be."""
+        forms = ast.GeneratorExp | ast.ListComp if reducer in (sum, min, max) else ast.GeneratorExp
+        if not (node.args and isinstance(node.args[0], forms)):
+            return None
+        if node.args[1:] and reducer is not sum:
+            return None
+        allowed = {sum: ["start"], min: ["default"], max: ["default"]}.get(reducer, [])
+        extras = dict(zip(allowed, self.sequence(node.args[1:]), strict=False))
+        extras |= self._keywords(node)
+        if unknown := extras.keys() - allowed:
+            hint = suggest(min(unknown), allowed).partition("? ")[2]
+            raise TypeError(
+                f"{reducer.__name__}() takes no {min(unknown)!r} in device code. {hint}"
+            )
+        extra = next(iter(extras.values()), None)
+        return reductions.reduce(self, reducer, node.args[0], extra)  # type: ignore[arg-type]

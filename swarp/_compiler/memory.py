@@ -71,7 +71,7 @@ SCALAR_TYPES = {"real": "real", "int32": "int", "int64": "wp.int64", "bool": "bo
 def element_type(field: Field) -> str:
     """The Warp type of one element, as source."""
     scalar = SCALAR_TYPES[field.scalar]
-    return f"wp.types.vector({field.width}, {scalar})" if field.width else scalar
+    return f"_vector_type({field.width}, {scalar})" if field.width else scalar
 
 
 def word(entry: int) -> str:
@@ -268,6 +268,6 @@ Table = wp.uint64  # the address of the kernel's Words
 @wp.func_native("return {self.numbers}[k];")
 def _number(t: Table, k: int) -> real: ...
 
-@wp.func_native("*(volatile int*){word(Entry.ALARM)} = 1;")
+@wp.func_native("*(int*){word(Entry.ALARM)} = 1;")
 def _alarm(t: Table): ...
 """

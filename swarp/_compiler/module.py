@@ -9,10 +9,9 @@ import gc
 import hashlib
 import linecache
 import os
-import re
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import warp as wp
@@ -22,6 +21,7 @@ from swarp._compiler.context import Context
 from swarp._compiler.memory import PREAMBLE, Memory
 from swarp._compiler.routine import Mode, Origin, Routine
 from swarp._core.errors import ScenarioError
+from swarp._core.intrinsics import BRANCH
 
 Preambles = tuple[str, str]
 """C++ that comes before a module's own, on CUDA and on the CPU."""
@@ -43,48 +43,25 @@ _OPTIONS = {
 _HINTED = "-mllvm -inlinehint-threshold=100000"
 # LLVM 22.1's register coalescer can take a copy of a vector's first lane for the whole vector. If
 # that copy is then spilled, the other lanes come back as zeros. Kernels hardly slow without it.
-_FLAGS = "-march=native -Wno-pass-failed -mllvm -join-liveintervals=false"
+_FLAGS = "-march=native -w -mllvm -join-liveintervals=false"
 _UNROLL = "-mllvm -unroll-threshold=2000"
 
 _PRELUDE = """
-from typing import Any
 import warp as wp
+from swarp._compiler.warp_internals import vector_type as _vector_type
 
 real = wp.float{bits}
-vec2, vec3, vec4, vec = wp.vec2{s}, wp.vec3{s}, wp.vec4{s}, wp.vec{dims}{s}
-quat, mat22, mat33 = wp.quat{s}, wp.mat22{s}, wp.mat33{s}
 
-@wp.func
-def _part(x: wp.types.vector(Any, real)):
-    return x
+@wp.func_native("return key * {factor}ull + (wp::uint64)(wp::int64)n;")
+def _branch(key: wp.uint64, n: int) -> wp.uint64: ...
 
-@wp.func
-def _part(x: quat):
-    return vec4(x[0], x[1], x[2], x[3])
-
-# Warp tries these for /, // and %, and its own follow C where they should follow Python.
-@wp.func(inline=True)
-def div(a: int, b: int):
-    return wp.div(real(a), real(b))
-
-@wp.func(inline=True)
-def mod(a: int, b: int):
-    rest = wp.mod(a, b)
-    return wp.where(rest != 0, wp.where((rest ^ b) < 0, rest + b, rest), rest)
-
-@wp.func(inline=True)
-def mod(a: real, b: real):
-    return a - b * wp.floor(wp.div(a, b))
-
-@wp.func(inline=True)
-def floordiv(a: int, b: int):
-    return wp.div(a, b) - int(mod(a, b) != wp.mod(a, b))
-"""
-
-_SCALAR_PART = """
-@wp.func
-def _part(x: {scalar}):
-    return wp.vector(real(x), length=1)
+# Warp's own has a gradient of NaN wherever the base is not positive.
+@wp.func_native(
+    "return wp::pow(x, y);",
+    "adj_x += y == 0 ? 0 : adj_ret * y * wp::pow(x, y - 1);"
+    "adj_y += x > 0 ? adj_ret * wp::log(x) * wp::pow(x, y) : 0;",
+)
+def _power(x: real, y: real) -> real: ...
 """
 
 
@@ -157,7 +134,6 @@ class Module:
     ) -> None:
         self.source = source
         self.origins: dict[tuple[str, str], Origin] = {}  # by function and generated line
-        self.hooks: dict[str, Origin] = {}  # the `def` of each of the author's functions
         cuda_preamble, cpu_preamble = (PREAMBLE + each for each in preambles)
         flags = [_FLAGS, warp_internals.denormal_guard()]
         if unroll:
@@ -195,13 +171,7 @@ class Module:
             known = [origin for origin in origins if origin]
             if not known:
                 raise
-            authored = [origin for origin in known if not origin.is_ours]
-            cause = re.sub(r"\b_(?:un)?store\d_(\w+)", r"a store to \1", cause)
-            if not authored:  # then our code may be at odds with a hook that this line calls
-                for name in re.findall(r"\w+", frames[-1].line):
-                    if name in self.hooks:
-                        wrong = f"this takes or returns the wrong type. {cause}"
-                        raise self.hooks[name].error(wrong) from None
+            authored = [origin for origin in known if not origin.is_trusted]
             raise (authored or known)[-1].error(cause) from None
 
     def launch(
@@ -214,13 +184,22 @@ class Module:
             )
         return launch
 
-    def returned_width(self, routine: Routine) -> int:
-        """The length of the vector that a routine returns, found without compiling it."""
-        with self.compiling():
-            width = warp_internals.returned_length(self.names[routine.name], self.warp)
-        if width is None:
-            raise ScenarioError(f"{routine.name} must return a list or a vector")
-        return width
+
+def result_types(
+    expression: str, params: Mapping[str, Any], names: Mapping[str, Any]
+) -> tuple[Any, ...] | None:
+    """The types of what a Warp expression gives, or None if Warp refuses it.
+
+    `params` are the types of its variables, and `names` the other objects that it mentions.
+    """
+    signature = ", ".join(f"{name}: _type_{name}" for name in params)
+    types = {f"_type_{name}": kind for name, kind in params.items()}
+    for statement in (f"return {expression}", f"x, y = {expression}\n    return x, y", expression):
+        source = f"# {params} {names}\n@wp.func\ndef probe({signature}):\n    {statement}\n"
+        with contextlib.suppress(Exception), building():
+            module = Module(source, {"wp": wp, "real": wp.float32, **types, **names})
+            return warp_internals.returned_types(module.names["probe"], module.warp)
+    return None
 
 
 def _inlined(ordered: Sequence[Routine], growth: int) -> set[Routine]:
@@ -251,13 +230,9 @@ def build_module(
     """
     seen: set[Routine] = set()
     ordered = [each for routine in routines for each in routine.closure(seen)]
-    suffix = "f" if memory.real_size == 4 else "d"
-    parts = [
-        _PRELUDE.format(bits=8 * memory.real_size, s=suffix, dims=context.dims),
-        memory.prelude(),
-    ]
+    parts = [_PRELUDE.format(bits=8 * memory.real_size, factor=BRANCH), memory.prelude()]
     parts.append(polynomials.SOURCE[memory.real_size])
-    parts += [_SCALAR_PART.format(scalar=scalar) for scalar in ("real", "int", "bool")]
+    parts += {name: text for each in ordered for name, text in each.definitions.items()}.values()
     accessors = {name: spec for routine in ordered for name, spec in routine.accessors.items()}
     for name, (field, kind) in accessors.items():
         parts.append(memory.accessor(name, field, kind, sink=field.name not in loaded))
@@ -289,6 +264,4 @@ def build_module(
         hint_inlining=memory.gradients,
     )
     module.origins = origins
-    heads = {routine.name: Origin(routine.file, routine.tree.lineno) for routine in ordered}
-    module.hooks = {name: head for name, head in heads.items() if not head.is_ours}
     return module

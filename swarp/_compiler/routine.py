@@ -13,6 +13,9 @@ from typing import Any
 from swarp._core.errors import ScenarioError
 from swarp._core.fields import Field
 
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SCENARIOS, _ENGINE = (f"{_PACKAGE}{name}{os.sep}" for name in ("scenarios", "_engine"))
+
 
 class Mode(enum.Enum):
     """What a translation is for."""
@@ -30,14 +33,22 @@ class Origin:
     line: int
 
     @property
-    def is_ours(self) -> bool:
-        """Whether the line is swarp's own, so that the author's is the better one to blame."""
-        return self.file.startswith(os.path.dirname(os.path.dirname(__file__)) + os.sep)
+    def is_trusted(self) -> bool:
+        """Whether the line is swarp's own, and not a scenario's. Built-in tasks count as users."""
+        return self.file.startswith(_PACKAGE) and not self.file.startswith(_SCENARIOS)
+
+    @property
+    def is_engine(self) -> bool:
+        """Whether the line is in one of the phases, which call a scenario's hooks."""
+        return self.file.startswith(_ENGINE)
+
+    def located(self, message: str) -> str:
+        """A message that points at this line."""
+        text = linecache.getline(self.file, self.line).strip()
+        return f"{self.file}:{self.line}: {message}\n    {text}"
 
     def error(self, message: str) -> ScenarioError:
-        """An error that points at this line."""
-        text = linecache.getline(self.file, self.line).strip()
-        return ScenarioError(f"{self.file}:{self.line}: {message}\n    {text}")
+        return ScenarioError(self.located(message))
 
 
 @dataclass(frozen=True)
@@ -67,11 +78,13 @@ class Routine:
     accesses: list[Access] = field(default_factory=list)
     callees: list[Routine] = field(default_factory=list)
     externals: dict[str, Any] = field(default_factory=dict)
+    definitions: dict[str, str] = field(default_factory=dict)  # the source of types and helpers
     accessors: dict[str, tuple[Field, str]] = field(default_factory=dict)
 
     @property
-    def returns_value(self) -> bool:
-        return any(isinstance(node, ast.Return) and node.value for node in ast.walk(self.tree))
+    def has_statements(self) -> bool:
+        """Whether it calls anything for its effect."""
+        return any(isinstance(node, ast.Expr) for node in ast.walk(self.tree))
 
     def fields(self, *, store: bool) -> set[str]:
         """Names of the fields that it or its callees store to, or load from."""

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
+import dis
 import functools
 import inspect
-import textwrap
-from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+import linecache
+import zlib
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import warp as wp
@@ -28,10 +32,93 @@ class Source:
     names: Mapping[str, Any]
     function: Callable[..., Any] | None = None
 
-    @property
+    @functools.cached_property
     def origin(self) -> Origin:
         """The line of the `def`."""
         return Origin(self.file, self.tree.lineno)
+
+    @functools.cached_property
+    def locals(self) -> set[str]:
+        """The names that it binds, other than in a comprehension."""
+        stores = (n for n in outside_comprehensions(self.tree) if isinstance(n, ast.Name))
+        assigned = {name.id for name in stores if isinstance(name.ctx, ast.Store)}
+        return assigned | {arg.arg for arg in self.tree.args.args}
+
+    @functools.cached_property
+    def annotations(self) -> dict[str, Any]:
+        """The annotation of each parameter, where it can be evaluated."""
+        result = {}
+        for arg in self.tree.args.args:
+            with contextlib.suppress(Exception):
+                result[arg.arg] = eval(ast.unparse(arg.annotation), {}, self.names)  # type: ignore[arg-type]
+        return result
+
+    @functools.cached_property
+    def returns(self) -> str:
+        """The text of its return annotation."""
+        return ast.unparse(self.tree.returns) if self.tree.returns else ""
+
+
+def outside_comprehensions(node: ast.AST) -> Iterator[ast.AST]:
+    """Like `ast.walk`, but without the variables of comprehensions, which have their own scope."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not (isinstance(node, ast.comprehension) and child is node.target):
+            yield from outside_comprehensions(child)
+
+
+def site_of(label: str) -> int:
+    """The number that stands for a call site or a hook in the key of a random draw."""
+    return zlib.crc32(label.encode()) >> 1
+
+
+def _number_calls(tree: ast.FunctionDef) -> None:
+    """Give each call a `site`, from its callee's name and how many such calls come before it.
+
+    Edits to other lines thus leave a draw's numbers as they were.
+    """
+    seen: Counter[str] = Counter()
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    for call in sorted(calls, key=lambda call: (call.end_lineno, call.end_col_offset)):
+        name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+        seen[name] += 1
+        call.site = site_of(f"{name} {seen[name]}")  # type: ignore[attr-defined]
+        if name == "super" and not call.args and tree.args.args:
+            given = ("__class__", tree.args.args[0].arg)
+            call.args = [ast.copy_location(ast.Name(each, ast.Load()), call) for each in given]
+
+
+def _instructions(code: CodeType) -> list[Any]:
+    """What a function does, without the ways of making a call, which vary with its module."""
+    result: list[Any] = [code.co_varnames]
+    for each in dis.get_instructions(code):
+        name, argument = each.opname.replace("METHOD", "ATTR"), each.argval
+        if name not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
+            argument = None if each.opcode in dis.hasjrel else argument
+            is_code = isinstance(argument, CodeType)
+            result.append(
+                (name, _instructions(argument) if is_code else (type(argument), argument))
+            )
+    return result
+
+
+@functools.lru_cache(maxsize=16)
+def _functions_in(text: str) -> list[CodeType]:
+    found = [compile(text, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)]
+    for code in found:
+        found += [each for each in code.co_consts if isinstance(each, CodeType)]
+    return found
+
+
+def _is_as_imported(code: CodeType) -> bool:
+    """Whether the text of a function's file still compiles to that function."""
+    rewritten = not all(name.isidentifier() for name in code.co_names)  # as pytest does to asserts
+    if rewritten or Origin(code.co_filename, 0).is_trusted:
+        return True
+    place = code.co_name, code.co_firstlineno
+    now = _functions_in("".join(linecache.getlines(code.co_filename)))
+    alike = [each for each in now if (each.co_name, each.co_firstlineno) == place]
+    return _instructions(code) in map(_instructions, alike)
 
 
 @functools.cache
@@ -43,35 +130,42 @@ def read(function: Callable[..., Any]) -> Source:
         raise ScenarioError(f"{where}: device code must be written with `def`")
     try:
         lines, first = inspect.getsourcelines(code)
-        tree = ast.increment_lineno(ast.parse(textwrap.dedent("".join(lines))), first - 1).body[0]
+        indented = lines[0][0].isspace()  # `textwrap.dedent` would fail on a string at the margin
+        tree = ast.parse("if True:\n" * indented + "".join(lines)).body[0]
+        tree = ast.increment_lineno(
+            getattr(tree, "body")[0] if indented else tree, first - 1 - indented
+        )
+        unchanged = _is_as_imported(code)
     except (OSError, SyntaxError):
-        tree = None
+        tree, unchanged = None, False
     # Python finds source by its line number, so it may give some other code.
-    if not isinstance(tree, ast.FunctionDef) or tree.name != code.co_name:
+    if not (isinstance(tree, ast.FunctionDef) and tree.name == code.co_name and unchanged):
         raise ScenarioError(
             f"cannot read the source of {function.__qualname__}: device code must be defined in "
             "a notebook cell, or in a file that has not changed since it was imported"
         )
     args = tree.args
-    if starred := args.vararg or args.kwarg:
-        raise Origin(code.co_filename, tree.lineno).error(f"device code cannot take *{starred.arg}")
     args.args = [*args.posonlyargs, *args.args, *args.kwonlyargs]
+    args.args += filter(None, [args.vararg, args.kwarg])
+    _number_calls(tree)
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     closure = {name: cell.cell_contents for name, cell in cells}
     names = ChainMap(closure, function.__globals__, vars(builtins))
     return Source(tree, code.co_filename, names, function)
 
 
+_signature = functools.cache(functools.partial(inspect.signature, follow_wrapped=False))
+
+
 def bind(
-    function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any], caller: Origin
-) -> Mapping[str, Any]:
-    """Each parameter's argument or default, for a call at `caller`."""
+    function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Each parameter's argument or default."""
     try:
-        bound = inspect.signature(function, follow_wrapped=False).bind(*args, **keywords)
+        bound = _signature(function).bind(*args, **keywords)
     except TypeError as error:
-        blamed = read(function).origin if caller.is_ours else caller
         count = len(args) + len(keywords)
-        raise blamed.error(f"{function.__name__} is given {count} arguments: {error}") from None
+        raise TypeError(f"{function.__name__} is given {count} arguments: {error}") from None
     bound.apply_defaults()
     return bound.arguments
 

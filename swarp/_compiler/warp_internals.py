@@ -45,8 +45,31 @@ def without_adjoint(name: str) -> str:
 
 
 def builtin_name(value: Any) -> str:
-    """The name under which Warp would have a function or a type."""
-    return value.key if isinstance(value, wp.Function) else getattr(value, "__name__", "")
+    """The name of one of Warp's built-in functions, or else an empty string."""
+    return value.key if isinstance(value, wp.Function) and not value.func else ""
+
+
+def dimensions(kind: Any) -> tuple[int, ...]:
+    """The shape of a type: empty for a scalar."""
+    return tuple(getattr(kind, "_shape_", ()))
+
+
+def scalar_of(kind: Any) -> Any:
+    """The type of the numbers that a type is made of."""
+    return getattr(kind, "_wp_scalar_type_", kind)
+
+
+@functools.cache
+def vector_type(length: int, scalar: Any) -> Any:
+    """The type of a vector, also if it is longer than 256.
+
+    Warp compares lengths with `is`, and caches a type for each way of asking for it. Asking in
+    every way now makes them all hold the same int.
+    """
+    kind = wp.types.vector(length, scalar)
+    length = kind._wp_type_params_[0]
+    wp.types.vector(length, dtype=scalar), wp.types.vector(length=length, dtype=scalar)
+    return kind
 
 
 def is_warp_object(value: Any) -> bool:
@@ -63,12 +86,10 @@ def plain_python(function: wp.Function) -> Callable[..., Any] | None:
     return None if special or overloaded else function.func
 
 
-def returned_length(function: wp.Function, module: Any) -> int | None:
-    """The length of the vector that a function of `module` returns, without compiling it."""
+def returned_types(function: wp.Function, module: Any) -> tuple[Any, ...]:
+    """The types that a function of `module` returns, found without compiling it."""
     function.build(None, module.options)
-    returned = function.adj.return_var
-    length = getattr(returned[0].type, "_length_", None) if returned else None
-    return length if isinstance(length, int) else None
+    return tuple(variable.type for variable in function.adj.return_var or ())
 
 
 class Frame(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -16,12 +17,17 @@ class Fault(enum.IntEnum):
     ACTION = 1
     STATE = 2
     SPAWN = 3
+    OBSERVATION = 4
 
+
+FIRST_CHECK = 16
+"""The codes from here on are those of a scenario's run-time checks."""
 
 _CAUSES = {
     Fault.ACTION: "non-finite action or choice out of range (taken as zero)",
     Fault.STATE: "non-finite state or reward (a reset clears it)",
     Fault.SPAWN: "no free spot found at reset (the arena is too crowded)",
+    Fault.OBSERVATION: "NaN in an observation",
 }
 
 
@@ -37,13 +43,15 @@ class SimulationError(ValueError):
     result: Any
 
     @classmethod
-    def of(cls, faults: dict[int, int], result: Any) -> SimulationError:
-        """The error for a mapping from env index to `Fault`."""
+    def of(cls, faults: dict[int, int], result: Any, checks: Mapping[str, int]) -> SimulationError:
+        """The error for a mapping from env index to a `Fault`, or to the code of a check."""
         parts = []
-        for fault, cause in _CAUSES.items():
+        for fault, cause in (_CAUSES | {code: text for text, code in checks.items()}).items():
             if envs := [env for env, code in faults.items() if code == fault]:
                 more = f" and {len(envs) - 8} more" if len(envs) > 8 else ""
-                parts.append(f"{cause} in {', '.join(f'env {env}' for env in envs[:8])}{more}")
-        error = cls("; ".join(parts))
+                listed = ", ".join(f"env {env}" for env in envs[:8])
+                head, newline, line = cause.partition("\n")
+                parts.append(f"{head} in {listed}{more}{newline}{line}")
+        error = cls("\n".join(parts))
         error.envs, error.result = list(faults), result
         return error

@@ -51,6 +51,7 @@ class Field:
     shape: tuple[int, ...] = ()
     ragged: bool = False  # the leading axis is not the env, and has any length
     summary: bool = False  # scratch that is a function of the state
+    bounds: tuple[int, int] | None = None  # the least and greatest int that the engine stores
 
     @property
     def count(self) -> int:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
+BRANCH = 0x9E3779B97F4A7C15
+"""A call site's key is its caller's times this, plus the number of the site or of a loop's turn."""
+
 
 def _device_only(name: str) -> NoReturn:
     raise RuntimeError(f"{name}() works only in device code")
@@ -23,6 +26,16 @@ def argmax(values: Iterable[Any]) -> int:
 def unrolled(*bounds: int) -> range:
     """Like `range`, but the loop is unrolled, so its variable is a compile-time constant."""
     _device_only("unrolled")
+
+
+def vector(*parts: Any) -> Any:
+    """One vector of all the numbers in `parts`: numbers, vectors, and lists of those."""
+    _device_only("vector")
+
+
+def call_site() -> Any:
+    """A 64-bit key of the hook, its entity, and the calls and turns of loops that lead here."""
+    _device_only("call_site")
 
 
 def zero(field: Any) -> Any:

@@ -6,7 +6,7 @@ import warp as wp
 
 from swarp._core.errors import Fault
 from swarp._core.fields import Sim, real, vec, vec2, vec3, vec4
-from swarp._core.intrinsics import alarm, unrolled, vectorising
+from swarp._core.intrinsics import alarm, unrolled, vector, vectorising
 
 TINY = 1e-18
 """Added under square roots: lengths below 1e-9 count as zero."""
@@ -105,13 +105,19 @@ def planar(v: Any) -> vec2:
 
 def lift(self: Sim, v: vec2, z: real = 0.0) -> vec:
     """A planar vector as one of the world's: in a 3D world, `z` is appended."""
-    return [v, [z for _ in unrolled(self.world.dims - 2)]]
+    return vector(v, [z for _ in unrolled(self.world.dims - 2)])
 
 
 def finite(v: Any) -> bool:
     """Whether every component of a vector is finite."""
     zero_or_nan = v - v
     return wp.dot(zero_or_nan, zero_or_nan) == 0.0
+
+
+def has_nan(v: Any) -> bool:
+    """Whether any component of a vector is NaN. Infinities do not count."""
+    squares = wp.dot(v, v)
+    return squares != squares
 
 
 def report(self: Sim, e: int, fault: Fault) -> None:

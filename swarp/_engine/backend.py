@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import ClassVar
 
 import torch
@@ -22,9 +23,13 @@ class Backend:
         shared: the buffers that the user has seen, and whose memory they may thus have moved.
         catalogue: the start states, by the name of the field that each sets.
         obs_dims: the numbers that each group observes.
+        obs_slices: for each group, where the named parts of its observation lie.
+        checks: the fault code of each of the scenario's run-time checks, by its message.
     """
 
     obs_dims: tuple[int, ...]
+    obs_slices: tuple[Mapping[str, slice], ...]
+    checks: Mapping[str, int] = MappingProxyType({})
 
     pure_copies_state: ClassVar[bool] = False
     """Whether `pure` keeps nothing of the state that it is given, which may thus be the buffers."""

@@ -36,6 +36,8 @@ def backward(planner: Planner, name: str) -> Plan:
     """The gradient of "step", from the state before it, or of "reset", from the state after."""
     marking = planner.discrete(reset_phases.mark_resets, 1)
     plan = planner.advance if name == "step" else [marking, *planner.observing_now]
+    # The forward pass has reported its faults, so nothing is rerun for those.
+    plan = [item for item in plan if getattr(item, "function", None) is not phases.report_faults]
     redo: Plan = []
     reverse: Plan = []
     read: set[str] = set()
@@ -49,6 +51,7 @@ def backward(planner: Planner, name: str) -> Plan:
             for name in stage.loads | (set() if stage.discrete else _adjoint(stage).loads)
         }
         later.add("restart")  # it says where gradients are cut
+        later.discard("agent_fault")
         forwards: list[Stage] = []
         backwards: list[Stage] = []
         for stage in stages:

@@ -79,7 +79,8 @@ class InPlaceBackend(Backend):
         self.auto_reset, self.kind, self.graph, self.copy = auto_reset, kind, graph, copy
         host = roots(layout, kind, auto_reset=auto_reset)
         self.program = program_for(layout, host, batch.dtype.itemsize)
-        self.obs_dims = self.program.obs_dims
+        self.obs_dims, self.obs_slices = self.program.obs_dims, self.program.obs_slices
+        self.checks = self.program.context.faults
         external = self.program.forward.memory.external
         self.buffers = {name: self.buffers[name] for name in external[: len(self.buffers)]}
         with torch.inference_mode(False):

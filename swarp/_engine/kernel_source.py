@@ -99,8 +99,7 @@ def due(stage: Stage) -> list[str]:
 def call(stage: Stage, substep: int | str) -> str:
     """The statement that calls a stage's routine for entity `i` of env `e`."""
     extra = f", {substep}" if "substep" in stage.routine.params else ""
-    implicit = "i, " if stage.translator.entity else ""
-    return f"{stage.routine.name}(_t, {implicit}e, i{extra})"
+    return f"{stage.routine.name}(_t, e, i{extra})"
 
 
 def fusable_runs(stages: Sequence[Stage]) -> Iterator[list[int]]:

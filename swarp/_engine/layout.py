@@ -149,7 +149,10 @@ class Layout:
             scalar="int32",
         )
         if world.n_neighbours:
-            self._add(Role.SCRATCH, "neighbour", n, world.n_neighbours, scalar="int32")
+            shape, known = (n, world.n_neighbours), (-1, n - 1)
+            self.fields["neighbour"] = Field(
+                "neighbour", Role.SCRATCH, "int32", 0, shape, bounds=known
+            )
 
     def _add_shapes(self, prefix: str, shapes: Sequence[Shape]) -> None:
         if shapes:

@@ -9,8 +9,8 @@ import warp as wp
 
 from swarp._core.errors import Fault
 from swarp._core.fields import Discrete, Sim, real
-from swarp._core.intrinsics import differentiating, unrolled, zero
-from swarp._core.maths import finite, report
+from swarp._core.intrinsics import differentiating, unrolled, vector, zero
+from swarp._core.maths import finite, has_nan, report
 from swarp._physics.membership import is_alive
 from swarp._physics.random import normal2
 
@@ -42,22 +42,18 @@ def clear(self: Sim, e: int, i: int, fields: Any) -> None:
         field.flat[e, i] = zero(field)
 
 
-def padded(values: Any, width: Any, full: Any) -> Any:
-    return [values, [0.0 for _ in unrolled(full - width)]]
-
-
 def script(self: Sim, e: int, i: int, hooks: Any) -> None:
     """Run the script of an agent that has one. A short action is padded with zeros."""
     for name, span in zip(hooks, self.world.spans):  # noqa: B905
         if span[1] < span[2] and span[1] <= i < span[2]:
-            chosen = [getattr(self, name)(e, i), zero(self.scripted_action)]
+            chosen = vector(getattr(self, name)(e, i), zero(self.scripted_action))
             self.scripted_action[e, i] = [chosen[k] for k in unrolled(self.world.act_dim)]
             return
 
 
 def steer(self: Sim, e: int, b: int) -> None:
     if self.world.scripted[b] == 1:
-        wanted = [self.steer(e, b), 0.0]
+        wanted = vector(self.steer(e, b), 0.0)
         self.body_command[e, b] = [wanted[k] for k in unrolled(3)]
 
 
@@ -77,19 +73,17 @@ def update_env(self: Sim, e: int, i: int) -> None:
     self.update_env(e)
 
 
-def solved(self: Sim, e: int) -> bool:
-    return wp.where(self.success(e), True, False)  # refuses a float, on the hook's own line
-
-
-def over(self: Sim, e: int, success: bool) -> bool:
-    return wp.where(self.terminated(e, success), True, False)
+def verdict(value: Any) -> bool:
+    if not isinstance(value, int):
+        raise TypeError("it must be a bool")
+    return bool(value)
 
 
 def check_done(self: Sim, e: int, i: int) -> None:
     """Decide whether the episode ends, and whether to reset within this step."""
-    success = solved(self, e)
+    success = verdict(self.success(e))
     self.succeeded[e] = success
-    ended = over(self, e, success and self.kernel_settings.ends_on_success > 0.0)
+    ended = verdict(self.terminated(e, success and self.kernel_settings.ends_on_success > 0.0))
     timed_out = self.steps[e] >= self.max_steps[e]
     self.ended[e] = ended
     self.timed_out[e] = timed_out
@@ -111,7 +105,7 @@ def reward(self: Sim, e: int, i: int, hooks: Any) -> None:
         self.alive_after[e, i] = self.alive[e, i]
     self.rewards[e, i] = value
     self.agent_fault[e, i] = wp.where(
-        finite([value, self.pos[e, i]]), self.agent_fault[e, i], Fault.STATE
+        finite(vector(value, self.pos[e, i])), self.agent_fault[e, i], Fault.STATE
     )
 
 
@@ -133,8 +127,12 @@ def mark_stopped(self: Sim, e: int, i: int) -> None:
     self.stopped[e] = over or self.stopped[e]
 
 
+def named_observation(self: Sim, e: int, i: int, hook: Any) -> Any:
+    return getattr(self, hook)(e, i)
+
+
 def observation(self: Sim, e: int, i: int, hook: Any) -> Any:
-    return [getattr(self, hook)(e, i)]
+    return vector(named_observation(self, e, i, hook))
 
 
 def noise(self: Sim, e: int, i: int, width: Any) -> Discrete:
@@ -152,7 +150,9 @@ def noisy(self: Sim, e: int, i: int, hook: Any, width: Any) -> Any:
     seen = observation(self, e, i, hook)
     if self.observation_noise is not None and self.kernel_settings.adds_noise:
         seen = seen + noise(self, e, i, width) * self.observation_noise
-    return seen if width == self.obs.width else padded(seen, width, self.obs.width)
+    if width == self.obs.width:
+        return seen
+    return vector(seen, wp.vector(0.0, length=self.obs.width - width))
 
 
 def sensed(self: Sim, e: int, i: int, views: Any) -> Any:
@@ -166,12 +166,18 @@ def sensed(self: Sim, e: int, i: int, views: Any) -> Any:
 
 
 def observe(self: Sim, e: int, i: int, views: Any) -> None:
-    self.obs[e, i] = sensed(self, e, i, views)
+    seen = sensed(self, e, i, views)
+    self.obs[e, i] = seen
+    if has_nan(seen):
+        report(self, e, Fault.OBSERVATION)
 
 
 def observe_step(self: Sim, e: int, i: int, views: Any) -> None:
     """Observe the step just taken. An env that restarts gets its `obs` after the reset."""
     seen = sensed(self, e, i, views)
     self.final_obs[e, i] = seen
+    if not differentiating():
+        noted = self.agent_fault[e, i]
+        self.agent_fault[e, i] = wp.where(has_nan(seen) & (noted == 0), Fault.OBSERVATION, noted)
     if not (differentiating() and self.restart[e]):
         self.obs[e, i] = seen

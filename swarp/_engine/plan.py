@@ -172,6 +172,20 @@ class Planner(StageMaker):
                 result.append(field)
         return result
 
+    def decoding(self) -> list[Stage]:
+        """The stage that turns discrete choices into actions, if there are any."""
+        if "choice" not in self.context.fields:
+            return []
+        stage = self.split_by_role(self.discrete(discrete_actions.decode, self.n))
+        return [replace(stage, fusion_group="decode")]
+
+    def commanding(self) -> list[Stage]:
+        """The stages that turn actions into commands and messages."""
+        functions = [integration.clamp_action]
+        if self.layout.world.channel:
+            functions.append(messages.speak)
+        return [self.split_by_role(self.stage(function, self.n)) for function in functions]
+
     def frame(self) -> tuple[list[Stage], list[Stage], list[Stage]]:
         """One frame's stages: those before its substeps, those of a substep, and those after."""
         declared = [self.layout.fields[name] for name in self.layout.scenario.declared]
@@ -199,9 +213,7 @@ class Planner(StageMaker):
             scripts = self.layout.hooks("script")
             script = self.hook(phases.script, self.n, {"scripted_action"}, hooks=scripts)
             opening.append(self.split_by_role(script))
-        opening.append(self.split_by_role(self.stage(integration.clamp_action, self.n)))
-        if self.layout.world.channel:
-            opening.append(self.split_by_role(self.stage(messages.speak, self.n)))
+        opening += self.commanding()
         substep = self.substep()
         closing = [self.discrete(phases.count_step, 1), *(s for s in hooks if s.stores)]
         # Translating the rest shows which fields are read as they were before the frame.
@@ -244,19 +256,18 @@ class Planner(StageMaker):
         """A whole step but for its auto-reset."""
         substeps = self.context.lookup(("world", "substeps"))
         frames = self.context.lookup(("kernel_settings", "frame_skip"))
-        decode = []
-        if "choice" in self.context.fields:
-            stage = self.split_by_role(self.discrete(discrete_actions.decode, self.n))
-            decode.append(replace(stage, fusion_group="decode"))
+        decode = self.decoding()
         opening, substep, closing = self.frame()
         observe = self.observing(
-            self.hook(phases.observe_step, self.n, {"obs", "final_obs"}, views=self.views)
+            self.hook(
+                phases.observe_step, self.n, {"obs", "final_obs", "agent_fault"}, views=self.views
+            )
         )
         report = self.scalar(self.discrete(phases.report_faults, self.n), "agent_fault")
         if frames > 1:
             closing = [*self.with_searches(closing), report]
             loop = self.skip_frames(frames, substeps, [opening, substep, closing])
-            return [*decode, *loop, *self.with_searches([observe])]
+            return [*decode, *loop, *self.with_searches([observe]), report]
         physics: Plan = [Repeat(range(substeps), substep)] if substeps > 1 else [*substep]
         return [*decode, *opening, *physics, *self.with_searches([*closing, observe]), report]
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
-from swarp._compiler.context import Context, View, follow
-from swarp._compiler.module import build_module, building
-from swarp._compiler.routine import Mode
+from swarp._compiler.context import TABLE_ROWS, Context, follow
+from swarp._compiler.module import building
 from swarp._compiler.translate import Translator
 from swarp._core.fields import Field, Role
-from swarp._engine import phases
 from swarp._engine.backward import backward
-from swarp._engine.build import build, memory_of
+from swarp._engine.build import build
 from swarp._engine.kernel_source import Build
 from swarp._engine.layout import Layout
+from swarp._engine.observations import observations
 from swarp._engine.plan import Planner
 from swarp._engine.schedule import Kind, Schedule
 from swarp._engine.stages import stages_of
@@ -32,7 +32,13 @@ def roots(
         "world": layout.world,
         "schedule": schedule,
         "kernel_settings": layout.kernel_settings,
+        TABLE_ROWS: SimpleNamespace(**{name: len(rows) for name, rows in layout.tables.items()}),
     }
+
+
+def translator_for(layout: Layout, host: Mapping[str, Any]) -> Translator:
+    fields = layout.fields | host["schedule"].fields(layout.fields)
+    return Translator(Context(host, fields, layout.world.dims))
 
 
 class Program:
@@ -40,16 +46,9 @@ class Program:
 
     def __init__(self, layout: Layout, host: Mapping[str, Any], real_size: int) -> None:
         self.real_size = real_size
-        fields = layout.fields | host["schedule"].fields(layout.fields)
-        self.context = Context(host, fields, layout.world.dims)
-        translator = Translator(self.context)
-
-        views = [
-            translator.function(phases.observation, Mode.FORWARD, self=View(), hook=hook)
-            for hook in layout.hooks("observe")
-        ]
-        observers = build_module(self.context, views, "", memory_of(self.context, real_size), set())
-        self.obs_dims = tuple(map(observers.returned_width, views))
+        translator = translator_for(layout, host)
+        self.context = translator.context
+        self.obs_dims, self.obs_slices = zip(*observations(layout, translator), strict=True)
         for name in ("obs", "final_obs"):
             self.context.add(
                 Field(name, Role.OUTPUT, "real", max(self.obs_dims), (layout.world.n_agents,))

@@ -6,6 +6,7 @@ import warp as wp
 
 from swarp._core.errors import Fault
 from swarp._core.fields import Sim
+from swarp._core.intrinsics import vector
 from swarp._core.maths import planar
 from swarp._physics.integration import is_kind
 from swarp._physics.random import episode_key, uniform
@@ -90,6 +91,6 @@ def publish_drafts(self: Sim, e: int, i: int, pairs: Any) -> None:
     """Copy each (field, draft) pair, and note whether that changed any draft."""
     changed = False
     for field, draft in pairs:
-        changed = changed or differs([field[e, i]], [draft[e, i]], field.width or 1)
+        changed = changed or differs(vector(field[e, i]), vector(draft[e, i]), field.width or 1)
         draft[e, i] = field[e, i]
     self._draft_changed[e, i] = changed

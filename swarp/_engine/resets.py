@@ -16,6 +16,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from swarp._compiler.builder import ENTITY
 from swarp._compiler.context import Context, View
 from swarp._compiler.routine import Routine
 from swarp._compiler.translate import Call, Translator
@@ -30,8 +31,6 @@ from swarp._physics.spawn import apart
 
 INDEX_FROM = 64
 """The length from which `apart` finds points through an index, in a world that has a grid."""
-
-_AGENT = "_agent"
 
 
 def _query(arguments: Mapping[str, Any]) -> tuple[Discs, dict[str, Any]]:
@@ -65,14 +64,12 @@ class _InTurn(Translator):
 class _AtOnce(Translator):
     """Compiles an agent's reset for all agents to run at once, against each other's `drafts`."""
 
-    entity = _AGENT
-
     def __init__(self, context: Context, drafts: Mapping[Discs, spacing.Drafts]) -> None:
         super().__init__(context)
         self.drafts = drafts
 
     def replace_call(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Call:
-        agent = {"agent": ast.Name(_AGENT)}
+        agent = {"agent": ENTITY}
         if function is apart:
             discs, others = _query(arguments)
             return spacing.apart_at_once, others | agent | {"drafts": self.drafts[discs]}

@@ -97,5 +97,5 @@ class Schedule:
                 Field("part_touches", Role.SCRATCH, width=5, shape=(layout["part_at"].count, n))
             )
         if self.fused and "neighbour" in layout:
-            fields.append(replace(layout["neighbour"], name="neighbour_sq", scalar="real"))
+            fields.append(Field("neighbour_sq", Role.SCRATCH, shape=layout["neighbour"].shape))
         return {field.name: field for field in fields}

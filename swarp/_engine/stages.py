@@ -34,7 +34,8 @@ class Stage:
 
     @cached_property
     def routine(self) -> Routine:
-        return self.translator.function(self.function, self.mode, self=View(), **self.statics)
+        phase = self.translator.phase
+        return phase(self.function, self.mode, self.n_entities, self=View(), **self.statics).routine
 
     @property
     def accesses(self) -> list[Access]:

@@ -10,7 +10,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec3
-from swarp._core.intrinsics import unrolled
+from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import TINY, greater, lesser, limit, norm, planar
 from swarp._physics.bumps import bumps, parts_may_meet
 from swarp._physics.records import gap_of, normal_of, point_of
@@ -42,9 +42,9 @@ ROUNDS = 3
 
 def coast_body(self: Sim, e: int, b: int) -> None:
     """Note how a body would move if it touched nothing."""
-    velocity = [self.body_vel[e, b], self.body_spin[e, b]]
+    velocity = vector(self.body_vel[e, b], self.body_spin[e, b])
     if self.world.planar_gravity:
-        velocity = velocity + [self.world.planar_gravity, 0.0] * self.world.h
+        velocity = velocity + vector(self.world.planar_gravity, 0.0) * self.world.h
     velocity = velocity / (1.0 + self.body_drag[e, b] * self.world.h)
     if max(self.world.scripted) == 1 and self.world.scripted[b] == 1:
         velocity = self.body_command[e, b]

@@ -5,7 +5,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec, vec2
-from swarp._core.intrinsics import unrolled
+from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import greater, planar, simd_hint, to_frame
 from swarp._physics.candidates import reach
 from swarp._physics.neighbour_grid import agent_in, longest_reach, n_rows, run_start, run_stop
@@ -85,8 +85,8 @@ def broadphase(self: Sim, e: int, packet: int) -> None:
             j = agent_in(self, e, rank)
             p, theirs, r = self.pos[e, j], self.move[e, j] * -2.0, self.radius[e, j]
             for lane in range(lanes):
-                offset = [p[k] - points[k, lane] for k in unrolled(self.world.dims)]
-                mine = [2.0 * moves[k, lane] for k in unrolled(self.world.dims)]
+                offset = vector([p[k] - points[k, lane] for k in unrolled(self.world.dims)])
+                mine = vector([2.0 * moves[k, lane] for k in unrolled(self.world.dims)])
                 found[lane] = found[lane] + int(may_touch(offset, bounds[lane] + r, mine, theirs))
     for m in range(self.world.n_solids):
         shape, swept = solid_and_sweep(self, e, m)

@@ -5,6 +5,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec2, vec3
+from swarp._core.intrinsics import vector
 from swarp._core.maths import clamp, greater, left
 from swarp._physics.manifold import manifold
 from swarp._physics.membership import joined
@@ -25,7 +26,7 @@ def pair_impulse(self: Sim, e: int, k: int, other: int) -> Any:
     push = (one * one + two * two) / (one + two) / mobility(self, e, a, b, point, normal)
     most = 0.5 * (self.body_friction[e, a] + self.body_friction[e, b]) * push
     rub = closing(self, e, a, b, point, left(normal)) / mobility(self, e, a, b, point, left(normal))
-    return [point, normal * push + left(normal) * clamp(rub, -most, most)]
+    return vector(point, normal * push + left(normal) * clamp(rub, -most, most))
 
 
 def closing(self: Sim, e: int, a: int, b: int, point: vec2, along: vec2) -> real:

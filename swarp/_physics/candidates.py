@@ -9,7 +9,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec
-from swarp._core.intrinsics import differentiating, unrolled
+from swarp._core.intrinsics import differentiating, unrolled, vector
 from swarp._core.maths import TINY, lift, planar
 from swarp._physics.geometry import obstacle_distance, obstacle_gap
 from swarp._physics.membership import joined, layer_of
@@ -60,7 +60,7 @@ def to_wall(self: Sim, w: int, p: vec) -> tuple[vec, real]:
     for k in unrolled(self.world.dims):
         if w >> 1 == k:
             side = wp.where(w & 1 == 0, -1.0, 1.0)
-            normal = [side if axis == k else 0.0 for axis in unrolled(self.world.dims)]
+            normal = vector([side if axis == k else 0.0 for axis in unrolled(self.world.dims)])
             distance = wp.where(w & 1 == 0, p[k] - self.world.lower[k], self.world.upper[k] - p[k])
     return normal, distance
 
@@ -87,7 +87,7 @@ def separation(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
         if squared > TINY:
             distance = wp.sqrt(squared)
             return offset / distance, distance - touching
-        return lift(self, [wp.where(i < j, 1.0, -1.0), 0.0]), -touching
+        return lift(self, vector(wp.where(i < j, 1.0, -1.0), 0.0)), -touching
     if self.world.n_obstacles > 0 and j < first_part(self):
         outward, distance = obstacle_distance(self, e, j - self.world.n_agents, p)
         return lift(self, -outward), distance - self.radius[e, i]
@@ -195,7 +195,7 @@ def at_start(self: Sim, e: int, i: int, c: int, j: int) -> tuple[vec, real]:
     """The `separation` from candidate `j`, which is entry `c`, before any agent moves."""
     if self.schedule.fused and not differentiating() and is_listed(self, e, i):
         cached = self.candidate_sides[e, i, c]
-        return [cached[k] for k in unrolled(self.world.dims)], cached[self.world.dims]
+        return vector([cached[k] for k in unrolled(self.world.dims)]), cached[self.world.dims]
     normal, gap = separation(self, e, i, j, self.pos)
     return normal, gap
 

@@ -10,7 +10,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec
-from swarp._core.intrinsics import unrolled
+from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import TINY, clamp, greater, lesser, lift, norm, planar, shorten
 from swarp._physics.candidates import (
     against_part,
@@ -207,13 +207,15 @@ def settle(self: Sim, e: int, i: int) -> None:
     """Keep the move within the arena, make it, and correct the velocity."""
     p, move, most = self.pos[e, i], self.moved[e, i], travel(self, e, i)
     r = self.radius[e, i]
-    inside = [
-        clamp(
-            move[k],
-            lesser(self.world.lower[k] + r - p[k], most),
-            greater(self.world.upper[k] - r - p[k], -most),
-        )
-        for k in unrolled(self.world.dims)
-    ]
+    inside = vector(
+        [
+            clamp(
+                move[k],
+                lesser(self.world.lower[k] + r - p[k], most),
+                greater(self.world.upper[k] - r - p[k], -most),
+            )
+            for k in unrolled(self.world.dims)
+        ]
+    )
     self.pos[e, i] = p + inside
     self.vel[e, i] += (inside - self.move[e, i]) / self.world.h

@@ -5,7 +5,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec2
-from swarp._core.intrinsics import argmin, unrolled
+from swarp._core.intrinsics import argmin, unrolled, vector
 from swarp._core.maths import core_distance, direction, from_frame, lesser, planar, to_frame
 from swarp._physics.wall_grid import grid_wall_distance
 
@@ -92,7 +92,7 @@ def wall_distance(self: Sim, p: Any) -> tuple[vec2, real]:
 
 def _nearer(normal: vec2, distance: real, outward: vec2, gap: real) -> tuple[vec2, real]:
     closer = gap < distance - TIE
-    return [wp.where(closer, outward[k], normal[k]) for k in unrolled(2)], wp.where(
+    return vector([wp.where(closer, outward[k], normal[k]) for k in unrolled(2)]), wp.where(
         closer, gap, distance
     )
 

@@ -6,7 +6,7 @@ import warp as wp
 
 from swarp._core.errors import Fault
 from swarp._core.fields import Sim, real, vec, vec2
-from swarp._core.intrinsics import unrolled
+from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import clamp, finite, lift, limit, simd_hint
 from swarp._physics.membership import is_alive, is_scripted
 from swarp._physics.random import normal
@@ -50,7 +50,7 @@ def clamp_action(self: Sim, e: int, i: int) -> None:
     for kind, model in enumerate(self.world.kinds):
         if is_kind(self, e, i, kind):
             used = len(model.actions)
-            valid = used == 0 or finite([simd_hint(action[k]) for k in unrolled(used)])
+            valid = used == 0 or finite(vector([simd_hint(action[k]) for k in unrolled(used)]))
             self.command[e, i] = [
                 clamp_slot(self, model, e, i, k, wp.where(valid, action[k], 0.0))
                 if k < used
@@ -64,40 +64,48 @@ def clamp_action(self: Sim, e: int, i: int) -> None:
 
 def packed_state(self: Sim, model: Any, e: int, i: int) -> Any:
     """A model's state as one vector."""
-    return [
-        simd_hint(getattr(self, name)[e, i][k] if stop - start > 1 else getattr(self, name)[e, i])
-        for name, start, stop in model.spans
-        for k in unrolled(stop - start)
-    ]
+    return vector(
+        [
+            simd_hint(
+                getattr(self, name)[e, i][k] if stop - start > 1 else getattr(self, name)[e, i]
+            )
+            for name, start, stop in model.spans
+            for k in unrolled(stop - start)
+        ]
+    )
 
 
 def unpack(x: Any, start: Any, stop: Any) -> Any:
     """One field of a packed state."""
     if stop - start == 1:
         return x[start]
-    return [x[k] for k in unrolled(start, stop)]
+    return vector([x[k] for k in unrolled(start, stop)])
 
 
 def rates(model: Any, e: int, i: int, u: Any, x: Any) -> Any:
     """The time derivative of a packed state."""
-    own = model.rates(e, i, u, *[unpack(x, start, stop) for _, start, stop in model.spans])
+    own = vector(model.rates(e, i, u, *[unpack(x, start, stop) for _, start, stop in model.spans]))
     if not (model.world.planar_gravity and "vel" in model.state):
         return own
-    gravity = [
-        model.world.planar_gravity[k - start] if name == "vel" else 0.0
-        for name, start, stop in model.spans
-        for k in unrolled(start, stop)
-    ]
+    gravity = vector(
+        [
+            model.world.planar_gravity[k - start] if name == "vel" else 0.0
+            for name, start, stop in model.spans
+            for k in unrolled(start, stop)
+        ]
+    )
     return own + gravity
 
 
 def masked(model: Any, x: Any, poses: Any) -> Any:
     """A packed state with only its poses kept or, if `poses` is false, with only those zeroed."""
-    return [
-        x[k] if (name in POSES) == poses else 0.0
-        for name, start, stop in model.spans
-        for k in unrolled(start, stop)
-    ]
+    return vector(
+        [
+            x[k] if (name in POSES) == poses else 0.0
+            for name, start, stop in model.spans
+            for k in unrolled(start, stop)
+        ]
+    )
 
 
 def mean_rates(self: Sim, model: Any, e: int, i: int, u: Any, x: Any) -> Any:
@@ -122,7 +130,11 @@ def advance(self: Sim, model: Any, e: int, i: int) -> None:
     """Integrate all of an agent's state but its position, and store its free move in `move`."""
     x = packed_state(self, model, e, i)
     command = self.command[e, i]
-    u = [simd_hint(command[k]) for k in unrolled(len(model.actions))] if model.actions else 0.0
+    u = (
+        vector([simd_hint(command[k]) for k in unrolled(len(model.actions))])
+        if model.actions
+        else 0.0
+    )
     rate = mean_rates(self, model, e, i, u, x)
     new = x + rate * self.world.h
     max_speed = self.max_speed[e, i]

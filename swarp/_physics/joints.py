@@ -9,7 +9,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Discrete, Sim, real, vec2, vec3
-from swarp._core.intrinsics import differentiating, unrolled
+from swarp._core.intrinsics import differentiating, unrolled, vector
 from swarp._core.maths import TINY, cross, direction, from_frame, greater, norm, planar
 from swarp._physics.bodies import share_until
 from swarp._physics.links import holds, link_springs, mass_of
@@ -39,12 +39,12 @@ def anchor(self: Sim, e: int, r: int, side: Any, moved: Any) -> Any:
     k, both = end_of(self, r, side), self.joint_anchors[e, self.world.linkage.joint[r]]
     local = vec2(both[2 * side], both[2 * side + 1])
     if k < 0:
-        return [local, 0.0, 0.0, 0.0, 0.0]
+        return vector(local, 0.0, 0.0, 0.0, 0.0)
     pose = self.link_pose[e, k]
     move = self.link_move[e, k] if moved else vec3(0.0)
     angle = pose[2] + move[2] / pose[3]
     arm = from_frame(local, direction(angle))
-    return [planar(pose) + planar(move) + arm, angle, arm / pose[3], 1.0 / pose[3]]
+    return vector(planar(pose) + planar(move) + arm, angle, arm / pose[3], 1.0 / pose[3])
 
 
 def is_held(self: Sim, e: int, r: int) -> bool:
@@ -59,9 +59,9 @@ def aim_row(self: Sim, e: int, r: int) -> None:
     if axis == Axis.LENGTH:
         along = offset / norm(offset) if wp.dot(offset, offset) > TINY else vec2(1.0, 0.0)
     turns = real(axis == Axis.ANGLE)
-    first = [along, cross(vec2(a[3], a[4]), along) + turns * a[5]]
-    second = [along, cross(vec2(b[3], b[4]), along) + turns * b[5]]
-    self.row_slope[e, r] = [-first, second] * real(is_held(self, e, r))
+    first = vector(along, cross(vec2(a[3], a[4]), along) + turns * a[5])
+    second = vector(along, cross(vec2(b[3], b[4]), along) + turns * b[5])
+    self.row_slope[e, r] = vector(-first, second) * real(is_held(self, e, r))
     self.row_pull[e, r] = 0.0
     self.row_start[e, r] = error_of(self, e, r, a, b)
 
@@ -69,7 +69,7 @@ def aim_row(self: Sim, e: int, r: int) -> None:
 def at_link(self: Sim, r: int, k: int, both: Any) -> vec3:
     """The half of a row's six numbers that belongs to link `k`, or zeros."""
     first, second = real(end_of(self, r, 0) == k), real(end_of(self, r, 1) == k)
-    return [both[n] * first + both[n + 3] * second for n in unrolled(3)]
+    return vector([both[n] * first + both[n + 3] * second for n in unrolled(3)])
 
 
 def press_link(self: Sim, e: int, k: int, with_friction: Any) -> None:
@@ -89,8 +89,10 @@ def give(self: Sim, e: int, r: int, side: Any) -> vec3:
     if k < 0:
         return vec3(0.0)
     pressed = self.link_springs[e, k]
-    stiffness = [[pressed[n] for n in unrolled(6)], 0.0, 0.0, 0.0]
-    return balance([slope[3 * side + n] for n in unrolled(3)], stiffness) / mass_of(self, e, k)
+    stiffness = vector([pressed[n] for n in unrolled(6)], 0.0, 0.0, 0.0)
+    return balance(vector([slope[3 * side + n] for n in unrolled(3)]), stiffness) / mass_of(
+        self, e, k
+    )
 
 
 def error_of(self: Sim, e: int, r: int, a: Any, b: Any) -> real:
@@ -129,7 +131,7 @@ def response(self: Sim, e: int, r: int, other: int) -> real:
         at_link(self, other, end_of(self, r, 0), moves),
         at_link(self, other, end_of(self, r, 1), moves),
     )
-    total = wp.dot(slope, [first, second])
+    total = wp.dot(slope, vector(first, second))
     return total * (1.0 + SLACK) + real(not is_held(self, e, r)) if r == other else total
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec3
+from swarp._core.intrinsics import vector
 from swarp._core.maths import TINY, greater, left, lesser, norm, planar
 from swarp._physics.bodies import SKIN, bumped, safe_share, share_until
 from swarp._physics.candidates import filtered_in, first_wall, is_part, separation, travel
@@ -71,7 +72,7 @@ def free_link(self: Sim, e: int, k: int) -> None:
         turn = self.heading[e, n] - pose[2]
         if not moves_itself(self, e, n, "heading"):
             turn = self.spin[e, n] * self.world.h * real(holds(self, e, k))
-        free = [self.move[e, n], turn * pose[3]]
+        free = vector(self.move[e, n], turn * pose[3])
     else:
         free = bumped(self, e, n)
     self.link_free[e, k] = free
@@ -81,7 +82,9 @@ def free_link(self: Sim, e: int, k: int) -> None:
 def stop_at(self: Sim, e: int, i: int, j: int, move: vec3, with_friction: real) -> Any:
     normal, gap = separation(self, e, i, j, self.pos)
     friction = with_friction * self.friction[e, i]
-    return pressing(move, [normal, 0.0], [left(normal), 0.0], gap, 0.0, STIFFNESS, friction)
+    return pressing(
+        move, vector(normal, 0.0), vector(left(normal), 0.0), gap, 0.0, STIFFNESS, friction
+    )
 
 
 def is_stop(self: Sim, e: int, i: int, j: int) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import real, vec2
-from swarp._core.intrinsics import argmax, argmin
+from swarp._core.intrinsics import argmax, argmin, vector
 from swarp._core.maths import clamp, from_frame, greater, left, lesser, to_frame
 from swarp._physics.geometry import shape_distance
 from swarp._physics.records import (
@@ -81,8 +81,8 @@ def support_edge(shape: Any, frame: vec2, sign: real) -> Any:
     centre = to_frame(centre_of(shape), frame)
     x, y = axis * half_x(shape), left(axis) * half_y(shape)
     if abs(axis[0]) > abs(axis[1]):
-        return [centre + x * (sign * wp.sign(axis[0])), y * wp.sign(axis[0])]
-    return [centre - y * (sign * wp.sign(axis[1])), x * wp.sign(axis[1])]
+        return vector(centre + x * (sign * wp.sign(axis[0])), y * wp.sign(axis[0]))
+    return vector(centre - y * (sign * wp.sign(axis[1])), x * wp.sign(axis[1]))
 
 
 def middle_of(edge: Any) -> vec2:
@@ -105,13 +105,13 @@ def against_end(shape: Any, edge: Any, end: real, normal: vec2, depth: real) -> 
     """The position of one end of a shape's support edge, and its gap to a plane at `depth`."""
     middle, half = middle_of(edge), half_of(edge)
     local = vec2(middle[0] + end * half[0] + rounding_of(shape), middle[1] + end * half[1])
-    return [from_frame(local, normal), depth - middle[0] - end * half[0] - rounding_of(shape)]
+    return vector(from_frame(local, normal), depth - middle[0] - end * half[0] - rounding_of(shape))
 
 
 def against_plane(shape: Any, normal: vec2, depth: real) -> Any:
     """The `manifold` of a shape with the half-plane beyond `depth` along `normal`."""
     edge = support_edge(shape, normal, 1.0)
-    return [normal, [against_end(shape, edge, end, normal, depth) for end in (-1.0, 1.0)]]
+    return vector(normal, [against_end(shape, edge, end, normal, depth) for end in (-1.0, 1.0)])
 
 
 def manifold(a: Any, b: Any) -> Any:
@@ -121,13 +121,13 @@ def manifold(a: Any, b: Any) -> Any:
         outward, distance = from_core(b if first else a, centre_of(a if first else b))
         toward = outward * wp.where(first, -1.0, 1.0)
         point = centre_of(a) if first else centre_of(b) - toward * distance
-        touch = [point + toward * rounding_of(a), distance - rounding_of(a) - rounding_of(b)]
-        return [toward, touch, touch]
+        touch = vector(point + toward * rounding_of(a), distance - rounding_of(a) - rounding_of(b))
+        return vector(toward, touch, touch)
     normal = contact_normal(a, b)
     mine, theirs = support_edge(a, normal, 1.0), support_edge(b, normal, -1.0)
     low = greater(middle_of(mine)[1] - half_of(mine)[1], middle_of(theirs)[1] - half_of(theirs)[1])
     high = lesser(middle_of(mine)[1] + half_of(mine)[1], middle_of(theirs)[1] + half_of(theirs)[1])
-    return [
+    return vector(
         normal,
         [
             [
@@ -136,4 +136,4 @@ def manifold(a: Any, b: Any) -> Any:
             ]
             for across in (low, high)
         ],
-    ]
+    )

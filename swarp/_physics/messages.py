@@ -6,7 +6,7 @@ import warp as wp
 
 from swarp._core.errors import Fault
 from swarp._core.fields import Sim, real
-from swarp._core.intrinsics import argmax, unrolled, zero
+from swarp._core.intrinsics import argmax, unrolled, vector, zero
 from swarp._core.maths import clamp, finite, simd_hint
 from swarp._core.streams import DROPOUT_DRAW
 from swarp._physics.integration import action_of, is_kind
@@ -26,7 +26,7 @@ def best_symbol(scores: Any, size: Any) -> int:
 def send_message(self: Sim, e: int, i: int, first: Any) -> None:
     """Send the message that starts at the slot `first` of an action."""
     action, size = action_of(self, e, i), self.world.channel.size
-    slots = [simd_hint(action[first + k]) for k in unrolled(size)]
+    slots = vector([simd_hint(action[first + k]) for k in unrolled(size)])
     speaking, valid = speaks(self, i) and is_alive(self, e, i), finite(slots)
     if self.world.channel.discrete:
         symbol = wp.where(speaking and valid, best_symbol(slots, size), -1)

@@ -9,7 +9,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec2, vec3
-from swarp._core.intrinsics import differentiating
+from swarp._core.intrinsics import differentiating, vector
 from swarp._core.maths import cross, planar
 from swarp._physics.geometry import part_pose
 from swarp._physics.manifold import from_core
@@ -22,17 +22,17 @@ def pose_part(self: Sim, e: int, k: int) -> None:
 
 
 def part_shape(self: Sim, e: int, k: int) -> Any:
-    return [
+    return vector(
         self.part_at[e, k],
         self.part_turn[e, k],
         self.part_core[e, k],
         self.part_rounding[e, k],
-    ]
+    )
 
 
 def obstacle_shape(self: Sim, e: int, m: int) -> Any:
-    pose = [self.obstacle_pos[e, m], self.obstacle_axis[e, m]]
-    return [pose, self.obstacle_core[e, m], self.obstacle_rounding[e, m]]
+    pose = vector(self.obstacle_pos[e, m], self.obstacle_axis[e, m])
+    return vector(pose, self.obstacle_core[e, m], self.obstacle_rounding[e, m])
 
 
 def filters_meet(
@@ -53,7 +53,7 @@ def find_touch(self: Sim, e: int, k: int, i: int) -> Any:
     normal, to_core = from_core(part_shape(self, e, k), p)
     distance = to_core - self.part_rounding[e, k]
     arm = (p - normal * distance - self.body_pos[e, b]) * (1.0 / self.body_gyration[e, b])
-    return [normal, distance - self.radius[e, i], cross(arm, normal), wp.dot(arm, normal)]
+    return vector(normal, distance - self.radius[e, i], cross(arm, normal), wp.dot(arm, normal))
 
 
 def note_touch(self: Sim, e: int, pair: int) -> None:

@@ -8,17 +8,23 @@ from swarp._core.errors import Fault
 from swarp._core.fields import Sim, real, vec2
 from swarp._core.maths import greater, planar, report
 from swarp._physics.geometry import body_gap, obstacle_gap
-from swarp._physics.random import DRAWS, uniform2
+from swarp._physics.random import DRAWS, uniform_box
 from swarp._physics.wall_grid import tile_gap
 
 ATTEMPTS = 1000
 
 
-def sample(self: Sim, e: int, i: int, draw: int, half: vec2, fits: Any) -> vec2:
-    """Draw a point uniformly from where in ±`half` the method `fits(e, i, point)` holds."""
+def sample(self: Sim, e: int, i: int, draw: Any = None, half: Any = None, fits: Any = None) -> vec2:
+    """Draw a point uniformly from where in ±`half` the method `fits(e, i, point)` holds.
+
+    The number of the draw may be left out, as in `sample(self, e, i, half, fits)`.
+    """
+    if fits is None:
+        draw, half, fits = None, draw, half
     point = vec2(0.0)
     for attempt in range(ATTEMPTS):
-        point = wp.cw_mul(uniform2(self, e, i, draw + attempt * DRAWS) * 2.0 - vec2(1.0), half)
+        number = None if draw is None else draw + attempt * DRAWS
+        point = uniform_box(self, e, half, i=i, draw=number)
         if fits(e, i, point):
             return point
     report(self, e, Fault.SPAWN)

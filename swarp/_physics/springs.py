@@ -5,7 +5,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec2, vec3
-from swarp._core.intrinsics import differentiating
+from swarp._core.intrinsics import differentiating, vector
 from swarp._core.maths import greater, left, lesser, planar
 from swarp._physics.candidates import reach, travel
 from swarp._physics.manifold import against_plane, from_core, half_width, manifold
@@ -43,7 +43,7 @@ FIRM = 0.1
 
 def spring(j: vec3, target: real, weight: real) -> Any:
     """The cost `weight * (j . move - target)² / 2`: its Hessian's upper half, and right side."""
-    return [j * j[0], j[1] * j[1], j[1] * j[2], j[2] * j[2], j * target] * weight
+    return vector(j * j[0], j[1] * j[1], j[1] * j[2], j[2] * j[2], j * target) * weight
 
 
 def no_spring() -> Any:

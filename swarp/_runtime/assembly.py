@@ -12,6 +12,7 @@ from swarp._core.fields import Role
 from swarp._core.options import suggest
 from swarp._engine.backend import Backend, Tensors
 from swarp._engine.buffers import Batch
+from swarp._engine.eager.backend import PythonBackend
 from swarp._engine.layout import BOOKKEEPING, RESULTS, KernelSettings, Layout
 from swarp._engine.warp_backend import WarpBackend
 from swarp._runtime.wrappers.episodes import AutoReset, FrameSkip
@@ -77,7 +78,7 @@ def _base_backend(scenario: Scenario, settings: Settings, hooks: set[str], nativ
         action_mode=settings.action_mode,
         action_bins=settings.action_bins,
         frame_skip=settings.frame_skip if native else 1,
-        optimise=settings.optimise,
+        optimise=settings.optimise and settings.backend != "python",
         info_keys=None if hooks else settings.info_keys,
         adds_noise="observe" not in hooks,
         starts=tuple(rows),
@@ -95,6 +96,8 @@ def _base_backend(scenario: Scenario, settings: Settings, hooks: set[str], nativ
     core: Backend
     if settings.backend == "torch":
         core = registry.companion(scenario, "oracle")(*parts)
+    elif settings.backend == "python":
+        core = PythonBackend(*parts)
     else:
         auto_reset, copy = settings.auto_reset and native, settings.copy or not native
         core = WarpBackend(*parts, kind, auto_reset=auto_reset, graph=settings.graph, copy=copy)

@@ -110,7 +110,7 @@ class Runtime:
             faults = dict(zip(envs.tolist(), fault[envs].tolist(), strict=True))
             fault.zero_()
             if faults:
-                raise SimulationError.of(faults, result)
+                raise SimulationError.of(faults, result, self.backend.checks)
         return result
 
     def checked_now(self, result: Result) -> Result:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import warp as wp
 
 from swarp._core.fields import Discrete, Sim, real, vec2
-from swarp._core.intrinsics import differentiating
+from swarp._core.intrinsics import differentiating, vector
 from swarp._core.maths import TINY, from_frame, greater, lesser, planar, simd_hint, to_frame
 from swarp._core.options import Options, bounded
 from swarp._physics.candidates import first_part, first_wall
@@ -162,7 +162,7 @@ def solid_shape(self: Sim, e: int, m: int) -> Any:
         return obstacle_shape(self, e, m)
     k = m - self.world.n_obstacles
     at, turn = part_pose(self, e, k)
-    return [at, turn, self.part_core[e, k], self.part_rounding[e, k]]
+    return vector(at, turn, self.part_core[e, k], self.part_rounding[e, k])
 
 
 def solid_layer(self: Sim, e: int, m: int) -> int:

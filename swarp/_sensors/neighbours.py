@@ -5,7 +5,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real
-from swarp._core.intrinsics import argmin, differentiating, unrolled
+from swarp._core.intrinsics import argmin, differentiating, unrolled, vector
 from swarp._core.maths import TINY, norm
 from swarp._physics.membership import is_alive
 from swarp._physics.neighbour_grid import agent_in, cells_around, n_rows, run_start, run_stop
@@ -33,7 +33,9 @@ def read_agent(self: Sim, e: int, j: int, field: Any) -> Any:
     for other in unrolled(1, self.world.n_agents):
         theirs = field[e, other]
         if field.width:
-            value = [wp.where(j == other, theirs[k], value[k]) for k in unrolled(field.width)]
+            value = vector(
+                [wp.where(j == other, theirs[k], value[k]) for k in unrolled(field.width)]
+            )
         else:
             value = wp.where(j == other, theirs, value)
     return value
@@ -96,7 +98,7 @@ def nearest_in(self: Sim, e: int, packet: int, points: Any, cells: wp.vec4i) -> 
             j = agent_in(self, e, rank)
             p = self.pos[e, j]
             for lane in range(lanes):
-                offset = [p[k] - points[k, lane] for k in unrolled(self.world.dims)]
+                offset = vector([p[k] - points[k, lane] for k in unrolled(self.world.dims)])
                 itself = real(rank) == own[lane] if self.schedule.fused else rank == packet
                 distance_sq = wp.where(
                     itself or not is_alive(self, e, j), wp.inf, wp.dot(offset, offset)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec2
-from swarp._core.intrinsics import unrolled
+from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import clamp, from_frame, greater, lesser, planar, to_frame
 from swarp._core.options import Options, bounded
 from swarp._physics.geometry import shape_distance, wall_gap
@@ -139,7 +139,7 @@ def draw_shape(self: Sim, e: int, v: int, shape: Any, channel: Any) -> None:
 
 
 def disc(centre: Any, radius: real) -> Any:
-    return [planar(centre), 1.0, 0.0, 0.0, 0.0, radius]
+    return vector(planar(centre), 1.0, 0.0, 0.0, 0.0, radius)
 
 
 def shape_of(self: Sim, e: int, j: int, channel: Any, points: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 import warp as wp
 
 from swarp._core.fields import PerAgent, Sim, vec2, vec3, vec4
-from swarp._core.intrinsics import unrolled
+from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import clamp, greater, limit, norm, planar, rotate
 from swarp._core.options import bounded
 from swarp._world.dynamics import Dynamics, Limit, signed, unsigned
@@ -98,7 +98,7 @@ class Quadrotor(Dynamics):
         torque = wp.cw_mul(self.inertia(e, i), (vec3(u[1], u[2], u[3]) - body_rate) * gain)
         share = wp.cw_div(torque, self.levers(e, i))
         mixed = (vec4(u[0]) + share[0] * ROLL + share[1] * PITCH + share[2] * YAW) * 0.25
-        return [clamp(mixed[k], 0.0, self.max_thrust[e, i]) for k in unrolled(4)]
+        return vector([clamp(mixed[k], 0.0, self.max_thrust[e, i]) for k in unrolled(4)])
 
     def motion(
         self: Sim, e: int, i: int, thrust: vec4, vel: vec3, attitude: vec4, body_rate: vec3
@@ -109,9 +109,11 @@ class Quadrotor(Dynamics):
             rotate(attitude, lift) - vec3(0.0, 0.0, self.world.gravity) - vel * self.drag[e, i]
         )
         axis = vec3(attitude[0], attitude[1], attitude[2])
-        turning = [body_rate * attitude[3] + wp.cross(axis, body_rate), -wp.dot(axis, body_rate)]
+        turning = vector(
+            body_rate * attitude[3] + wp.cross(axis, body_rate), -wp.dot(axis, body_rate)
+        )
         torque = wp.cw_mul(
-            self.levers(e, i), [wp.dot(thrust, signs) for signs in (ROLL, PITCH, YAW)]
+            self.levers(e, i), vector([wp.dot(thrust, signs) for signs in (ROLL, PITCH, YAW)])
         )
         gyroscopic = wp.cross(body_rate, wp.cw_mul(self.inertia(e, i), body_rate))
         return [

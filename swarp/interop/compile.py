@@ -119,7 +119,7 @@ def _report_faults(runtime: Runtime, fields: Tensors, outputs: Tensors) -> None:
     if faults:
         detached = {name: field.detach() for name, field in fields.items()}
         runtime.store.adopt(detached | {"fault": torch.zeros_like(fields["fault"])})
-        raise SimulationError.of(faults, step_result(outputs))
+        raise SimulationError.of(faults, step_result(outputs), runtime.backend.checks)
 
 
 @step_op.register_fake

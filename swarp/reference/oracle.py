@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from swarp._compiler.module import building
 from swarp._core import streams
 from swarp._core.errors import Fault
 from swarp._core.fields import Role
 from swarp._engine.backend import Backend, Tensors
 from swarp._engine.buffers import Batch
 from swarp._engine.layout import Layout
+from swarp._engine.observations import observations
+from swarp._engine.program import roots, translator_for
 from swarp._runtime.wrappers.base import joined
 from swarp._world.world import WorldConfig
 from swarp.reference import bodies, contacts, dynamics, joints
@@ -36,6 +39,15 @@ class Oracle(Backend):
         self._drawn_parameters: set[str] = set()
         sample = {name: buffer[:1] for name, buffer in self.buffers.items()}
         self.obs_dims = tuple(part.shape[-1] for part in self._group_obs(SimpleNamespace(**sample)))
+
+    @cached_property
+    def obs_slices(self) -> tuple[Mapping[str, slice], ...]:  # type: ignore[override]
+        """The names that the scenario's own `observe` gives, which the oracle must follow."""
+        host = roots(self.layout, "phased", auto_reset=False)
+        with building():
+            return tuple(
+                slices for _, slices in observations(self.layout, translator_for(self.layout, host))
+            )
 
     @property
     def task(self) -> Any:

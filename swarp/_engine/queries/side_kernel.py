@@ -46,6 +46,8 @@ class SideKernel:
         with building():
             made = build(context, plans(Planner(layout, Translator(context))), batch.dtype.itemsize)
             self._runner = runner_for(made, batch, work)
+        self.checks = context.faults
+        self._alarm = torch.zeros(1, dtype=torch.int32, device=batch.device)  # nothing reads it
         self._numbers = torch.tensor(
             live_numbers(context, host), dtype=batch.dtype, device=batch.device
         )
@@ -53,5 +55,5 @@ class SideKernel:
     def run(self, plan: str, tensors: Mapping[str, Tensor]) -> None:
         """Run a plan on contiguous tensors, one for each field that is not scratch."""
         addresses = [tensors[name].data_ptr() for name in self._runner.build.memory.external]
-        self._runner.bind([self._numbers.data_ptr(), 0, *addresses])
+        self._runner.bind([self._numbers.data_ptr(), self._alarm.data_ptr(), *addresses])
         self._runner.run(plan)

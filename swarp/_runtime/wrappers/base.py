@@ -69,9 +69,13 @@ class Wrapper(Backend):
 
     def __init__(self, inner: Backend) -> None:
         self.inner, self.obs_dims = inner, inner.obs_dims
-        self.raises_alarms = inner.raises_alarms
+        self.raises_alarms, self.checks = inner.raises_alarms, inner.checks
         self.layout, self.batch, self.catalogue = inner.layout, inner.batch, inner.catalogue
         self.buffers, self.shared = dict(inner.buffers), inner.shared
+
+    @property
+    def obs_slices(self) -> tuple[Mapping[str, slice], ...]:  # type: ignore[override]
+        return self.inner.obs_slices
 
     def step(self, transaction: Transaction, actions: Tensor) -> Tensors:
         return transaction.call("step", actions)

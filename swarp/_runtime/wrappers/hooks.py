@@ -73,9 +73,25 @@ class TorchHooks(Wrapper):
         self._names, self._drawn = set(self.buffers), set[str]()
         if "observe" in self.hooks:  # run it once, to learn the sizes of its observations
             shape = (self.batch.n_envs, self.layout.world.n_agents, inner.obs_dim)
-            obs = torch.zeros(shape, dtype=self.batch.dtype, device=self.batch.device)
+            places = 2.0 + torch.arange(inner.obs_dim, device=self.batch.device)
+            obs = places.to(self.batch.dtype).expand(shape).clone()
             self.obs_dims = (-1,) * len(inner.obs_dims)
-            self._observe(InPlace(inner, self.buffers), obs)
+            seen = self._rewritten(InPlace(inner, self.buffers), obs)[0][0]
+            self._kept = (seen[:, : inner.obs_dim] == places[: seen.shape[-1]]).cpu()
+
+    @property
+    def obs_slices(self) -> tuple[Mapping[str, slice], ...]:  # type: ignore[override]
+        """After `torch_observe`, a name stays only if its numbers come through in their places."""
+        if "observe" not in self.hooks:
+            return self.inner.obs_slices
+        return tuple(
+            {
+                name: part
+                for name, part in slices.items()
+                if self._kept[span[0], part].sum() == part.stop - part.start
+            }
+            for slices, span in zip(self.inner.obs_slices, self.layout.world.spans, strict=True)
+        )
 
     def _hook_state(self, hook: str, fetch: Callable[[str], Tensor], **given: Any) -> HookState:
         draws = FIRST_DRAW - 2**20 * HOOKS.index(hook)
@@ -113,19 +129,31 @@ class TorchHooks(Wrapper):
             for g, name in enumerate(world.group_names)
         ]
 
-    def _observe(self, transaction: Transaction, obs: Tensor) -> Tensor:
-        if "observe" not in self.hooks:
-            return obs
+    def _rewritten(self, transaction: Transaction, obs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """What `torch_observe` gives: joined, and for each group."""
         result = self._call("observe", transaction, obs=obs)
         parts = self._parts("observe", result, obs, self.obs_dims)
         self.obs_dims = tuple(part.shape[-1] for part in parts) * (len(self.obs_dims) // len(parts))
-        seen = joined(parts)
+        return joined(parts), parts
+
+    def _report(self, transaction: Transaction, flawed: Tensor, fault: Fault) -> None:
+        """Record a fault in each env that has a true in `flawed`, and no fault yet."""
+        faults = transaction.state["fault"]
+        invalid = flawed.reshape(len(faults), -1).any(1) & (faults == 0)
+        transaction.set("fault", faults.masked_fill(invalid, fault))
+        self.inner.alarm_if(invalid)
+
+    def _observe(self, transaction: Transaction, obs: Tensor) -> Tensor:
+        if "observe" not in self.hooks:
+            return obs
+        seen, parts = self._rewritten(transaction, obs)
         if (noise := self.layout.scenario.observation_noise) is not None:
             s = HookState(transaction.keep, self._names, FIRST_DRAW // 2)
             used = joined([torch.ones_like(part[:1]) for part in parts])
             seen = seen + noise * used * s.normal(*seen.shape[1:])
         if self.layout.world.alive_mask:
-            return seen.where(transaction.keep("alive")[..., None], 0.0)
+            seen = seen.where(transaction.keep("alive")[..., None], 0.0)
+        self._report(transaction, seen.detach().flatten(1).amax(1).isnan(), Fault.OBSERVATION)
         return seen
 
     def _set(self, hook: str, transaction: Transaction, mask: Tensor | None, **given: Any) -> bool:
@@ -162,6 +190,8 @@ class TorchHooks(Wrapper):
             new = torch.as_tensor(value, dtype=old.dtype, device=old.device).expand_as(old)
             new = new.contiguous() if mask is None else where(mask, new, old)
             transaction.set(name, new if rows is None else whole.index_copy(0, rows, new))
+            if whole.is_floating_point() and whole.numel():
+                self._report(transaction, transaction.state[name].isnan(), Fault.STATE)
             if hook == "reset":
                 self._drawn.add(name)
             changed = True
@@ -195,9 +225,7 @@ class TorchHooks(Wrapper):
             if self.layout.world.alive_mask:
                 reward = reward.where(kept["alive"], 0.0)
             out["rewards"] = reward
-            invalid = ~reward.isfinite().all(1) & (transaction.state["fault"] == 0)
-            transaction.set("fault", transaction.state["fault"].masked_fill(invalid, Fault.STATE))
-            self.inner.alarm_if(invalid)
+            self._report(transaction, ~reward.isfinite(), Fault.STATE)
         info = {name: info[name] for name in info if self.keys is None or name in self.keys}
         obs = self._observe(transaction, out["obs"])
         return out | info | {"succeeded": success, "ended": ended, "obs": obs}

@@ -30,6 +30,18 @@ class FrameStack(Wrapper):
             for name, sample in info.items():
                 self.buffers[f"{name}_history"] = sample.new_zeros(*sample.shape, depth)
 
+    @property
+    def obs_slices(self) -> tuple[Mapping[str, slice], ...]:  # type: ignore[override]
+        """Counted from the end, so that they find the newest frame, in a stack or by itself."""
+        frame = self.inner.obs_dim
+        return tuple(
+            {
+                name: slice(part.start - frame, part.stop - frame or None)
+                for name, part in each.items()
+            }
+            for each in self.inner.obs_slices
+        )
+
     def _begin(self, transaction: Transaction, mask: Tensor, obs: Tensor, stack: Tensor) -> Tensor:
         """Store and return `stack`, with every frame set to `obs` in the envs of `mask`."""
         frames = stack.unflatten(-1, (self.depth, -1))

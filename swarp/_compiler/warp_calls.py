@@ -1,0 +1,107 @@
+"""Calls that Warp itself resolves: its built-ins, and functions written in C++ or overloaded.
+
+Warp is asked for the result's type by generating the code of a one-line function, which is quick.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from swarp._compiler import kinds, polynomials, vectors, warp_internals
+from swarp._compiler.builder import Builder
+from swarp._compiler.kinds import REAL, Type
+from swarp._compiler.module import result_types
+from swarp._compiler.values import (
+    Code,
+    Items,
+    Static,
+    Value,
+    describe,
+    host_value,
+    is_plain,
+    scalar_type,
+)
+
+_AS_WRITTEN = ("length", "shape", "n", "dtype")  # keywords that shape the result
+
+
+@functools.cache
+def _types(
+    expression: str, params: tuple[tuple[str, Type], ...], names: tuple[tuple[str, Any], ...]
+) -> tuple[Type, ...] | None:
+    return result_types(expression, dict(params), dict(names))
+
+
+def apply(
+    b: Builder,
+    template: str,
+    args: Sequence[Code],
+    names: Mapping[str, Any] | None = None,
+    real_template: str = "",
+) -> Value | None:
+    """The value of `template.format(*args)`, or None if Warp does not take such arguments.
+
+    `names` are what the template's own names stand for. `real_template` replaces it in the result.
+    """
+    params = {f"a{k}": arg.type for k, arg in enumerate(args)}
+    found = _types(template.format(*params), tuple(params.items()), tuple((names or {}).items()))
+    if found is None:
+        return None
+    text, foreign = (real_template or template).format(*args), any(arg.foreign for arg in args)
+    types = [kinds.of_class(kind, b.context.dims) or kind for kind in found]
+    if len(types) == 1:
+        return Code(text, types[0], foreign=foreign)
+    results = [Code(b.new_name("result"), kind, foreign=foreign) for kind in types]
+    b.emit(f"{', '.join(map(str, results))} = {text}" if results else text)
+    return Items(tuple, tuple(results)) if results else Static(None)
+
+
+def _promotions(b: Builder, args: Sequence[Code]) -> list[list[Code]]:
+    """The arguments as they are, then with bools as ints, then with ever more of them as floats."""
+    places = [k for k, arg in enumerate(args) if scalar_type(arg) and kinds.is_integral(arg.type)]
+    as_ints = [b.convert(arg, kinds.INT) if arg.type is kinds.BOOL else arg for arg in args]
+    subsets = [places] if len(places) > 3 else _subsets(places)
+    floats = ([b.convert(a, REAL) if k in s else a for k, a in enumerate(as_ints)] for s in subsets)
+    return [list(args), as_ints, *floats]
+
+
+def _subsets(places: list[int]) -> list[list[int]]:
+    sizes = range(1, len(places) + 1)
+    return [list(subset) for n in sizes for subset in itertools.combinations(places, n)]
+
+
+def call(b: Builder, callee: Any, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    """Call a function or a type of Warp's, or the built-in that a string names."""
+    names: dict[str, Any] = {}
+    codes: list[Code] = []
+
+    def spelled(value: Any) -> str:
+        kind = kinds.of_class(value, b.context.dims)
+        name = b.spell(kind) if kind else b.external(value)
+        names.update({} if kind and kinds.is_scalar(kind) else {name: kind or value})
+        return name
+
+    def argument(value: Value, keyword: str = "") -> str:
+        known = value.value if isinstance(value, Static) else None
+        if isinstance(known, type):
+            return spelled(known)
+        if isinstance(known, str) or (keyword in _AS_WRITTEN and is_plain(value)):
+            return repr(host_value(value)).replace("{", "{{").replace("}", "}}")
+        codes.append(vectors.numeric(b, value))
+        return "{}"
+
+    builtin = callee if isinstance(callee, str) else warp_internals.builtin_name(callee)
+    head = f"wp.{builtin}" if builtin else spelled(callee)
+    parts = [*map(argument, args), *(f"{k}={argument(v, k)}" for k, v in keywords.items())]
+    tail = f"({', '.join(parts)})"
+    ours = builtin in polynomials.NAMES and all(scalar_type(code) for code in codes)
+    for attempt in _promotions(b, codes):
+        polynomial = ours and all(code.type is REAL for code in attempt)
+        result = apply(b, head + tail, attempt, names, f"_{builtin}{tail}" if polynomial else "")
+        if result:
+            return result
+    given = " and ".join(map(describe, [*args, *keywords.values()])) or "no arguments"
+    raise TypeError(f"{builtin or describe(Static(callee))}() cannot take {given}")

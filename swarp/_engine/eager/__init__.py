@@ -1,0 +1,1 @@
+"""`backend="python"`: a scenario's hooks as plain Python, over the compiled physics."""
