@@ -312,6 +312,8 @@ class Builder:
         code = self.lower(value)
         if code.type is kind:
             return code
+        if code.type is BOOL and code.is_constant:
+            return self.convert(Static(int(code.text == "True")), kind)
         if kind is BOOL:
             return Code(f"({code} != {self.convert(Static(0), code.type)})", BOOL)
         known = bounds.intersection((0, 1), code.bounds) if code.type is BOOL else bounds.UNKNOWN

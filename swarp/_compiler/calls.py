@@ -27,6 +27,7 @@ from swarp._compiler import (
 )
 from swarp._compiler.builder import Builder
 from swarp._compiler.kinds import BOOL, INT, REAL
+from swarp._compiler.memory import UNROLLED_WIDTH
 from swarp._compiler.routine import Mode
 from swarp._compiler.values import (
     Code,
@@ -210,6 +211,16 @@ def _unrolled(b: Builder, *limits: Value) -> Value:
 @_handles(intrinsics.zero)
 def _zero(b: Builder, field: Value) -> Value:
     return b.zero(kinds.of_field(host_value(field)))
+
+
+@_handles(intrinsics.has_nan)
+def _has_nan(b: Builder, v: Code) -> Value:
+    name, unroll = f"_has_nan{width(v)}", "unroll" if width(v) <= UNROLLED_WIDTH else "nounroll"
+    loop = f'_Pragma("{unroll}") for (int k = 0; k < {width(v)}; ++k) nan |= v.c[k] != v.c[k];'
+    snippet = f"bool nan = false; {loop} return nan;"
+    head = f"def {name}(v: {b.spell(v.type)}) -> bool: ..."
+    b.routine.definitions[name] = f"@wp.func_native({snippet!r})\n{head}"
+    return Code(f"{name}({v})", BOOL)
 
 
 @_handles(intrinsics.alarm)

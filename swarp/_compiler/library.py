@@ -5,8 +5,8 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Discrete, Sim, real
-from swarp._core.intrinsics import unrolled, vector
-from swarp._core.maths import has_nan, report
+from swarp._core.intrinsics import has_nan, unrolled, vector
+from swarp._core.maths import report
 
 
 def expect(self: Sim, e: int, holds: bool, fault: int) -> None:

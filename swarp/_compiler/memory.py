@@ -65,6 +65,9 @@ static __attribute__((noinline)) CUDA_CALLABLE void copy_bytes(
 }
 """
 
+UNROLLED_WIDTH = 64
+"""Code for a vector of up to this many numbers has a statement for each, and not a loop."""
+
 SCALAR_TYPES = {"real": "real", "int32": "int", "int64": "wp.int64", "bool": "bool"}
 
 
@@ -200,6 +203,10 @@ class Memory:
         address, stride = self.element(field)
         # Whole-vector moves would stop LLVM vectorising the loop around them.
         parts = [(f"p[{k * stride}].v", f".c[{k}]") for k in range(field.width)] or [("p->v", "")]
+        each = ""
+        if field.width > UNROLLED_WIDTH:
+            parts = [(f"p[k * {stride}].v", ".c[k]")]
+            each = f'_Pragma("nounroll") for (int k = 0; k < {field.width}; ++k) '
         checks = "" if field.ragged else f"assert(e >= 0 && e < {word(Entry.N_ENVS)}); "
         checks += "".join(
             f"assert(i{axis} >= 0 && i{axis} < {size}); " for axis, size in enumerate(field.shape)
@@ -211,8 +218,8 @@ class Memory:
         packed = self.tile and field.scalar == "real" and field.width > 0
         anew = " + 0" if packed else ""
         forward = {
-            "load": f"{ctype} r; {''.join(f'r{c} = {p}{anew}; ' for p, c in parts)}return r;",
-            "store": " ".join(f"{p} = value{c};" for p, c in parts),
+            "load": f"{ctype} r; {each}{''.join(f'r{c} = {p}{anew}; ' for p, c in parts)}return r;",
+            "store": each + " ".join(f"{p} = value{c};" for p, c in parts),
             "unstore": "",
             "count_up": "return wp::atomic_add(&p->v, value);",
             "exchange": "return wp::atomic_exch(&p->v, value);",
@@ -228,7 +235,7 @@ class Memory:
             else:
                 adds = [f"adj_value{c} += {p};" for p, c in parts]
                 adds += [] if sink else [f"{p} = 0;" for p, _ in parts]
-            adjoint = f"auto* p = {self.element(field, grad=True)[0]}; {' '.join(adds)}"
+            adjoint = f"auto* p = {self.element(field, grad=True)[0]}; {each}{{ {' '.join(adds)} }}"
             # A transposed gradient that nobody wants is never stored, so it needs no guard.
             unguarded = field.name in self.transposed and kind == "load"
             if field.name in self.differentiable and not unguarded:
@@ -268,6 +275,6 @@ Table = wp.uint64  # the address of the kernel's Words
 @wp.func_native("return {self.numbers}[k];")
 def _number(t: Table, k: int) -> real: ...
 
-@wp.func_native("*(int*){word(Entry.ALARM)} = 1;")
+@wp.func_native("*(volatile int*){word(Entry.ALARM)} = 1;")
 def _alarm(t: Table): ...
 """

@@ -26,12 +26,13 @@ from swarp._core.intrinsics import BRANCH
 Preambles = tuple[str, str]
 """C++ that comes before a module's own, on CUDA and on the CPU."""
 
-# Sizes in syntax nodes. A routine up to SMALL is always inlined, and another if its copies add
-# no more than GROWTH.
-SMALL, GROWTH = 200, 1000
+# Sizes in operations. A routine up to SMALL is always inlined, and another if its copies add no
+# more than GROWTH.
+SMALL, GROWTH = 55, 340
 # On a GPU, calls cost registers and a stack, so far more is inlined.
-GPU_GROWTH = 40_000
-VECTOR_GROWTH = 4000
+GPU_GROWTH = 11_000
+VECTOR_GROWTH = 1200
+_OPERATIONS = (ast.Call, ast.BinOp, ast.Compare, ast.Subscript, ast.IfExp)
 
 _OPTIONS = {
     "max_unroll": 0,
@@ -207,7 +208,7 @@ def _inlined(ordered: Sequence[Routine], growth: int) -> set[Routine]:
     sites = Counter(callee for routine in ordered for callee in routine.callees)
     sizes: dict[Routine, int] = {}
     for routine in ordered:
-        own = sum(isinstance(node, ast.expr) for node in ast.walk(routine.tree))
+        own = sum(isinstance(node, _OPERATIONS) for node in ast.walk(routine.tree))
         size = own + sum(sizes.get(callee, 0) for callee in routine.callees)
         if size <= SMALL or (sites[routine] - 1) * size <= growth:
             sizes[routine] = size

@@ -45,6 +45,12 @@ class Source:
         return assigned | {arg.arg for arg in self.tree.args.args}
 
     @functools.cached_property
+    def indexed(self) -> set[str]:
+        """The names of which it assigns a part."""
+        parts = (n for n in ast.walk(self.tree) if isinstance(n, ast.Subscript | ast.Attribute))
+        return {getattr(part.value, "id", "") for part in parts if isinstance(part.ctx, ast.Store)}
+
+    @functools.cached_property
     def annotations(self) -> dict[str, Any]:
         """The annotation of each parameter, where it can be evaluated."""
         result = {}

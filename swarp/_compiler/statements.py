@@ -147,7 +147,11 @@ class Statements(Expressions):
 
     def assign(self, target: ast.expr, value: Value, *, own_scope: bool = False) -> None:
         if isinstance(target, ast.Name):
-            self.locals[target.id] = self.evaluated(value, target.id)
+            if target.id in self.source.indexed and isinstance(value, Code) and not self.adjoint:
+                self.locals[target.id] = value = self.variable(value, target.id)
+                self.in_place.add(value.text)
+            else:
+                self.locals[target.id] = self.evaluated(value, target.id)
             if target.id in self.hints.tracked and not own_scope:
                 self.locals[is_set_flag(target.id)] = Static(True)
         elif isinstance(target, ast.Tuple | ast.List):
@@ -160,7 +164,9 @@ class Statements(Expressions):
 
     def _unpacked(self, target: ast.Tuple | ast.List, value: Value) -> list[Value]:
         """One value for each of several targets, all evaluated before any is assigned."""
-        values, count = [self.evaluated(x) for x in loops.turns(self, value)], len(target.elts)
+        values = loops.turns(self, value) if loops.as_range(value) else vectors.elements(self, value)
+        stems, count = [getattr(part, "id", "") for part in target.elts], len(target.elts)
+        values = list(map(self.evaluated, values, stems + [""] * len(values)))
         for k, part in enumerate(target.elts):
             if isinstance(part, ast.Starred) and len(values) >= count - 1:
                 stop = k + len(values) - count + 1

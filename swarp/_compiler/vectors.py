@@ -11,6 +11,7 @@ import numpy as np
 from swarp._compiler import kinds
 from swarp._compiler.builder import Builder
 from swarp._compiler.kinds import REAL, Type
+from swarp._compiler.memory import UNROLLED_WIDTH
 from swarp._compiler.values import (
     Code,
     Items,
@@ -28,7 +29,7 @@ from swarp._compiler.values import (
 from swarp._compiler.warp_internals import dimensions, scalar_of
 
 WIDE = 16
-"""Vectors and comprehensions longer than this are handled by loops, to bound the compile time."""
+"""A comprehension of more turns than this becomes a loop, which bounds its compile time."""
 
 MAX_WIDTH = 2**14
 """The most numbers in a vector. A thread keeps several copies of one on its stack."""
@@ -74,7 +75,7 @@ def _parts(b: Builder, value: Value, scalar: Type) -> Iterator[Value]:
     elif scalar_type(value):
         yield value
     elif (code := value.vector if isinstance(value, Packed) else b.lower(value)).type is (
-        kinds.vector(max(width(code), WIDE + 1), scalar)
+        kinds.vector(max(width(code), UNROLLED_WIDTH + 1), scalar)
     ):
         yield code
     elif kinds.is_scalar(code.type):
@@ -92,8 +93,13 @@ def flatten(b: Builder, value: Value, scalar: Type = REAL) -> Code:
         return value
     if width(value) > MAX_WIDTH:
         raise ValueError(f"a vector has at most {MAX_WIDTH} numbers, not {width(value)}")
-    pieces: list[Code] = []
-    for numbers, run in itertools.groupby(_parts(b, value, scalar), lambda x: bool(scalar_type(x))):
+    parts, pieces = list(_parts(b, value, scalar)), list[Code]()
+    if scalar is REAL and len(parts) <= 4 and b.context.roots["schedule"].across_envs:
+        # A short vector lives in registers, where LLVM would keep two floats that are only moved
+        # packed as one value. It cannot vectorise a loop that has such a value.
+        moved = [isinstance(x, Code) and x.text.endswith("]") and x.type is REAL for x in parts]
+        parts = [Code(f"({x} + real(0.0))", REAL) if m else x for x, m in zip(parts, moved)]
+    for numbers, run in itertools.groupby(parts, lambda x: bool(scalar_type(x))):
         pieces += [of_numbers(b, list(run), scalar)] if numbers else map(b.lower, run)
     if len(pieces) > 1:
         return _copy(b, [(piece, 0, width(piece)) for piece in pieces])
@@ -121,7 +127,7 @@ def _copy(b: Builder, pieces: Sequence[tuple[Code, int, int]]) -> Code:
 
 def sliced(b: Builder, vector: Code, places: range) -> Code:
     """The vector of some of a vector's numbers."""
-    if len(places) > WIDE and places.step == 1:
+    if len(places) > UNROLLED_WIDTH and places.step == 1:
         return _copy(b, [(vector, places.start, len(places))])
     numbers = components(b, vector)
     return of_numbers(b, [numbers[k] for k in places], scalar_of(vector.type))

@@ -33,6 +33,11 @@ def vector(*parts: Any) -> Any:
     _device_only("vector")
 
 
+def has_nan(v: Any) -> bool:
+    """Whether any number in a vector of floats is NaN. Infinities do not count."""
+    _device_only("has_nan")
+
+
 def call_site() -> Any:
     """A 64-bit key of the hook, its entity, and the calls and turns of loops that lead here."""
     _device_only("call_site")

@@ -114,13 +114,8 @@ def finite(v: Any) -> bool:
     return wp.dot(zero_or_nan, zero_or_nan) == 0.0
 
 
-def has_nan(v: Any) -> bool:
-    """Whether any component of a vector is NaN. Infinities do not count."""
-    squares = wp.dot(v, v)
-    return squares != squares
-
-
 def report(self: Sim, e: int, fault: Fault) -> None:
     """Record a fault of env `e`, which the host then raises."""
     self.fault[e] = fault
-    alarm()
+    if not vectorising():  # the fused kernel looks for faults itself, outside its vector loops
+        alarm()

@@ -47,7 +47,7 @@ def backward(planner: Planner, name: str) -> Plan:
         read |= {name for stage in stages if not stage.discrete for name in _adjoint(stage).loads}
         later = {
             name
-            for stage in stages_of(plan[place:])
+            for stage in stages_of(plan[place if isinstance(item, Repeat) else place + 1 :])
             for name in stage.loads | (set() if stage.discrete else _adjoint(stage).loads)
         }
         later.add("restart")  # it says where gradients are cut

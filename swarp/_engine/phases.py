@@ -9,8 +9,8 @@ import warp as wp
 
 from swarp._core.errors import Fault
 from swarp._core.fields import Discrete, Sim, real
-from swarp._core.intrinsics import differentiating, unrolled, vector, zero
-from swarp._core.maths import finite, has_nan, report
+from swarp._core.intrinsics import differentiating, has_nan, unrolled, vector, vectorising, zero
+from swarp._core.maths import finite, report
 from swarp._physics.membership import is_alive
 from swarp._physics.random import normal2
 
@@ -176,8 +176,9 @@ def observe_step(self: Sim, e: int, i: int, views: Any) -> None:
     """Observe the step just taken. An env that restarts gets its `obs` after the reset."""
     seen = sensed(self, e, i, views)
     self.final_obs[e, i] = seen
-    if not differentiating():
+    # The fused kernel scans a whole tile's observations at once.
+    if not (vectorising() or differentiating()) and has_nan(seen):
         noted = self.agent_fault[e, i]
-        self.agent_fault[e, i] = wp.where(has_nan(seen) & (noted == 0), Fault.OBSERVATION, noted)
+        self.agent_fault[e, i] = noted or Fault.OBSERVATION
     if not (differentiating() and self.restart[e]):
         self.obs[e, i] = seen

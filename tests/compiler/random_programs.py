@@ -48,7 +48,7 @@ FORMS = {
         ({B} and {B}); ({B} or {B}); ({B} & {B}); ({B} ^ {B}); ({B} is True); ({B} is not False);
         ({I} in (1, 3)); ({I} not in [{I}, 0]); ({I} in {R}); bool({A}); any({C:A}); all({C:A});
         any([{A}, {A}]); all(({A}, {A})); (({I}, {I}) == ({I}, 1)); ({B} if {A} else {B});
-        ({F} is None); {H:B}""",
+        ([{F}] is None); {H:B}""",
     "V": """vec2({N}, {F}); vec2({F}); ({V} + {V}); ({V} - 1.0); ({N} + {V}); ({V} * {N}); (2 * {V});
         ({V} * {V}); ({V} / {P}); (1 / (abs({V}) + 1)); ({V} % 0.75); ({V} // 0.375); ({V} ** 2);
         (-{V}); abs({V}); ({V} if {A} else {V}); vec3({F}, {V})[1:]; vec3({V}, {N})[::-2];
@@ -59,7 +59,7 @@ FORMS = {
         [k * y for k, y in enumerate(reversed({L}))]; {H:L}""",
     "N": "{F}; {F}; {I}; {B}",
     "A": "{B}; {B}; {I}; {N}",
-    "P": "(abs({S}) + 0.3); 1.5; ({S} * {S} + 0.5)",
+    "P": "(abs({S}) + 0.3); 1.5; ({S} * {S} + 1.25)",
     "S": "math.sin({F}); math.tanh({N})",
     "J": "({I} % 5 - 2); ({I} % 3 + 1)",
     "K": "({I} % 3); ({I} % 3 - 3); ({I} % 6 - 3); -1; 0; 2; min({I}, 3)",

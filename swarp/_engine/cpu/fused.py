@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from operator import attrgetter
 
-from swarp._compiler.memory import Entry
+from swarp._compiler.memory import Entry, Memory, word
 from swarp._compiler.routine import Mode
 from swarp._compiler.warp_internals import adjoint_cpp_name, fix_cpp_name
+from swarp._core.errors import Fault
 from swarp._engine.cpu import transpose
 from swarp._engine.kernel_source import Source, call, due, fusable_runs, indent
 from swarp._engine.stages import Plan, Repeat, Stage, stages_of
@@ -127,6 +129,30 @@ def NAME(_t: Table, s: int):
     return f"wp.grad({sweep})" if adjoint else sweep
 
 
+def _find_nans(source: Source) -> str:
+    """C++ that gives a fault to each env of the tile that has none yet, and observes a NaN."""
+    memory, size = source.memory, math.prod(source.fields["obs"].axes)
+    return f"""
+const long first = {word(Entry.FIRST)}, count = ({word(Entry.LAST)} - first) * {size};
+const auto* seen = (const {memory.real}*){memory.entry("obs")} + first * {size};
+int* faults = (int*){memory.entry("fault")} + first;
+int found = 0;
+#pragma clang loop vectorize(enable) interleave_count(4)
+for (long k = 0; k < (count + 1) / 2; ++k) found |= -__builtin_isunordered(seen[k], seen[count / 2 + k]);
+#pragma clang loop vectorize(disable) unroll(disable)
+for (long k = 0; found && k < count; ++k)
+    if (seen[k] != seen[k] && !faults[k / {size}]) faults[k / {size}] = {Fault.OBSERVATION:d};"""
+
+
+def _raise_alarm(memory: Memory) -> str:
+    """C++ that tells the host if any env of the tile has a fault."""
+    return f"""
+const int* faults = (const int*){memory.entry("fault")};
+int any = 0;
+for (long e = {word(Entry.FIRST)}; e < (long){word(Entry.LAST)}; ++e) any |= faults[e];
+if (any) *(volatile int*){word(Entry.ALARM)} = 1;"""
+
+
 def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
     """Define the one kernel that runs `plan`."""
 
@@ -167,10 +193,11 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
         body += [sweeps(rest, 0), move(transfers.store_gradients(stages, source.loaded))]
     else:  # the tile is stored before its resets, and after them only the envs that restarted
         seam = next((k for k, stage in enumerate(rest) if stage.env_mask == "restart"), len(rest))
-        later = rest[seam:]
+        later, observes = rest[seam:], any("final_obs" in stage.stores for stage in stages)
         body += [
             sweeps(rest[:seam], 0),
             move(transfers.store_tile(stages[: len(stages) - len(later)])),
+            source.native("find_nans", _find_nans(source)) if observes else "",
             sweeps(later, 0),
             move(transfers.store_tile([stage for stage in later if not stage.env_mask])),
         ]
@@ -178,6 +205,8 @@ def fused(plan: Plan, source: Source) -> list[tuple[str, int]]:
             body.append(
                 move(transfers.store_restarted([stage for stage in later if stage.env_mask]))
             )
+        if any("fault" in stage.stores for stage in stages):
+            body.append(source.native("raise_alarm", _raise_alarm(memory)))
     first, last = f"{Entry.FIRST:d}", f"{Entry.LAST:d}"
     focus = f"((wp::uint64*)t)[{first}] = e; ((wp::uint64*)t)[{last}] = stop;"
     head = [f"stop = e + min({memory.tile}, end - e)", source.native("focus", focus, "e", "stop")]
