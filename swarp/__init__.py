@@ -31,13 +31,14 @@ from swarp._world.world import Integrator, WallGrid, WorldConfig
 from swarp.environment import Environment, make
 from swarp.evaluation import expert
 from swarp.registry import make_scenario, register_scenario
-from swarp.scenario import Scenario
+from swarp.scenario import Arena, Holding, Scenario, Task
 
 __version__ = "0.3.1"
 
 __all__ = [
     "AgentInfo",
     "Anchor",
+    "Arena",
     "Bicycle",
     "Body",
     "Box",
@@ -52,6 +53,7 @@ __all__ = [
     "Fixed",
     "Group",
     "Hit",
+    "Holding",
     "Holonomic",
     "Integrator",
     "Lidar",
@@ -66,6 +68,7 @@ __all__ = [
     "Stationary",
     "Summary",
     "Table",
+    "Task",
     "WallGrid",
     "WorldConfig",
     "bounded",

@@ -36,9 +36,10 @@ from swarp._physics.random import (
     uniform_box,
     uniform_int,
 )
-from swarp._physics.spawn import apart, clear_of_shapes, sample
+from swarp._physics.spawn import apart, clear_of_shapes, sample, scatter
+from swarp._physics.terms import mean, progress
 from swarp._physics.wall_grid import cell_centre, column_at, is_wall, row_at, tile_gap
-from swarp._sensors.neighbours import nearest, neighbour_gap, to_neighbour
+from swarp._sensors.neighbours import crowding, nearest, neighbour_gap, neighbours, to_neighbour
 
 __all__ = [
     "apart",
@@ -53,6 +54,7 @@ __all__ = [
     "clearance",
     "column_at",
     "cross",
+    "crowding",
     "direction",
     "facing",
     "from_frame",
@@ -64,18 +66,22 @@ __all__ = [
     "left",
     "lift",
     "limit",
+    "mean",
     "nearest",
     "neighbour_gap",
+    "neighbours",
     "norm",
     "normal",
     "normal2",
     "obstacle_distance",
     "obstacle_gap",
     "planar",
+    "progress",
     "ramp",
     "rotate",
     "row_at",
     "sample",
+    "scatter",
     "tile_gap",
     "to_frame",
     "to_neighbour",

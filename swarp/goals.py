@@ -25,9 +25,12 @@ class Goals:
 
     Attributes:
         fields: the state fields that, joined along their last axis, are the desired goal.
+        reveals: the names of the observation's parts that depend on the desired goal. With none,
+            those are its fifth and sixth numbers, which follow a position and a velocity.
     """
 
     fields: Sequence[str] = ("goal",)
+    reveals: Sequence[str] = ()
 
     def __init__(self, env: Environment) -> None:
         self.env = env
@@ -50,7 +53,15 @@ class Goals:
 
     def revealing(self) -> Sequence[int]:
         """The indices in one frame of an observation that depend on the desired goal."""
-        return range(4, 6)
+        if not self.reveals:
+            return range(4, 6)
+        slices, frame = (
+            self.env.obs_slices,
+            range(self.env.obs_dim // self.env.settings.frame_stack),
+        )
+        if missing := set(self.reveals) - slices.keys():
+            raise ValueError(f"these goals need an observation with a part named {min(missing)!r}")
+        return sorted(k for name in self.reveals for k in frame[slices[name]])
 
     def check(self, goal: Tensor) -> None:
         """Raise ValueError if a goal `[..., size]` is not valid."""

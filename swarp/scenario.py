@@ -1,15 +1,23 @@
-"""The base class of every task."""
+"""The base class of every task, and its subclasses that have what most tasks repeat."""
 
 from __future__ import annotations
 
+import math
+import string
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from swarp._core.fields import Role, Sim, real, vec, vec2, vec3
+from swarp._core.fields import PerEnv, Role, Sim, real, vec, vec2, vec3
 from swarp._core.maths import lift, planar
 from swarp._core.options import Options, bounded
 from swarp._physics.spawn import apart, clear_of_shapes, sample
+from swarp._world.dynamics import Dynamics
 from swarp._world.models import Holonomic
+from swarp._world.shapes import occupancy
 from swarp._world.world import MAX_AGENTS, WorldConfig
+
+WORLD_OPTIONS = ("dt", "substeps", "n_neighbours", "search")
+"""The options that a task need only declare, for its world to have them."""
 
 
 class Scenario(Options):
@@ -122,6 +130,96 @@ class Scenario(Options):
     def torch_observe(self, s: Any) -> Any:
         """The observations: `[n_envs, n_agents, any size]`, or a dict with one for each group."""
         return s.obs
+
+
+class Task(Scenario):
+    """A scenario whose reward is `dense_reward`, plus `success_bonus` on success."""
+
+    success_bonus: float = 1.0
+
+    @property
+    def extent(self) -> Any:
+        """The arena's half extent, or one for x and one for y."""
+        return 1.0
+
+    def world(self) -> WorldConfig:
+        return self.arena(Holonomic())
+
+    def arena(self, agents: Dynamics | Sequence[Dynamics], **contents: Any) -> WorldConfig:
+        """A world of `extent`, with one model for the team or one for each agent.
+
+        It takes the keywords of `WorldConfig`, and those of `WORLD_OPTIONS` that the task has.
+        """
+        team = [agents] * self.n_agents if isinstance(agents, Dynamics) else agents
+        own = {name: getattr(self, name) for name in WORLD_OPTIONS if name in self.hints}
+        return WorldConfig(agents=team, **{"half_extent": self.extent} | own | contents)
+
+    def require(self, condition: bool, problem: str) -> None:
+        """Raise ValueError unless `condition` holds. In `problem`, "{side}" reads "side=0.4"."""
+        if not condition:
+            names = (name for _, name, _, _ in string.Formatter().parse(problem) if name)
+            shown = {
+                n: f"{n}={getattr(self, 'extent' if n == 'half_extent' else n)!r}" for n in names
+            }
+            raise ValueError(problem.format_map(shown))
+
+    def require_room(
+        self, what: str, *discs: tuple[int, float], border: float = 0.05, most: float = 0.3
+    ) -> None:
+        """Require that `discs`, each (count, radius), cover at `most` that share of the arena.
+
+        The arena counts without a `border`. `what` names the discs, as for `require`.
+        """
+        fits = occupancy(self.extent - border, *discs) <= most
+        self.require(fits, what + " do not fit an arena of {half_extent}")
+
+    def draw(self, canvas: Any, state: Any) -> None:
+        """Mark the goals, with the option `goal_radius` if the task has it."""
+        radius = {"radius": self.goal_radius} if "goal_radius" in self.hints else {}
+        for name in goal_fields(self):
+            canvas.goals(name, **radius)
+
+    def dense_reward(self: Sim, e: int, i: int) -> real:
+        """Agent `i`'s reward but for the bonus. It may write info, but not state."""
+        return 0.0
+
+    def reward(self: Sim, e: int, i: int) -> real:
+        return self.dense_reward(e, i) + self.success_bonus * self.succeeded[e]
+
+
+class Arena(Task):
+    """A task in a square arena, which has 1 m² an agent unless `half_extent` is given."""
+
+    half_extent: float | None = bounded(None, above=0.0)
+
+    @property
+    def extent(self) -> float:
+        return self.half_extent or math.sqrt(max(self.n_agents, 4) / 4)
+
+
+class Holding(Arena):
+    """A task that succeeds once a condition has held for `hold_steps` steps in a row."""
+
+    hold_steps: int = bounded(10, least=1)
+
+    held: PerEnv[int]
+
+    def hold(self: Sim, e: int, condition: bool) -> real:
+        """Count a step in `update_env`. Returns the rise in `share_held`."""
+        last = self.held[e]
+        held = min(last + 1, self.hold_steps) * condition
+        self.held[e] = held
+        return (held - last) / self.hold_steps
+
+    def share_held(self: Sim, e: int) -> real:
+        return self.held[e] / self.hold_steps
+
+    def success(self: Sim, e: int) -> bool:
+        return self.held[e] == self.hold_steps
+
+    def draw(self, canvas: Any, state: Any) -> None:
+        super().draw(canvas, state)
+        canvas.note(f"held {state.held}/{self.hold_steps}")
 
 
 def goal_fields(scenario: Scenario) -> list[str]:

@@ -26,6 +26,7 @@ from swarp._compiler import (
     warp_internals,
 )
 from swarp._compiler.builder import Builder
+from swarp._compiler.context import Method
 from swarp._compiler.kinds import BOOL, INT, REAL
 from swarp._compiler.memory import UNROLLED_WIDTH
 from swarp._compiler.routine import Mode
@@ -211,6 +212,15 @@ def _unrolled(b: Builder, *limits: Value) -> Value:
 @_handles(intrinsics.zero)
 def _zero(b: Builder, field: Value) -> Value:
     return b.zero(kinds.of_field(host_value(field)))
+
+
+@_handles(intrinsics.before)
+def _before(b: Builder, method: Value) -> Value:
+    if not (isinstance(method, Static) and isinstance(bound := method.value, Method)):
+        raise TypeError(
+            f"expected a method such as self.cost, not yet called: got {describe(method)}"
+        )
+    return Static(replace(bound, owner=replace(bound.owner, before=True)))
 
 
 @_handles(intrinsics.has_nan)

@@ -45,7 +45,7 @@ _HINTED = "-mllvm -inlinehint-threshold=100000"
 # LLVM 22.1's register coalescer can take a copy of a vector's first lane for the whole vector. If
 # that copy is then spilled, the other lanes come back as zeros. Kernels hardly slow without it.
 _FLAGS = "-march=native -w -mllvm -join-liveintervals=false"
-_UNROLL = "-mllvm -unroll-threshold=2000"
+_UNROLL = "-mllvm -unroll-threshold=2000 -mllvm -unroll-full-max-count=64"
 
 _PRELUDE = """
 import warp as wp
@@ -142,7 +142,7 @@ class Module:
         if hint_inlining or not optimise:
             flags.append(_HINTED)
             cpu_preamble += warp_internals.INLINE_AS_A_HINT
-        identity = repr([source, cuda_preamble, cpu_preamble, optimise])
+        identity = repr([source, cuda_preamble, cpu_preamble, optimise, flags])
         name = f"swarp_{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
         filename = f"<{name}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)

@@ -236,7 +236,9 @@ def reduce(b: Builder, reducer: Any, node: Comprehension, extra: Value | None) -
 
 
 def _or_default(outlined: _Outlined, best: Value, default: Value | None, cause: str) -> Value:
-    b = outlined.b
+    b, span, [head, *more] = outlined.b, loops.as_range(outlined.items), outlined.node.generators
+    if span and loops.known_range(span) and not (head.ifs or more):
+        return best
     best, found = b.evaluated(best), operators.truth(b, outlined.run(_ANY_TURN))
     if found is True:
         return best

@@ -164,7 +164,9 @@ class Statements(Expressions):
 
     def _unpacked(self, target: ast.Tuple | ast.List, value: Value) -> list[Value]:
         """One value for each of several targets, all evaluated before any is assigned."""
-        values = loops.turns(self, value) if loops.as_range(value) else vectors.elements(self, value)
+        values = (
+            loops.turns(self, value) if loops.as_range(value) else vectors.elements(self, value)
+        )
         stems, count = [getattr(part, "id", "") for part in target.elts], len(target.elts)
         values = list(map(self.evaluated, values, stems + [""] * len(values)))
         for k, part in enumerate(target.elts):

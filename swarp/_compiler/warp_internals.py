@@ -60,16 +60,21 @@ def scalar_of(kind: Any) -> Any:
 
 
 @functools.cache
+def _same_int(number: int) -> int:
+    return number
+
+
+@functools.cache
 def vector_type(length: int, scalar: Any) -> Any:
     """The type of a vector, also if it is longer than 256.
 
     Warp compares lengths with `is`, and caches a type for each way of asking for it. Asking in
     every way now makes them all hold the same int.
     """
-    kind = wp.types.vector(length, scalar)
-    length = kind._wp_type_params_[0]
-    wp.types.vector(length, dtype=scalar), wp.types.vector(length=length, dtype=scalar)
-    return kind
+    length, scalar = _same_int(length), {int: wp.int32, bool: wp.bool}.get(scalar, scalar)
+    wp.types.vector(length, dtype=scalar)
+    wp.types.vector(length=length, dtype=scalar)
+    return wp.types.vector(length, scalar)
 
 
 def is_warp_object(value: Any) -> bool:

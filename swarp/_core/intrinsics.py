@@ -33,6 +33,11 @@ def vector(*parts: Any) -> Any:
     _device_only("vector")
 
 
+def before(method: Any) -> Any:
+    """A scenario's method, reading the fields as they were when the step began."""
+    _device_only("before")
+
+
 def has_nan(v: Any) -> bool:
     """Whether any number in a vector of floats is NaN. Infinities do not count."""
     _device_only("has_nan")

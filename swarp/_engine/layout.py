@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import numpy as np
 
 from swarp._core.fields import Field, Role, Scalar
 from swarp._core.options import suggest
+from swarp._engine.misspellings import check_hook_names
 from swarp._physics import candidates
 from swarp._world.action_space import ActionMode, ActionSpace
 from swarp._world.joints import Anchor
@@ -22,8 +22,6 @@ from swarp.scenario import Scenario
 
 RESULTS = ("obs", "rewards", "ended", "timed_out", "succeeded", "final_obs", "alive_after")
 """The engine's outputs. The others are its `info`."""
-
-GROUP_HOOKS = ("observe", "reward", "script")
 
 BOOKKEEPING = (
     "steps",
@@ -196,10 +194,7 @@ class Layout:
         for group, hook in zip(world.groups, self.hooks("script"), strict=False):
             if group.scripted and not hasattr(owner, hook):
                 raise TypeError(f"{owner.__name__} needs the hook script or script_{group.name}")
-        valid = {f"{hook}_{group.name}" for hook in GROUP_HOOKS for group in world.groups}
-        for name in set(dir(owner)) - valid:
-            if meant := difflib.get_close_matches(name, valid - set(dir(owner)), 1, 0.92):
-                raise TypeError(f"{owner.__name__}.{name} is no group's hook: name it {meant[0]}")
+        check_hook_names(owner, [group.name for group in world.groups])
 
     def hooks(self, name: str) -> tuple[str, ...]:
         """For each group, the scenario's method that serves as the hook `name`."""

@@ -21,14 +21,28 @@ def sample(self: Sim, e: int, i: int, draw: Any = None, half: Any = None, fits: 
     """
     if fits is None:
         draw, half, fits = None, draw, half
+    return _rejection(self, e, i, draw, half, fits)
+
+
+def _rejection(self: Sim, e: int, i: int, draw: Any, half: Any, fits: Any, *more: Any) -> vec2:
     point = vec2(0.0)
     for attempt in range(ATTEMPTS):
         number = None if draw is None else draw + attempt * DRAWS
         point = uniform_box(self, e, half, i=i, draw=number)
-        if fits(e, i, point):
+        if fits(e, i, point, *more):
             return point
     report(self, e, Fault.SPAWN)
     return point
+
+
+def scatter(self: Sim, e: int, points: Any, half: Any, distance: real, draw: Any = None) -> None:
+    """Set each of a field's `points` in turn, uniform within ±`half` and `distance` from the rest."""
+    for k in range(points.shape[0]):
+        points[e, k] = _rejection(self, e, k, draw, half, _is_apart, points, distance)
+
+
+def _is_apart(e: int, k: int, p: vec2, points: Any, distance: real) -> bool:
+    return apart(points, e, k, p, distance)
 
 
 def apart(

@@ -6,7 +6,7 @@ import warp as wp
 
 from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import argmin, differentiating, unrolled, vector
-from swarp._core.maths import TINY, norm
+from swarp._core.maths import TINY, norm, ramp
 from swarp._physics.membership import is_alive
 from swarp._physics.neighbour_grid import agent_in, cells_around, n_rows, run_start, run_stop
 from swarp._physics.packets import across_lanes, lane_agent, lane_is_used, packet_cells
@@ -45,6 +45,20 @@ def to_neighbour(self: Sim, e: int, i: int, k: int, field: Any) -> Any:
     """Neighbour `k`'s value of a per-agent `field`, minus agent `i`'s; zero if there is none."""
     j = self.neighbour[e, i, k]
     return read_agent(self, e, wp.where(j < 0, i, j), field) - field[e, i]
+
+
+def neighbours(self: Sim, e: int, i: int, *fields: Any) -> Any:
+    """`to_neighbour` of each of some fields, for each neighbour in turn, nearest first."""
+    return [
+        to_neighbour(self, e, i, k, field)
+        for k in range(self.world.n_neighbours)
+        for field in fields
+    ]
+
+
+def crowding(self: Sim, e: int, i: int, margin: real) -> real:
+    """A ramp from 0, at a gap of `margin` to the nearest neighbour, to 1 at contact."""
+    return ramp(neighbour_gap(self, e, i, 0), margin)
 
 
 def neighbour_gap(self: Sim, e: int, i: int, k: int) -> real:
@@ -105,7 +119,7 @@ def nearest_in(self: Sim, e: int, packet: int, points: Any, cells: wp.vec4i) -> 
                 )
                 # A branch-free insertion into a sorted list. Ties keep the lower index first.
                 carried_sq, carried = distance_sq, j
-                for k in unrolled(count):
+                for k in unrolled(count) if count <= MAX_SELECTED else range(count):
                     here_sq, here = best[k, lane], index[k, lane]
                     closer = int(distance_sq < here_sq)
                     if self.schedule.grid:
@@ -151,8 +165,9 @@ def store_neighbour(self: Sim, e: int, i: int, k: int, j: int, distance_sq: real
 def find_neighbours(self: Sim, e: int, packet: int) -> None:
     """Fill `neighbour` for a packet of agents, nearest first and -1 for none."""
     best, index = nearest_anywhere(self, e, packet)
+    count = self.world.n_neighbours
     for lane in range(self.schedule.lanes):
-        for k in unrolled(self.world.n_neighbours):
+        for k in unrolled(count) if count <= MAX_SELECTED else range(count):
             if self.schedule.own_lane:
                 store_neighbour(self, e, packet, k, index[k, lane], best[k, lane])
             elif lane_is_used(self, packet, lane):

@@ -2,8 +2,28 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
+from typing import Any
+
 import torch
 from torch import Tensor
+
+
+def named(env: Any, obs: Tensor, prefix: str = "") -> Any:
+    """The parts of `obs` as attributes, with `_` for a dot. `prefix` picks those of one group."""
+    slices = {name: part for name, part in env.obs_slices.items() if name.startswith(prefix)}
+    if not slices:
+        raise ValueError("this expert needs the named observations of its own scenario")
+    names = (name.removeprefix(prefix).replace(".", "_") for name in slices)
+    return SimpleNamespace(
+        **{n: obs[..., part] for n, part in zip(names, slices.values(), strict=True)}
+    )
+
+
+def rows(part: Tensor, width: int) -> Tensor:
+    """A part of an observation that repeats `width` numbers, as [..., K, width]."""
+    result: Tensor = part.unflatten(-1, (-1, width))
+    return result
 
 
 def length(v: Tensor) -> Tensor:

@@ -98,6 +98,7 @@ def _first_extreme(sign: int, pairs: Iterable[tuple[Any, int]]) -> int:
 _INTRINSICS: dict[Any, Callable[..., Any]] = {
     intrinsics.vector: numbers.vector,
     intrinsics.has_nan: lambda v: any(map(math.isnan, v)),
+    intrinsics.before: lambda method: MethodType(method.__func__, method.__self__.before),
     intrinsics.unrolled: range,
     intrinsics.argmin: functools.partial(_first_extreme, 1),
     intrinsics.argmax: functools.partial(_first_extreme, -1),

@@ -2,32 +2,18 @@
 
 from typing import Any
 
-import warp as wp
-
-from swarp import (
-    AgentInfo,
-    Body,
-    Capsule,
-    Circle,
-    EnvInfo,
-    Holonomic,
-    PerEnv,
-    Scenario,
-    Summary,
-    WorldConfig,
-    bounded,
-    real,
-    vec2,
-)
-from swarp.device import direction, norm, to_frame, uniform, uniform2
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 
 RADIUS = 0.05
 THICKNESS = 0.02  # half the beam's thickness
 BALL = 0.06  # the ball's radius
 FRICTION = 1.0
+ROOM = 0.45, 0.75  # the half extents within which the beam's centre starts and the goal lies
 
 
-class Balance(Scenario):
+class Balance(sw.Task):
     """Agents under a beam carry the ball that lies on it to a goal. Gravity pulls along -y.
 
     Nothing is fastened: the agents hold the beam by contact and friction, and the ball rolls.
@@ -63,103 +49,80 @@ class Balance(Scenario):
     goal_radius: float = bounded(0.1, above=0.0, most=0.5)
     poise_factor: float = bounded(0.5, least=0.0)
     drop_penalty: float = bounded(0.5, least=0.0)
-    success_bonus: float = 1.0
 
-    goal: PerEnv[vec2]
-    axis: Summary[vec2]
-    ball: Summary[vec2]
-    distance: EnvInfo[real]
-    progress: EnvInfo[real]
-    poise: AgentInfo[real]
-    dropped: EnvInfo[bool]
+    goal: sw.PerEnv[vec2]
+    axis: sw.Summary[vec2]
+    ball: sw.Summary[vec2]
+    distance: sw.EnvInfo[real]
+    progress: sw.EnvInfo[real]
+    poise: sw.AgentInfo[real]
+    dropped: sw.EnvInfo[bool]
+
+    horizon = 200
 
     @property
     def length(self) -> float:
         """The beam's length."""
         return max(0.9, 0.15 * self.n_agents)
 
-    @property
-    def room(self) -> tuple[float, float]:
-        """The half extents of the box within which the beam's centre starts and the goal lies."""
-        return 0.45, 0.75
-
-    @property
-    def horizon(self) -> int:
-        return 200
-
     def check(self) -> None:
         weight = self.gravity * (self.beam_mass + self.ball_mass + self.n_agents)
-        if self.n_agents * self.max_force <= 1.2 * weight:
-            raise ValueError(
-                f"n_agents={self.n_agents} of max_force={self.max_force} cannot lift themselves, "
-                f"beam_mass={self.beam_mass} and ball_mass={self.ball_mass} in "
-                f"gravity={self.gravity}"
-            )
+        strong = self.n_agents * self.max_force > 1.2 * weight
+        load = "themselves, {beam_mass} and {ball_mass} in {gravity}"
+        self.require(strong, "{n_agents} of {max_force} cannot lift " + load)
 
-    def world(self) -> WorldConfig:
-        agent = Holonomic(
-            control="servo",
-            radius=RADIUS,
-            max_speed=0.5,
-            max_force=self.max_force,
-            friction=FRICTION,
+    def world(self) -> sw.WorldConfig:
+        agent = sw.Holonomic(
+            control="servo", max_speed=0.5, max_force=self.max_force, friction=FRICTION
         )
-        beam = Body(
-            shapes=[Capsule(length=self.length, radius=THICKNESS)],
-            mass=self.beam_mass,
-            friction=FRICTION,
-        )
-        ball = Body(shapes=[Circle(radius=BALL)], mass=self.ball_mass, friction=FRICTION)
-        return WorldConfig(
-            agents=[agent] * self.n_agents,
-            bodies=[beam, ball],
-            half_extent=(0.55 + self.length / 2, 1.0),
-            planar_gravity=(0.0, -self.gravity),
-            substeps=self.substeps,
-        )
+        plank = sw.Capsule(length=self.length, radius=THICKNESS)
+        beam = sw.Body(shapes=[plank], mass=self.beam_mass, friction=FRICTION)
+        ball = sw.Body(shapes=[sw.Circle(radius=BALL)], mass=self.ball_mass, friction=FRICTION)
+        extent, pull = (0.55 + self.length / 2, 1.0), (0.0, -self.gravity)
+        return self.arena(agent, bodies=[beam, ball], half_extent=extent, planar_gravity=pull)
 
     def draw(self, canvas: Any, state: Any) -> None:
         canvas.goals("goal", self.goal_radius, "goal")
 
     def place(self, i: int) -> real:
         """Where along the beam agent `i` belongs."""
-        return 0.7 * self.length * (real(i) / real(self.n_agents - 1) - 0.5)
+        return 0.7 * self.length * (i / (self.n_agents - 1) - 0.5)
 
     def reset_env(self, e: int) -> None:
-        x = uniform(self, e, 0, 1, -self.room[0], self.room[0])
-        along = self.length * self.ball_spread * uniform(self, e, 0, 2, -0.5, 0.5)
-        self.body_pos[e, 0] = vec2(x, -self.room[1])
-        self.body_pos[e, 1] = vec2(x + along, THICKNESS + BALL - self.room[1])
-        unit = uniform2(self, e, 0, 3)
-        self.goal[e] = vec2((2.0 * unit[0] - 1.0) * self.room[0], unit[1] * self.room[1])
+        x = d.uniform(self, e, 0, 1, -ROOM[0], ROOM[0])
+        along = self.length * self.ball_spread * d.uniform(self, e, 0, 2, -0.5, 0.5)
+        self.body_pos[e, 0] = vec2(x, -ROOM[1])
+        self.body_pos[e, 1] = vec2(x + along, THICKNESS + BALL - ROOM[1])
+        unit = d.uniform2(self, e, 0, 3)
+        self.goal[e] = vec2((2.0 * unit[0] - 1.0) * ROOM[0], unit[1] * ROOM[1])
 
     def reset(self, e: int, i: int) -> None:
         self.pos[e, i] = self.body_pos[e, 0] + vec2(self.place(i), -THICKNESS - RADIUS)
 
     def summarize(self, e: int) -> None:
-        axis = direction(self.body_angle[e, 0])
+        axis = d.direction(self.body_angle[e, 0])
         self.axis[e] = axis
-        self.ball[e] = to_frame(self.body_pos[e, 1] - self.body_pos[e, 0], axis)
+        self.ball[e] = d.to_frame(self.body_pos[e, 1] - self.body_pos[e, 0], axis)
 
     def to_goal(self, e: int) -> vec2:
         return self.goal[e] - self.body_pos[e, 1]
 
     def under(self, e: int, i: int) -> vec2:
         """An agent's offset from the beam's centre, in its frame."""
-        return to_frame(self.pos[e, i] - self.body_pos[e, 0], self.axis[e])
+        return d.to_frame(self.pos[e, i] - self.body_pos[e, 0], self.axis[e])
 
     def unease(self, e: int, i: int) -> real:
         """The cost whose fall is `poise`."""
         ball, axis = self.ball[e], self.axis[e]
         off_place = self.under(e, i) - vec2(self.place(i), -THICKNESS - RADIUS)
         # The 0.02 smooths each term near zero, which is where an episode starts.
-        return norm([ball[0], 0.02]) + norm([off_place, 0.02]) + norm([axis[1], 0.02])
+        return d.norm([ball[0], 0.02]) + d.norm([off_place, 0.02]) + d.norm([axis[1], 0.02])
 
     def update_env(self, e: int) -> None:
-        distance, ball = norm(self.to_goal(e)), self.ball[e]
+        distance, ball = d.norm(self.to_goal(e)), self.ball[e]
         self.distance[e] = distance
-        self.progress[e] = norm(self.before.to_goal(e)) - distance
-        self.dropped[e] = wp.min(0.5 * self.length + BALL - abs(ball[0]), ball[1]) < 0.0
+        self.progress[e] = d.norm(self.before.to_goal(e)) - distance
+        self.dropped[e] = min(0.5 * self.length + BALL - abs(ball[0]), ball[1]) < 0.0
 
     def success(self, e: int) -> bool:
         return self.distance[e] < self.goal_radius and not self.dropped[e]
@@ -167,24 +130,21 @@ class Balance(Scenario):
     def terminated(self, e: int, success: bool) -> bool:
         return success or self.dropped[e]
 
-    def reward(self, e: int, i: int) -> real:
-        poise = self.before.unease(e, i) - self.unease(e, i)
-        self.poise[e, i] = poise
-        ending = self.success_bonus * real(self.succeeded[e])
-        ending -= self.drop_penalty * real(self.dropped[e])
-        return self.progress[e] + self.poise_factor * poise + ending
+    def dense_reward(self, e: int, i: int) -> real:
+        self.poise[e, i] = poise = d.progress(self.unease, e, i)
+        return self.progress[e] + self.poise_factor * poise - self.drop_penalty * self.dropped[e]
 
     def observe(self, e: int, i: int) -> Any:
         under = self.under(e, i)
-        return [
-            self.vel[e, i],
-            under,
-            under[0] - self.place(i),
-            self.axis[e],
-            self.body_vel[e, 0],
-            self.body_spin[e, 0],
-            self.ball[e],
-            self.body_vel[e, 1] - self.body_vel[e, 0],
-            self.to_goal(e),
-            self.body_pos[e, 0],
-        ]
+        return {
+            "vel": self.vel[e, i],
+            "from_beam": under,
+            "off_place": under[0] - self.place(i),
+            "beam_axis": self.axis[e],
+            "beam_vel": self.body_vel[e, 0],
+            "beam_spin": self.body_spin[e, 0],
+            "ball": self.ball[e],
+            "ball_vel": self.body_vel[e, 1] - self.body_vel[e, 0],
+            "ball_to_goal": self.to_goal(e),
+            "beam_pos": self.body_pos[e, 0],
+        }

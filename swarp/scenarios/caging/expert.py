@@ -9,17 +9,21 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, left, length
+from swarp.scenarios._steering import capped, dot, left, length, named
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
+        seen = named(env, obs)
         task = env.scenario
-        distance, drift, outward = length(obs[..., 4:6]), obs[..., 6:8], obs[..., 8:10]
+        distance, drift, outward = length(seen.to_disc), seen.disc_vel, seen.bearing
         along = left(outward)
         ahead, behind = (
             torch.atan2(sign * dot(theirs, along), dot(theirs, outward)) % math.tau
-            for sign, theirs in ((1, outward + obs[..., 17:19]), (-1, outward + obs[..., 21:23]))
+            for sign, theirs in (
+                (1, outward + seen.ahead_bearing),
+                (-1, outward + seen.behind_bearing),
+            )
         )
         slide = (4 * distance * (ahead - behind)).clamp(-1.0, 1.0) * (task.n_agents > 1)
         close = (10 * (task.ring - distance)).clamp(-1.0, 1.0)

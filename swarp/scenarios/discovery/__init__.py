@@ -5,25 +5,14 @@ from typing import Any
 
 import warp as wp
 
-from swarp import (
-    EnvInfo,
-    Holonomic,
-    PerEnv,
-    Scenario,
-    Summary,
-    WorldConfig,
-    bounded,
-    occupancy,
-    real,
-    sized,
-    vec2,
-)
-from swarp.device import apart, argmin, norm, sample, to_neighbour
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 
 RADIUS = 0.05
 
 
-class Discovery(Scenario):
+class Discovery(sw.Arena):
     """Agents cover every target, several at a time.
 
     A target is covered for good once `agents_per_target` agents are within `cover_radius` of it on
@@ -54,23 +43,21 @@ class Discovery(Scenario):
     n_targets: int = bounded(6, least=1, most=256)
     agents_per_target: int = bounded(2, least=1)
     n_neighbours: int = bounded(2, least=1, most=64)
-    half_extent: float | None = bounded(None, above=0.0)
     cover_radius: float = bounded(0.15, above=0.0)
     cover_reward: float = bounded(1.0, least=0.0)
     approach_factor: float = bounded(0.5, least=0.0)
-    success_bonus: float = 2.0
+    success_bonus = 2.0
 
-    target: PerEnv[vec2] = sized("n_targets")
-    covered: PerEnv[bool] = sized("n_targets")
-    visitors: Summary[int] = sized("n_targets")
-    centroid: Summary[vec2]
-    focus: Summary[int]  # -1 once all are covered
-    newly_covered: EnvInfo[int]
-    n_covered: EnvInfo[int]
+    target: sw.PerEnv[vec2] = sw.sized("n_targets")
+    covered: sw.PerEnv[bool] = sw.sized("n_targets")
+    visitors: sw.Summary[int] = sw.sized("n_targets")
+    centroid: sw.Summary[vec2]
+    focus: sw.Summary[int]  # -1 once all are covered
+    newly_covered: sw.EnvInfo[int]
+    n_covered: sw.EnvInfo[int]
 
     @property
     def extent(self) -> float:
-        """The arena's half extent."""
         return self.half_extent or math.sqrt(max(self.n_agents / 5, self.n_targets / 6, 1))
 
     @property
@@ -78,29 +65,14 @@ class Discovery(Scenario):
         return round(150 * self.extent * math.sqrt(max(self.n_targets / 6, 1)))
 
     def check(self) -> None:
-        needed = self.agents_per_target
-        if needed > self.n_agents:
-            raise ValueError(
-                f"agents_per_target={needed} is more than the team has: n_agents={self.n_agents}"
-            )
-        if self.cover_radius < 1.2 * RADIUS * math.sqrt(needed - 1):
-            raise ValueError(
-                f"agents_per_target={needed} do not fit within cover_radius={self.cover_radius}"
-            )
-        discs = (self.n_agents, 1.25 * RADIUS), (self.n_targets, self.cover_radius + RADIUS)
-        earlier = self.n_targets - 1, self.cover_radius
-        targets = occupancy(self.extent - self.cover_radius, earlier)
-        if targets > 0.3 or occupancy(self.extent - RADIUS, *discs) > 0.4:
-            raise ValueError(
-                f"n_agents={self.n_agents} and n_targets={self.n_targets} of cover_radius="
-                f"{self.cover_radius} do not fit an arena of half_extent={self.extent}"
-            )
-
-    def world(self) -> WorldConfig:
-        return WorldConfig(
-            agents=[Holonomic(radius=RADIUS)] * self.n_agents,
-            half_extent=self.extent,
-            n_neighbours=self.n_neighbours,
+        enough = self.agents_per_target <= self.n_agents
+        self.require(enough, "{agents_per_target} is more than the team has: {n_agents}")
+        fit = self.cover_radius >= 1.2 * RADIUS * math.sqrt(self.agents_per_target - 1)
+        self.require(fit, "{agents_per_target} do not fit within {cover_radius}")
+        r, what = self.cover_radius, "{n_agents} and {n_targets} of {cover_radius}"
+        self.require_room(what, (self.n_targets - 1, r), border=r)
+        self.require_room(
+            what, (self.n_agents, 1.25 * RADIUS), (self.n_targets, r + RADIUS), most=0.4
         )
 
     def draw(self, canvas: Any, state: Any) -> None:
@@ -113,33 +85,27 @@ class Discovery(Scenario):
         canvas.note(f"covered {state.covered.sum()}/{self.n_targets}")
 
     def reset_env(self, e: int) -> None:
-        room = vec2(self.extent - self.cover_radius)
-        for t in range(self.n_targets):
-            self.target[e, t] = sample(self, e, t, 1, room, self.target_is_free)
-
-    def target_is_free(self, e: int, t: int, p: vec2) -> bool:
-        return apart(self.target, e, t, p, 2.0 * self.cover_radius)
+        d.scatter(self, e, self.target, self.extent - self.cover_radius, 2.0 * self.cover_radius, 1)
 
     def start_is_free(self, e: int, i: int, p: vec2) -> bool:
-        outside = apart(self.target, e, self.n_targets, p, self.cover_radius + RADIUS)
+        outside = d.apart(self.target, e, self.n_targets, p, self.cover_radius + RADIUS)
         return outside and super().start_is_free(e, i, p)
 
     def count_visitors(self, e: int, t: int) -> int:
         p, most = self.target[e, t], self.cover_radius * self.cover_radius
-        return sum(int(wp.length_sq(self.pos[e, i] - p) < most) for i in range(self.n_agents))
+        return sum(wp.length_sq(self.pos[e, i] - p) < most for i in range(self.n_agents))
 
     def nearest_open(self, e: int, p: vec2) -> int:
-        return argmin(
+        return d.argmin(
             wp.where(self.covered[e, t], math.inf, wp.length_sq(self.target[e, t] - p))
             for t in range(self.n_targets)
         )
 
     def count_covered(self, e: int) -> int:
-        return sum(int(self.covered[e, t]) for t in range(self.n_targets))
+        return sum(self.covered[e, t] for t in range(self.n_targets))
 
     def summarize(self, e: int) -> None:
-        centroid = sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
-        self.centroid[e] = centroid
+        self.centroid[e] = centroid = d.mean(self.pos, e)
         self.focus[e] = self.nearest_open(e, centroid)
         for t in range(self.n_targets):
             self.visitors[e, t] = self.count_visitors(e, t)
@@ -147,11 +113,9 @@ class Discovery(Scenario):
     def update_env(self, e: int) -> None:
         count = 0
         for t in range(self.n_targets):
-            covered = wp.where(
-                self.count_visitors(e, t) >= self.agents_per_target, True, self.covered[e, t]
-            )
-            self.covered[e, t] = covered
-            count += int(covered)
+            visited = self.count_visitors(e, t) >= self.agents_per_target
+            self.covered[e, t] = covered = self.covered[e, t] | visited
+            count += covered
         self.n_covered[e] = count
         self.newly_covered[e] = count - self.before.count_covered(e)
 
@@ -159,28 +123,26 @@ class Discovery(Scenario):
         return self.n_covered[e] == self.n_targets
 
     def to_focus(self, e: int, i: int) -> real:
-        t = self.focus[e]
-        return real(t >= 0) * norm(self.target[e, max(t, 0)] - self.pos[e, i])
+        t = d.clamp(self.focus[e], 0, self.n_targets - 1)
+        return (self.focus[e] >= 0) * d.norm(self.target[e, t] - self.pos[e, i])
 
-    def reward(self, e: int, i: int) -> real:
-        return (
-            self.cover_reward * real(self.newly_covered[e])
-            + self.approach_factor * (self.before.to_focus(e, i) - self.to_focus(e, i))
-            + self.success_bonus * real(self.succeeded[e])
-        )
+    def dense_reward(self, e: int, i: int) -> real:
+        approach = d.progress(self.to_focus, e, i)
+        return self.cover_reward * self.newly_covered[e] + self.approach_factor * approach
 
-    def sight(self, e: int, p: vec2, t: int) -> Any:
-        filled = real(self.visitors[e, max(t, 0)]) * (1.0 / self.agents_per_target)
-        return [self.target[e, max(t, 0)] - p, filled] * real(t >= 0)
+    def sight(self, e: int, p: vec2, target: int) -> Any:
+        t, is_open = d.clamp(target, 0, self.n_targets - 1), target >= 0
+        filled = self.visitors[e, t] * (1.0 / self.agents_per_target)
+        return {"offset": (self.target[e, t] - p) * is_open, "filled": filled * is_open}
 
     def observe(self, e: int, i: int) -> Any:
         p = self.pos[e, i]
-        return [
-            p / self.extent,
-            self.vel[e, i],
-            self.centroid[e] - p,
-            real(self.count_covered(e)) * (1.0 / self.n_targets),
-            self.sight(e, p, self.focus[e]),
-            self.sight(e, p, self.nearest_open(e, p)),
-            [to_neighbour(self, e, i, k, self.pos) for k in range(self.n_neighbours)],
-        ]
+        return {
+            "pos": p / self.extent,
+            "vel": self.vel[e, i],
+            "to_centroid": self.centroid[e] - p,
+            "covered": self.count_covered(e) * (1.0 / self.n_targets),
+            "focus": self.sight(e, p, self.focus[e]),
+            "nearest": self.sight(e, p, self.nearest_open(e, p)),
+            "neighbours": d.neighbours(self, e, i, self.pos),
+        }

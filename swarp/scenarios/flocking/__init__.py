@@ -5,25 +5,14 @@ from typing import Any
 
 import warp as wp
 
-from swarp import (
-    AgentInfo,
-    EnvInfo,
-    Holonomic,
-    PerEnv,
-    Scenario,
-    Summary,
-    WorldConfig,
-    bounded,
-    occupancy,
-    real,
-    vec2,
-)
-from swarp.device import neighbour_gap, norm, ramp, to_neighbour
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 
 RADIUS = 0.05
 
 
-class Flocking(Scenario):
+class Flocking(sw.Holding):
     """Agents with inertia form one moving, aligned flock in a walled arena, without touching.
 
     At `difficulty` 0 the flock may be twice as wide and need be only half as aligned. A new
@@ -57,8 +46,7 @@ class Flocking(Scenario):
     n_agents = 8
     n_neighbours: int = bounded(2, least=1, most=64)
     difficulty: float = bounded(1.0, least=0.0, most=1.0)
-    hold_steps: int = bounded(20, least=1)
-    half_extent: float | None = bounded(None, above=0.0)
+    hold_steps = 20
     flock_radius: float | None = bounded(None, above=0.0)
     min_speed: float = bounded(0.4, least=0.01, most=0.99)
     min_alignment: float = bounded(0.9, least=0.0, most=0.999)
@@ -68,22 +56,20 @@ class Flocking(Scenario):
     speed_factor: float = bounded(1.0, least=0.0)
     hold_factor: float = bounded(1.0, least=0.0)
     crowding_penalty: float = bounded(0.02, least=0.0)
-    success_bonus: float = 2.0
+    success_bonus = 2.0
 
-    centroid: Summary[vec2]
-    flock_vel: Summary[vec2]
-    held: PerEnv[int]
-    distance: AgentInfo[real]
-    crowding: AgentInfo[real]
-    touching: AgentInfo[bool]
-    speed: EnvInfo[real]
-    alignment: EnvInfo[real]
-    flocked: EnvInfo[bool]
-    _progress: EnvInfo[real]
+    centroid: sw.Summary[vec2]
+    flock_vel: sw.Summary[vec2]
+    distance: sw.AgentInfo[real]
+    crowding: sw.AgentInfo[real]
+    touching: sw.AgentInfo[bool]
+    speed: sw.EnvInfo[real]
+    alignment: sw.EnvInfo[real]
+    flocked: sw.EnvInfo[bool]
+    _progress: sw.EnvInfo[real]
 
     @property
     def extent(self) -> float:
-        """The arena's half extent."""
         return self.half_extent or math.sqrt(max(self.n_agents, 8) / 8)
 
     @property
@@ -107,91 +93,64 @@ class Flocking(Scenario):
 
     def check(self) -> None:
         packed = 1.2 * RADIUS * math.sqrt(self.n_agents - 1)
-        if self.tight_radius < packed:
-            raise ValueError(
-                f"n_agents={self.n_agents} do not fit flock_radius={self.tight_radius} without "
-                f"touching: they need about {packed:.2f}"
-            )
-        if occupancy(self.extent - RADIUS, (self.n_agents, 1.25 * RADIUS)) > 0.3:
-            raise ValueError(
-                f"n_agents={self.n_agents} do not fit an arena of half_extent={self.extent}"
-            )
+        problem = "{n_agents} do not fit {flock_radius} without touching: they need about "
+        self.require(self.tight_radius >= packed, f"{problem}{packed:.2f}")
+        self.require_room("{n_agents}", (self.n_agents, 1.25 * RADIUS))
 
-    def world(self) -> WorldConfig:
-        agent = Holonomic(radius=RADIUS, control="servo", max_force=self.max_acceleration)
-        return WorldConfig(
-            agents=[agent] * self.n_agents, half_extent=self.extent, n_neighbours=self.n_neighbours
-        )
+    def world(self) -> sw.WorldConfig:
+        return self.arena(sw.Holonomic(control="servo", max_force=self.max_acceleration))
 
     def draw(self, canvas: Any, state: Any) -> None:
         centroid = state.pos.mean(0)
         canvas.circle(centroid, self.allowed_radius, "goal" if state.held else "muted", fill=0.08)
         canvas.arrow(centroid, 0.5 * state.vel.mean(0), "muted")
-        canvas.note(f"held {state.held}/{self.hold_steps}")
+        super().draw(canvas, state)
 
     def summarize(self, e: int) -> None:
-        self.centroid[e] = sum(self.pos[e, i] for i in range(self.n_agents)) / real(self.n_agents)
-        self.flock_vel[e] = sum(self.vel[e, i] for i in range(self.n_agents)) / real(self.n_agents)
+        self.centroid[e], self.flock_vel[e] = d.mean(self.pos, e), d.mean(self.vel, e)
 
     def update(self, e: int, i: int) -> None:
-        gap = neighbour_gap(self, e, i, 0)
-        self.crowding[e, i] = ramp(gap, self.margin)
-        self.touching[e, i] = gap < 0.1 * RADIUS
+        self.crowding[e, i] = d.crowding(self, e, i, self.margin)
+        self.touching[e, i] = d.neighbour_gap(self, e, i, 0) < 0.1 * RADIUS
 
-    def slowness(self, speed: real) -> real:
-        return max(1.5 * self.min_speed - speed, 0.0)
+    def slowness(self, e: int) -> real:
+        return max(1.5 * self.min_speed - d.norm(self.flock_vel[e]), 0.0)
 
     def update_env(self, e: int) -> None:
-        centroid, speed = self.centroid[e], norm(self.flock_vel[e])
-        pace = sum(norm(self.vel[e, i]) for i in range(self.n_agents)) / real(self.n_agents)
-        alignment = speed / max(pace, 1e-3)
-        most = self.allowed_radius * self.allowed_radius
-        violations = (
-            sum(int(wp.length_sq(self.pos[e, i] - centroid) >= most) for i in range(self.n_agents))
-            + sum(int(self.touching[e, i]) for i in range(self.n_agents))
-            + int(speed < self.min_speed)
-            + int(alignment < self.needed_alignment)
-        )
-        held = wp.where(violations == 0, min(self.held[e] + 1, self.hold_steps), 0)
-        holding = real(held - self.held[e]) / real(self.hold_steps)
-        speeding = self.slowness(norm(self.before.flock_vel[e])) - self.slowness(speed)
-        self._progress[e] = self.hold_factor * holding + self.speed_factor * speeding
-        self.held[e] = held
-        self.speed[e] = speed
-        self.alignment[e] = alignment
-        self.flocked[e] = violations == 0
-
-    def success(self, e: int) -> bool:
-        return self.held[e] == self.hold_steps
+        n, centroid, most = self.n_agents, self.centroid[e], self.allowed_radius**2
+        pace = sum(d.norm(self.vel[e, i]) for i in range(n)) / n
+        self.speed[e] = speed = d.norm(self.flock_vel[e])
+        self.alignment[e] = alignment = speed / max(pace, 1e-3)
+        faults = sum(wp.length_sq(self.pos[e, i] - centroid) >= most for i in range(n))
+        faults += sum(self.touching[e, i] for i in range(n))
+        faults += (speed < self.min_speed) + (alignment < self.needed_alignment)
+        self.flocked[e] = faults == 0
+        holding = self.hold_factor * self.hold(e, faults == 0)
+        self._progress[e] = holding + self.speed_factor * d.progress(self.slowness, e)
 
     def to_centroid(self, e: int, i: int) -> real:
-        return norm(self.centroid[e] - self.pos[e, i])
+        return d.norm(self.centroid[e] - self.pos[e, i])
 
     def discord(self, e: int, i: int) -> real:
         """An agent's own potential: how far it is from the flock, in position and velocity."""
         outside = max(self.to_centroid(e, i) - 0.5 * self.tight_radius, 0.0)
-        return outside + self.alignment_factor * norm(self.vel[e, i] - self.flock_vel[e])
+        return outside + self.alignment_factor * d.norm(self.vel[e, i] - self.flock_vel[e])
 
-    def reward(self, e: int, i: int) -> real:
-        shaping = self.before.discord(e, i) - self.discord(e, i) + self._progress[e]
+    def dense_reward(self, e: int, i: int) -> real:
+        shaping = d.progress(self.discord, e, i) + self._progress[e]
         self.distance[e, i] = self.to_centroid(e, i)
-        bonus = self.success_bonus * real(self.succeeded[e])
-        return shaping - self.crowding_penalty * self.crowding[e, i] + bonus
+        return shaping - self.crowding_penalty * self.crowding[e, i]
 
     def observe(self, e: int, i: int) -> Any:
         scale = 1.0 / self.extent
-        return [
-            self.pos[e, i] * scale,
-            self.vel[e, i],
-            self.centroid[e] - self.pos[e, i],
-            self.flock_vel[e],
-            self.centroid[e] * scale,
-            self.to_centroid(e, i) / self.allowed_radius,
-            real(self.held[e]) * (1.0 / self.hold_steps),
-            self.difficulty,
-            [
-                to_neighbour(self, e, i, k, field)
-                for k in range(self.n_neighbours)
-                for field in (self.pos, self.vel)
-            ],
-        ]
+        return {
+            "pos": self.pos[e, i] * scale,
+            "vel": self.vel[e, i],
+            "to_centroid": self.centroid[e] - self.pos[e, i],
+            "flock_vel": self.flock_vel[e],
+            "centroid": self.centroid[e] * scale,
+            "stray": self.to_centroid(e, i) / self.allowed_radius,
+            "held": self.share_held(e),
+            "difficulty": self.difficulty,
+            "neighbours": d.neighbours(self, e, i, self.pos, self.vel),
+        }

@@ -7,14 +7,15 @@ from typing import Any
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, left, length, unit
+from swarp.scenarios._steering import capped, left, length, named, rows, unit
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
+        seen = named(env, obs)
         task = env.scenario
-        to_centroid, centroid = obs[..., 4:6], obs[..., 8:10]
-        offsets = obs[..., 13:].unfold(-1, 4, 4)[..., :2]
+        to_centroid, centroid = seen.to_centroid, seen.centroid
+        offsets = rows(seen.neighbours, 4)[..., :2]
         course = unit(left(unit(centroid)) + unit(centroid) * 4 * (0.45 - length(centroid)))
         cohere = unit(to_centroid) * (4 * (length(to_centroid) - 0.6 * task.tight_radius)).relu()
         separate = -(unit(offsets) * 6 * (0.17 - length(offsets)).relu()).sum(-2)

@@ -3,26 +3,14 @@
 import math
 from typing import Any
 
-import warp as wp
-
-from swarp import (
-    AgentInfo,
-    Holonomic,
-    PerAgent,
-    PerEnv,
-    Scenario,
-    WorldConfig,
-    bounded,
-    occupancy,
-    real,
-    vec2,
-)
-from swarp.device import direction, neighbour_gap, norm, ramp, to_neighbour, uniform, uniform2
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 
 RADIUS = 0.05
 
 
-class Formation(Scenario):
+class Formation(sw.Holding):
     """Each agent takes its own corner of a regular polygon, and all stay there together.
 
     Start: the polygon, whose sides are `side` long, is turned by a uniform angle, and its centre is
@@ -49,21 +37,17 @@ class Formation(Scenario):
 
     n_agents = 5
     n_neighbours: int = bounded(2, least=1, most=64)
-    hold_steps: int = bounded(10, least=1)
-    half_extent: float | None = bounded(None, above=0.0)
     side: float = bounded(0.4, above=0.0)
     tolerance: float = bounded(0.05, above=0.0)
     margin: float = bounded(0.05, above=0.0)
     crowding_penalty: float = bounded(0.02, least=0.0)
-    success_bonus: float = 1.0
 
-    centre: PerEnv[vec2]
-    slot: PerAgent[vec2]
-    held: PerEnv[int]
-    distance: AgentInfo[real]
-    progress: AgentInfo[real]
-    crowding: AgentInfo[real]
-    touching: AgentInfo[bool]
+    centre: sw.PerEnv[vec2]
+    slot: sw.PerAgent[vec2]
+    distance: sw.AgentInfo[real]
+    progress: sw.AgentInfo[real]
+    crowding: sw.AgentInfo[real]
+    touching: sw.AgentInfo[bool]
 
     @property
     def circumradius(self) -> float:
@@ -72,7 +56,6 @@ class Formation(Scenario):
 
     @property
     def extent(self) -> float:
-        """The arena's half extent."""
         return self.half_extent or max(1.0, self.circumradius + 0.5)
 
     @property
@@ -80,77 +63,52 @@ class Formation(Scenario):
         return round(90 * self.extent) + self.hold_steps
 
     def check(self) -> None:
-        if self.side < 2 * RADIUS:
-            raise ValueError(f"agents of radius {RADIUS} do not fit slots side={self.side} apart")
-        if self.circumradius + 2 * RADIUS > self.extent:
-            raise ValueError(
-                f"a polygon of n_agents={self.n_agents} corners and side={self.side} does not fit "
-                f"an arena of half_extent={self.extent}"
-            )
+        self.require(self.side >= 2 * RADIUS, "agents do not fit slots that are {side} apart")
+        fits = self.circumradius + 2 * RADIUS <= self.extent
+        self.require(fits, "a polygon of {n_agents} and {side} does not fit {half_extent}")
         discs = (self.n_agents, 1.25 * RADIUS), (1, 2 * self.tolerance)
-        if occupancy(self.extent - RADIUS, *discs) > 0.3:
-            raise ValueError(
-                f"n_agents={self.n_agents} do not fit an arena of half_extent={self.extent} while "
-                f"twice tolerance={self.tolerance} from their slots"
-            )
-
-    def world(self) -> WorldConfig:
-        return WorldConfig(
-            agents=[Holonomic(radius=RADIUS)] * self.n_agents,
-            half_extent=self.extent,
-            n_neighbours=self.n_neighbours,
-        )
+        self.require_room("{n_agents}, twice {tolerance} from their slots,", *discs)
 
     def draw(self, canvas: Any, state: Any) -> None:
         canvas.line([*state.slot, state.slot[0]], (200, 206, 214))
         canvas.goals("slot", self.tolerance)
-        canvas.note(f"held {state.held}/{self.hold_steps}")
+        super().draw(canvas, state)
 
     def reset_env(self, e: int) -> None:
-        room = self.extent - self.circumradius - 2.0 * RADIUS
-        centre = (uniform2(self, e, 0, 1) * 2.0 - vec2(1.0)) * room
-        turned = uniform(self, e, 0, 2, 0.0, math.tau)
+        centre = d.uniform_box(self, e, self.extent - self.circumradius - 2.0 * RADIUS, draw=1)
+        turned = d.uniform_angle(self, e, draw=2)
         self.centre[e] = centre
         for i in range(self.n_agents):
-            corner = direction(turned + real(i) * (math.tau / self.n_agents))
+            corner = d.direction(turned + i * (math.tau / self.n_agents))
             self.slot[e, i] = centre + corner * self.circumradius
 
     def start_is_free(self, e: int, i: int, p: vec2) -> bool:
-        return norm(p - self.slot[e, i]) >= 2.0 * self.tolerance and super().start_is_free(e, i, p)
+        return d.norm(p - self.slot[e, i]) >= 2.0 * self.tolerance and super().start_is_free(
+            e, i, p
+        )
 
     def to_slot(self, e: int, i: int) -> real:
-        return norm(self.slot[e, i] - self.pos[e, i])
+        return d.norm(self.slot[e, i] - self.pos[e, i])
 
     def update(self, e: int, i: int) -> None:
-        distance = self.to_slot(e, i)
-        self.distance[e, i] = distance
-        self.progress[e, i] = self.before.to_slot(e, i) - distance
-        gap = neighbour_gap(self, e, i, 0)
-        self.crowding[e, i] = ramp(gap, self.margin)
-        self.touching[e, i] = gap < 0.1 * RADIUS
+        self.distance[e, i] = self.to_slot(e, i)
+        self.progress[e, i] = d.progress(self.to_slot, e, i)
+        self.crowding[e, i] = d.crowding(self, e, i, self.margin)
+        self.touching[e, i] = d.neighbour_gap(self, e, i, 0) < 0.1 * RADIUS
 
     def update_env(self, e: int) -> None:
-        formed = all(self.distance[e, i] < self.tolerance for i in range(self.n_agents))
-        self.held[e] = wp.where(formed, min(self.held[e] + 1, self.hold_steps), 0)
+        self.hold(e, all(self.distance[e, i] < self.tolerance for i in range(self.n_agents)))
 
-    def success(self, e: int) -> bool:
-        return self.held[e] == self.hold_steps
-
-    def reward(self, e: int, i: int) -> real:
-        bonus = self.success_bonus * real(self.succeeded[e])
-        return self.progress[e, i] - self.crowding_penalty * self.crowding[e, i] + bonus
+    def dense_reward(self, e: int, i: int) -> real:
+        return self.progress[e, i] - self.crowding_penalty * self.crowding[e, i]
 
     def observe(self, e: int, i: int) -> Any:
         p = self.pos[e, i]
-        return [
-            p / self.extent,
-            self.vel[e, i],
-            self.slot[e, i] - p,
-            self.centre[e] - p,
-            real(self.held[e]) / real(self.hold_steps),
-            [
-                to_neighbour(self, e, i, k, field)
-                for k in range(self.n_neighbours)
-                for field in (self.pos, self.vel)
-            ],
-        ]
+        return {
+            "pos": p / self.extent,
+            "vel": self.vel[e, i],
+            "to_slot": self.slot[e, i] - p,
+            "to_centre": self.centre[e] - p,
+            "held": self.share_held(e),
+            "neighbours": d.neighbours(self, e, i, self.pos, self.vel),
+        }

@@ -7,13 +7,14 @@ from typing import Any
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import before_goal, capped, length, swerve
+from swarp.scenarios._steering import before_goal, capped, length, named, rows, swerve
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
+        seen = named(env, obs)
         width = 2 * env.world.agents[0].radius
-        to_slot, offsets = obs[..., 4:6], obs[..., 9:].unfold(-1, 4, 4)[..., :2]
+        to_slot, offsets = seen.to_slot, rows(seen.neighbours, 4)[..., :2]
         gaps = before_goal(length(offsets) - width, to_slot)
         return capped(swerve(capped(to_slot / env.world.dt, 1.0), offsets, gaps, width), 1.0)
 

@@ -4,27 +4,16 @@ from typing import Any
 
 import warp as wp
 
-from swarp import (
-    AgentInfo,
-    Box,
-    EnvInfo,
-    Holonomic,
-    PerAgent,
-    PerEnv,
-    Scenario,
-    WorldConfig,
-    bounded,
-    real,
-    vec2,
-)
-from swarp.device import clearance, from_frame, norm, ramp, to_frame, uniform, uniform2
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 
 RADIUS = 0.05
 ARM = 0.9  # the distance from the junction to a goal
 JITTER = 0.04
 
 
-class GiveWay(Scenario):
+class GiveWay(sw.Task):
     """Robots swap ends through a plus-shaped junction, so someone has to back into a side arm.
 
     Start: robots 0 to 3 travel along +x, -x, +y and -y, each from a jittered spot about 1.8 from
@@ -61,34 +50,25 @@ class GiveWay(Scenario):
     goal_radius: float = bounded(0.05, above=0.0, most=0.5)
     shaping_share: float = bounded(0.0, least=0.0, most=1.0)
     contact_penalty: float = bounded(0.01, least=0.0)
-    success_bonus: float = 2.0
+    success_bonus = 2.0
 
-    corridor: PerEnv[real]
-    goal: PerAgent[vec2]
-    priority: PerAgent[real]
-    distance: AgentInfo[real]
-    progress: AgentInfo[real]
-    crowding: AgentInfo[real]
-    collisions: AgentInfo[int]
-    _team_progress: EnvInfo[real]
+    corridor: sw.PerEnv[real]
+    goal: sw.PerAgent[vec2]
+    priority: sw.PerAgent[real]
+    distance: sw.AgentInfo[real]
+    progress: sw.AgentInfo[real]
+    crowding: sw.AgentInfo[real]
+    collisions: sw.AgentInfo[int]
+    _team_progress: sw.EnvInfo[real]
 
     @property
     def horizon(self) -> int:
         return round(15.0 / self.dt)
 
-    def world(self) -> WorldConfig:
+    def world(self) -> sw.WorldConfig:
         corner = 0.5 + self.half_width
-        return WorldConfig(
-            agents=[Holonomic(radius=RADIUS)] * self.n_agents,
-            obstacles=[
-                Box(size=(1, 1), pos=(x * corner, y * corner)) for y in (-1, 1) for x in (-1, 1)
-            ],
-            dt=self.dt,
-            substeps=self.substeps,
-        )
-
-    def draw(self, canvas: Any, state: Any) -> None:
-        canvas.goals("goal", self.goal_radius)
+        places = [(x * corner, y * corner) for y in (-1, 1) for x in (-1, 1)]
+        return self.arena(sw.Holonomic(), obstacles=[sw.Box(size=(1, 1), pos=at) for at in places])
 
     def axis(self, i: int) -> vec2:
         sign = wp.where(i % 2 == 0, 1.0, -1.0)
@@ -103,63 +83,53 @@ class GiveWay(Scenario):
         corridor = wp.lerp(self.easy_half_width, self.half_width, self.difficulty)
         self.corridor[e] = corridor
         for m in range(4):
-            side = vec2(real(2 * (m % 2) - 1), real(2 * (m // 2) - 1))
-            self.obstacle_pos[e, m] = side * (0.5 + corridor)
+            self.obstacle_pos[e, m] = vec2(2 * (m % 2) - 1, 2 * (m // 2) - 1) * (0.5 + corridor)
 
     def reset(self, e: int, i: int) -> None:
-        jitter = uniform2(self, e, i, 0) * 2.0 - vec2(1.0)
+        jitter = d.uniform_box(self, e, 1.0, i=i, draw=0)
         start = vec2(JITTER * jitter[0] - ARM, 0.4 * (self.corridor[e] - RADIUS) * jitter[1])
-        self.pos[e, i] = from_frame(start, self.axis(i))
+        self.pos[e, i] = d.from_frame(start, self.axis(i))
         self.goal[e, i] = self.axis(i) * ARM
-        rank = sum(int(self.outranks(e, i, j)) for j in range(self.n_agents))
-        self.priority[e, i] = real(rank) / 3.0
+        self.priority[e, i] = sum(self.outranks(e, i, j) for j in range(self.n_agents)) / 3
 
     def outranks(self, e: int, i: int, j: int) -> bool:
-        mine, theirs = uniform(self, e, i, 1), uniform(self, e, j, 1)
+        mine, theirs = d.uniform(self, e, i, 1), d.uniform(self, e, j, 1)
         return mine > theirs or (mine == theirs and i > j)
 
     def to_goal(self, e: int, i: int) -> real:
-        return norm(self.goal[e, i] - self.pos[e, i])
+        return d.norm(self.goal[e, i] - self.pos[e, i])
 
     def gap(self, e: int, i: int, j: int) -> real:
-        return norm(self.pos[e, j] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, j]
+        return d.norm(self.pos[e, j] - self.pos[e, i]) - self.radius[e, i] - self.radius[e, j]
 
     def nearest_wall(self, e: int, i: int) -> tuple[vec2, real]:
         p = self.pos[e, i]
         # On a centre line, rounding must not decide which side is nearer.
-        normal, distance = clearance(self, e, p, int(p[0] > 1e-6) + 2 * int(p[1] > 1e-6))
-        return normal, distance
+        return d.clearance(self, e, p, (p[0] > 1e-6) + 2 * (p[1] > 1e-6))
 
     def update(self, e: int, i: int) -> None:
-        distance = self.to_goal(e, i)
-        self.distance[e, i] = distance
-        self.progress[e, i] = self.before.to_goal(e, i) - distance
-        band = 0.5 * (self.half_width - RADIUS)
-        _normal, wall = self.nearest_wall(e, i)
-        others = sum(ramp(self.gap(e, i, j), band) for j in range(self.n_agents) if j != i)
-        self.crowding[e, i] = others + ramp(wall - self.radius[e, i], band)
-        self.collisions[e, i] = sum(
-            int(self.gap(e, i, j) < 0.1 * RADIUS) for j in range(self.n_agents) if j != i
-        )
+        self.distance[e, i] = self.to_goal(e, i)
+        self.progress[e, i] = d.progress(self.to_goal, e, i)
+        band, n = 0.5 * (self.half_width - RADIUS), self.n_agents
+        others = sum(d.ramp(self.gap(e, i, j), band) for j in range(n) if j != i)
+        self.crowding[e, i] = others + d.ramp(self.nearest_wall(e, i)[1] - self.radius[e, i], band)
+        self.collisions[e, i] = sum(self.gap(e, i, j) < 0.1 * RADIUS for j in range(n) if j != i)
 
     def update_env(self, e: int) -> None:
-        total = sum(self.progress[e, i] for i in range(self.n_agents))
-        self._team_progress[e] = total / real(self.n_agents)
+        self._team_progress[e] = d.mean(self.progress, e)
 
     def success(self, e: int) -> bool:
         return all(self.distance[e, i] < self.goal_radius for i in range(self.n_agents))
 
-    def reward(self, e: int, i: int) -> real:
+    def dense_reward(self, e: int, i: int) -> real:
         shaping = wp.lerp(self.progress[e, i], self._team_progress[e], self.shaping_share)
-        bonus = self.success_bonus * real(self.succeeded[e])
-        return shaping - self.contact_penalty * self.crowding[e, i] + bonus
+        return shaping - self.contact_penalty * self.crowding[e, i]
 
     def other(self, e: int, i: int, quarters: int) -> Any:
         j = self.turned(i, quarters)
-        present = real(j < self.n_agents)
-        j = min(j, self.n_agents - 1)
+        present, j = j < self.n_agents, min(j, self.n_agents - 1)
         offset, closing = self.pos[e, j] - self.pos[e, i], self.vel[e, j] - self.vel[e, i]
-        return [to_frame(v, self.axis(i)) * present for v in (offset, closing, self.axis(j))]
+        return [d.to_frame(v, self.axis(i)) * present for v in (offset, closing, self.axis(j))]
 
     def rank(self, e: int, j: int) -> real:
         return self.priority[e, j] if j < self.n_agents else 0.0
@@ -167,12 +137,16 @@ class GiveWay(Scenario):
     def observe(self, e: int, i: int) -> Any:
         axis, p = self.axis(i), self.pos[e, i]
         normal, wall = self.nearest_wall(e, i)
-        return [
-            [to_frame(v, axis) for v in (p, self.vel[e, i], self.goal[e, i] - p)],
-            axis,
-            wall - self.radius[e, i],
-            to_frame(normal, axis),
-            self.corridor[e],
-            [self.other(e, i, quarters) for quarters in range(1, 4)],
-            [self.rank(e, self.turned(i, quarters)) for quarters in range(4) if self.use_priority],
-        ]
+        return {
+            "pos": d.to_frame(p, axis),
+            "vel": d.to_frame(self.vel[e, i], axis),
+            "to_goal": d.to_frame(self.goal[e, i] - p, axis),
+            "axis": axis,
+            "wall_gap": wall - self.radius[e, i],
+            "wall_normal": d.to_frame(normal, axis),
+            "half_width": self.corridor[e],
+            "others": [self.other(e, i, quarters) for quarters in range(1, 4)],
+            "ranks": [
+                self.rank(e, self.turned(i, quarters)) for quarters in range(4) if self.use_priority
+            ],
+        }

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, from_frame
+from swarp.scenarios._steering import capped, from_frame, named
 
 BAY = 0.2  # how far into the side arm a robot backs
 QUEUE = 0.4  # how far from the junction the waiting robots stand
@@ -22,8 +22,9 @@ def expert(env: Any) -> Policy:
     alone, yields, second = opposite == index, index % 2 == 0, index >= 2
 
     def policy(obs: Tensor) -> Tensor:
-        along, across, axis = obs[..., 0], obs[..., 1], obs[..., 6:8]
-        goal = along + obs[..., 4]
+        seen = named(env, obs)
+        along, across, axis = seen.pos[..., 0], seen.pos[..., 1], seen.axis
+        goal = along + seen.to_goal[..., 0]
         my_turn = ~second | (along[..., :2] > QUEUE).all(-1, keepdim=True)
         passed = alone | (along[..., opposite] > CLEAR)
         in_bay = (across.abs() > ON_LINE) & (along.abs() < CLEAR)

@@ -5,22 +5,9 @@ from typing import Any
 
 import warp as wp
 
-from swarp import (
-    Anchor,
-    Body,
-    Box,
-    Capsule,
-    EnvInfo,
-    Holonomic,
-    PerEnv,
-    Revolute,
-    Scenario,
-    WorldConfig,
-    bounded,
-    real,
-    vec2,
-)
-from swarp.device import clamp, cross, direction, norm, uniform, uniform2
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 
 RADIUS = 0.05
 BAR = 0.015  # half the bar's thickness
@@ -29,7 +16,7 @@ CLEAR = 0.2
 """How far past the wall both agents are when the goal's heading takes over the shaping."""
 
 
-class JointPassage(Scenario):
+class JointPassage(sw.Task):
     """Two agents, hinged to the ends of a bar, take it through a gap and lay it on a goal.
 
     A wall divides the arena along y = 0. Its gap is narrower than the bar is long, so they must go
@@ -68,112 +55,101 @@ class JointPassage(Scenario):
     goal_radius: float = bounded(0.1, above=0.0, most=0.5)
     goal_angle: float = bounded(0.3, above=0.0, most=1.5)
     turn_factor: float = bounded(0.3, least=0.0)
-    success_bonus: float = 1.0
 
-    gap: PerEnv[vec2]
-    goal: PerEnv[vec2]
-    goal_axis: PerEnv[vec2]
-    progress: EnvInfo[real]
-    distance: EnvInfo[real]
-    stretch: EnvInfo[real]
+    gap: sw.PerEnv[vec2]
+    goal: sw.PerEnv[vec2]
+    goal_axis: sw.PerEnv[vec2]
+    progress: sw.EnvInfo[real]
+    distance: sw.EnvInfo[real]
+    stretch: sw.EnvInfo[real]
 
-    @property
-    def horizon(self) -> int:
-        return 200
+    horizon = 200
 
     @property
     def opening(self) -> float:
         """The width of the gap in episodes that start now."""
         return self.gap_width + (1 - self.difficulty) * (self.bar_length + 0.2 - self.gap_width)
 
-    def world(self) -> WorldConfig:
+    def world(self) -> sw.WorldConfig:
         half = self.bar_length / 2
-        bar = Body(shapes=[Capsule(length=self.bar_length, radius=BAR)], mass=self.bar_mass)
-        agent = Holonomic(control="servo", radius=RADIUS, max_speed=0.8, max_force=self.max_force)
-        return WorldConfig(
-            agents=[agent] * 2,
-            bodies=[bar],
-            obstacles=[Box(size=(2.0, 2 * WALL))] * 2,
-            joints=[
-                Revolute(a=Anchor(agent=i), b=Anchor(body=0, at=(x, 0.0)))
-                for i, x in enumerate((-half, half))
-            ],
-            substeps=self.substeps,
-        )
+        bar = sw.Body(shapes=[sw.Capsule(length=self.bar_length, radius=BAR)], mass=self.bar_mass)
+        agent = sw.Holonomic(control="servo", max_speed=0.8, max_force=self.max_force)
+        ends = [sw.Anchor(body=0, at=(x, 0.0)) for x in (-half, half)]
+        joints = [sw.Revolute(a=sw.Anchor(agent=i), b=end) for i, end in enumerate(ends)]
+        walls = [sw.Box(size=(2.0, 2 * WALL))] * 2
+        return self.arena(agent, bodies=[bar], obstacles=walls, joints=joints)
 
     def draw(self, canvas: Any, state: Any) -> None:
-        outline = Capsule(length=self.bar_length, radius=RADIUS)
+        outline = sw.Capsule(length=self.bar_length, radius=RADIUS)
         canvas.shapes([outline], state.goal, math.atan2(*state.goal_axis[::-1]))
         canvas.goals("goal", 0.0)
 
     def spot(self, e: int, draw: int) -> vec2:
         """A random centre above the wall, about which the bar and its agents have room to turn."""
-        unit, reach = uniform2(self, e, 0, draw), 0.5 * self.bar_length + 1.5 * RADIUS
+        unit, reach = d.uniform2(self, e, 0, draw), 0.5 * self.bar_length + 1.5 * RADIUS
         x = (2.0 * unit[0] - 1.0) * (1.0 - reach)
         return vec2(x, WALL + reach + unit[1] * (1.0 - WALL - 2.0 * reach))
 
     def reset_env(self, e: int) -> None:
-        x = uniform(self, e, 0, 1, -0.5, 0.5)
+        x = d.uniform(self, e, 0, 1, -0.5, 0.5)
         self.gap[e] = vec2(x, self.opening)
         for m in range(2):
-            side = real(2 * m - 1)
+            side = 2 * m - 1
             half = 0.5 * (1.0 - side * x - 0.5 * self.opening)
             self.obstacle_pos[e, m] = vec2(side * (1.0 - half), 0.0)
             self.obstacle_core[e, m] = vec2(half, WALL)
         self.body_pos[e, 0] = -self.spot(e, 2)
-        self.body_angle[e, 0] = uniform(self, e, 0, 3, -math.pi, math.pi)
+        self.body_angle[e, 0] = d.uniform(self, e, 0, 3, -math.pi, math.pi)
         self.goal[e] = self.spot(e, 4)
-        self.goal_axis[e] = direction(uniform(self, e, 0, 5, 0.0, math.pi))
+        self.goal_axis[e] = d.direction(d.uniform(self, e, 0, 5, 0.0, math.pi))
 
     def reset(self, e: int, i: int) -> None:
-        along = (real(i) - 0.5) * self.bar_length
-        self.pos[e, i] = self.body_pos[e, 0] + direction(self.body_angle[e, 0]) * along
+        along = (i - 0.5) * self.bar_length
+        self.pos[e, i] = self.body_pos[e, 0] + d.direction(self.body_angle[e, 0]) * along
 
     def axis(self, e: int) -> vec2:
         return (self.pos[e, 1] - self.pos[e, 0]) / self.bar_length
 
     def through(self, e: int) -> real:
         """How far through the gap the pair is, from 0 to 1."""
-        first, second = self.pos[e, 0], self.pos[e, 1]
-        return clamp(wp.min(first[1], second[1]) / CLEAR, 0.0, 1.0)
+        return d.clamp(min(self.pos[e, 0].y, self.pos[e, 1].y) / CLEAR, 0.0, 1.0)
 
     def potential(self, e: int) -> real:
         centre, gap, axis = self.body_pos[e, 0], self.gap[e], self.axis(e)
-        door = vec2(gap[0], wp.max(centre[1], 0.0))
-        through = self.through(e)
-        by_door = norm(door - centre) + norm(self.goal[e] - door)
-        path = wp.lerp(by_door, norm(self.goal[e] - centre), through)
-        misalignment = wp.lerp(abs(axis[0]), abs(cross(axis, self.goal_axis[e])), through)
+        door, through = vec2(gap[0], max(centre[1], 0.0)), self.through(e)
+        by_door = d.norm(door - centre) + d.norm(self.goal[e] - door)
+        path = wp.lerp(by_door, d.norm(self.goal[e] - centre), through)
+        misalignment = wp.lerp(abs(axis[0]), abs(d.cross(axis, self.goal_axis[e])), through)
         return path + self.turn_factor * (misalignment + 2.0 * (1.0 - through))
 
     def update_env(self, e: int) -> None:
-        self.progress[e] = self.before.potential(e) - self.potential(e)
-        self.distance[e] = norm(self.goal[e] - self.body_pos[e, 0])
-        self.stretch[e] = norm(self.axis(e)) - 1.0
+        self.progress[e] = d.progress(self.potential, e)
+        self.distance[e] = d.norm(self.goal[e] - self.body_pos[e, 0])
+        self.stretch[e] = d.norm(self.axis(e)) - 1.0
 
     def success(self, e: int) -> bool:
-        aligned = abs(cross(self.axis(e), self.goal_axis[e])) < wp.sin(self.goal_angle)
+        aligned = abs(d.cross(self.axis(e), self.goal_axis[e])) < wp.sin(self.goal_angle)
         return aligned and self.distance[e] < self.goal_radius
 
-    def reward(self, e: int, i: int) -> real:
-        return self.progress[e] + self.success_bonus * real(self.succeeded[e])
+    def dense_reward(self, e: int, i: int) -> real:
+        return self.progress[e]
 
     def twice(self, e: int, other: vec2) -> vec2:
         """The cosine and sine of twice the bar's angle from a direction."""
-        c, s = wp.dot(other, self.axis(e)), cross(other, self.axis(e))
+        c, s = wp.dot(other, self.axis(e)), d.cross(other, self.axis(e))
         return vec2(c * c - s * s, 2.0 * c * s)
 
     def observe(self, e: int, i: int) -> Any:
         p, gap = self.pos[e, i], self.gap[e]
-        return [
-            p,
-            self.vel[e, i],
-            self.pos[e, 1 - i] - p,
-            self.vel[e, 1 - i],
-            vec2(gap[0], 0.0) - p,
-            gap[1],
-            self.goal[e] - self.body_pos[e, 0],
-            self.twice(e, vec2(0.0, 1.0)),
-            self.twice(e, self.goal_axis[e]),
-            self.through(e),
-        ]
+        return {
+            "pos": p,
+            "vel": self.vel[e, i],
+            "to_other": self.pos[e, 1 - i] - p,
+            "other_vel": self.vel[e, 1 - i],
+            "to_gap": vec2(gap[0], 0.0) - p,
+            "gap_width": gap[1],
+            "to_goal": self.goal[e] - self.body_pos[e, 0],
+            "from_upright": self.twice(e, vec2(0.0, 1.0)),
+            "from_goal_axis": self.twice(e, self.goal_axis[e]),
+            "through": self.through(e),
+        }

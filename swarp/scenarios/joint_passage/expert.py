@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, left
+from swarp.scenarios._steering import capped, left, named
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        arm, to_goal, through = -obs[..., 4:6] / 2, obs[..., 11:13], obs[..., 17:18] > 0.6
-        across, below = (obs[..., 8:10] + arm).split(1, -1)
+        seen = named(env, obs)
+        arm, to_goal, through = -seen.to_other / 2, seen.to_goal, seen.through > 0.6
+        across, below = (seen.to_gap + arm).split(1, -1)
         upright, aligned = (
-            torch.atan2(obs[..., k + 1], obs[..., k])[..., None] / 2 for k in (13, 15)
+            torch.atan2(twice[..., 1:], twice[..., :1]) / 2
+            for twice in (seen.from_upright, seen.from_goal_axis)
         )
         ready = (across.abs() + 0.25 * upright.abs() < 0.04) | (below < 0.28)
         waiting = below - env.scenario.bar_length / 2 - 0.12

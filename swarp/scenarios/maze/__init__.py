@@ -6,46 +6,18 @@ from typing import Any, Literal
 import numpy as np
 import warp as wp
 
-from swarp import (
-    AgentInfo,
-    EnvInfo,
-    Holonomic,
-    Lidar,
-    PerAgent,
-    Scenario,
-    Table,
-    WallGrid,
-    WorldConfig,
-    bounded,
-    real,
-    vec2,
-)
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 from swarp._world.maps.grid import Map
 from swarp._world.maps.reading import as_map, with_scen
 from swarp._world.maps.tasks import check_tasks, default_team, far_tasks, longest_path
 from swarp._world.world import MAX_GRID_SIDE
-from swarp.device import (
-    apart,
-    cell_centre,
-    column_at,
-    is_wall,
-    neighbour_gap,
-    norm,
-    ramp,
-    row_at,
-    sample,
-    tile_gap,
-    to_neighbour,
-    uniform,
-    uniform2,
-    unrolled,
-    wall_gap,
-)
 
 RING = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
 
 
-class Maze(Scenario):
+class Maze(sw.Task):
     """Each agent finds its way to its own goal, through walls on a grid.
 
     `map` is "u", "big" or "hardest", a MovingAI .map or text file, a text grid, or a
@@ -89,7 +61,7 @@ class Maze(Scenario):
     density: float = bounded(0.2, least=0.0, most=1.0)
     view: int = bounded(2, least=0, most=8)
     n_neighbours: int = bounded(3, least=1, most=64)
-    lidar: Lidar | None = None
+    lidar: sw.Lidar | None = None
     substeps: int = 1
     dt: float = 0.05
     cell: float = bounded(0.4, above=0.0)
@@ -98,22 +70,22 @@ class Maze(Scenario):
     max_speed: float = bounded(1.0, above=0.0)
     margin: float = bounded(0.03, above=0.0)
     crowding_penalty: float = bounded(0.02, least=0.0)
-    success_bonus: float = 2.0
+    success_bonus = 2.0
 
     # What agents draw from: a count, then that many cells or pairs, each as y * columns + x.
-    _offers: Table[int]
-    goal: PerAgent[vec2]
-    cost: PerAgent[int]
-    travelled: PerAgent[real]
-    distance: AgentInfo[real]
-    progress: AgentInfo[real]
-    crowding: AgentInfo[real]
-    path_length: AgentInfo[real]
-    wall_collisions: AgentInfo[int]
-    agent_collisions: AgentInfo[int]
-    at_goal: EnvInfo[real]
-    makespan: EnvInfo[int]
-    sum_of_costs: EnvInfo[int]
+    _offers: sw.Table[int]
+    goal: sw.PerAgent[vec2]
+    cost: sw.PerAgent[int]
+    travelled: sw.PerAgent[real]
+    distance: sw.AgentInfo[real]
+    progress: sw.AgentInfo[real]
+    crowding: sw.AgentInfo[real]
+    path_length: sw.AgentInfo[real]
+    wall_collisions: sw.AgentInfo[int]
+    agent_collisions: sw.AgentInfo[int]
+    at_goal: sw.EnvInfo[real]
+    makespan: sw.EnvInfo[int]
+    sum_of_costs: sw.EnvInfo[int]
 
     def __init__(self, **options: Any) -> None:
         """Files are read once, here: the options then hold the map itself."""
@@ -137,10 +109,6 @@ class Maze(Scenario):
         return self.law != "random"
 
     @property
-    def listed(self) -> bool:
-        return self.law == "listed"
-
-    @property
     def generated(self) -> bool:
         return self.map is None
 
@@ -155,31 +123,22 @@ class Maze(Scenario):
         return 50 + math.ceil(1.5 * cells * self.cell / (self.max_speed * self.dt) - 1e-9)
 
     def check(self) -> None:
-        if 2 * max(self.agent_radius, self.margin / 2) >= self.cell:
-            raise ValueError(
-                f"agent_radius={self.agent_radius} and margin={self.margin} "
-                f"must fit cell={self.cell}"
-            )
-        if self.goal_radius + self.max_speed * self.dt > self.cell:
-            raise ValueError(f"goal_radius={self.goal_radius} and one step span cell={self.cell}")
-        if self.map is None and self.paired:
-            raise ValueError(f"tasks={self.tasks!r} needs a map")
+        fits = 2 * max(self.agent_radius, self.margin / 2) < self.cell
+        self.require(fits, "{agent_radius} and {margin} must fit {cell}")
+        short = self.goal_radius + self.max_speed * self.dt <= self.cell
+        self.require(short, "{goal_radius} and one step span {cell}")
+        self.require(self.map is not None or not self.paired, "{tasks} needs a map")
         cells = len(self.map.mainland) if self.map else self.columns * self.rows
-        if not self.paired and cells < self.n_agents + 1:
-            raise ValueError(f"n_agents={self.n_agents} do not fit the map's {cells} free cells")
+        roomy = self.paired or cells > self.n_agents
+        self.require(roomy, f"{{n_agents}} do not fit the map's {cells} free cells")
         if self.paired and self.source:
-            check_tasks(self.source, self.n_agents, in_order=self.listed)
+            check_tasks(self.source, self.n_agents, in_order=self.law == "listed")
 
-    def world(self) -> WorldConfig:
+    def world(self) -> sw.WorldConfig:
         blocked = self.map.blocked if self.map else np.zeros((self.rows, self.columns), bool)
-        agent = Holonomic(radius=self.agent_radius, max_speed=self.max_speed)
-        return WorldConfig(
-            agents=[agent] * self.n_agents,
-            wall_grid=WallGrid(blocked=blocked, cell=self.cell, per_env=self.generated),
-            dt=self.dt,
-            substeps=self.substeps,
-            n_neighbours=self.n_neighbours,
-        )
+        agent = sw.Holonomic(radius=self.agent_radius, max_speed=self.max_speed)
+        grid = sw.WallGrid(blocked=blocked, cell=self.cell, per_env=self.generated)
+        return self.arena(agent, wall_grid=grid)
 
     def table_values(self) -> dict[str, Any]:
         if (grid := self.source) is None:
@@ -189,17 +148,11 @@ class Maze(Scenario):
             offers = np.stack([grid.starts, grid.goals], 1) @ (1, grid.columns)
         return {"_offers": np.append(len(offers), offers)}
 
-    def draw(self, canvas: Any, state: Any) -> None:
-        canvas.goals("goal", self.goal_radius)
-
     def may_block(self, e: int, x: int, y: int) -> bool:
         """Whether the free cells beside a cell stay connected around it if it becomes a wall."""
-        free = [real(not is_wall(self, e, x + dx, y + dy)) for dx, dy in RING]
-        sides, joins = 0.0, 0.0
-        for k in unrolled(0, 8, 2):
-            sides += free[k]
-            joins += free[k] * free[k + 1] * free[(k + 2) % 8]
-        return sides - joins <= 1.0
+        free = [not d.is_wall(self, e, x + dx, y + dy) for dx, dy in RING]
+        joins = [free[k] & free[k + 1] & free[(k + 2) % 8] for k in range(0, 8, 2)]
+        return sum(free[::2]) - sum(joins) <= 1
 
     def reset_env(self, e: int) -> None:
         if not self.generated:
@@ -211,30 +164,30 @@ class Maze(Scenario):
         for turn in range(4):
             for y in range(turn // 2, self.rows, 2):
                 for x in range(turn % 2, self.columns, 2):
-                    chosen = uniform(self, e, y * self.columns + x, 5) < self.density
+                    chosen = d.uniform(self, e, y * self.columns + x, 5) < self.density
                     if chosen and spare > 0 and self.may_block(e, x, y):
                         self.wall_cells[e, y, x] = True
                         spare -= 1
 
     def offer(self, p: vec2, end: int) -> int:
         """The start (`end` 0) or goal (1) cell that a random point `p` within ±1 selects."""
-        k = min(int((p[0] + 1.0) * 0.5 * real(self._offers[0])), self._offers[0] - 1)
+        k = min(int((p[0] + 1.0) * 0.5 * self._offers[0]), self._offers[0] - 1)
         if self.generated:
             return k
         return self._offers[1 + 2 * k + end] if self.paired else self._offers[1 + k]
 
     def centre(self, cell: int) -> vec2:
         columns = self.world.wall_grid.columns
-        return cell_centre(self, cell % columns, cell // columns)
+        return d.cell_centre(self, cell % columns, cell // columns)
 
     def in_cell(self, p: vec2, centre: vec2) -> bool:
         return max(abs(p[0] - centre[0]), abs(p[1] - centre[1])) < 0.5 * self.cell
 
     def vacant(self, e: int, count: int, cell: int, taken: Any) -> bool:
         centre, columns = self.centre(cell), self.world.wall_grid.columns
-        if is_wall(self, e, cell % columns, cell // columns):
+        if d.is_wall(self, e, cell % columns, cell // columns):
             return False
-        return apart(taken, e, count, centre, 0.5 * self.cell, square=True)
+        return d.apart(taken, e, count, centre, 0.5 * self.cell, square=True)
 
     def start_is_free(self, e: int, i: int, p: vec2) -> bool:
         if self.paired and not self.vacant(e, i, self.offer(p, 1), self.goal):
@@ -248,81 +201,65 @@ class Maze(Scenario):
     def jitter(self, e: int, i: int, draw: int) -> vec2:
         """An offset too small to put a start on a wall, or a step from a goal in the next cell."""
         clear = 0.5 * (self.goal_radius + self.max_speed * self.dt)
-        room = wp.max(0.5 * self.cell - wp.max(1.5 * self.agent_radius, clear), 0.0)
-        return (uniform2(self, e, i, draw) * 2.0 - vec2(1.0)) * room
+        room = max(0.5 * self.cell - max(1.5 * self.agent_radius, clear), 0.0)
+        return d.uniform_box(self, e, room, i=i, draw=draw)
 
     def reset(self, e: int, i: int) -> None:
-        if self.listed:
+        if self.law == "listed":
             self.pos[e, i] = self.centre(self._offers[1 + 2 * i])
             self.goal[e, i] = self.centre(self._offers[2 + 2 * i])
             return
-        start = sample(self, e, i, 0, vec2(1.0), self.start_is_free)
+        start = d.sample(self, e, i, 0, 1.0, self.start_is_free)
         self.pos[e, i] = self.centre(self.offer(start, 0)) + self.jitter(e, i, 2)
-        goal = start if self.paired else sample(self, e, i, 1, vec2(1.0), self.goal_is_free)
+        goal = start if self.paired else d.sample(self, e, i, 1, 1.0, self.goal_is_free)
         self.goal[e, i] = self.centre(self.offer(goal, 1)) + self.jitter(e, i, 3)
 
     def to_goal(self, e: int, i: int) -> real:
-        return norm(self.goal[e, i] - self.pos[e, i])
+        return d.norm(self.goal[e, i] - self.pos[e, i])
 
     def update(self, e: int, i: int) -> None:
         p, r = self.pos[e, i], self.radius[e, i]
         distance, was = self.to_goal(e, i), self.before.to_goal(e, i)
         resting = max(distance, was) < self.goal_radius
-        travelled = self.travelled[e, i] + norm(p - self.before.pos[e, i])
+        travelled = self.travelled[e, i] + d.norm(p - self.before.pos[e, i])
         self.cost[e, i] = wp.where(resting, self.cost[e, i], self.steps[e])
-        self.travelled[e, i] = travelled
-        self.path_length[e, i] = travelled
+        self.travelled[e, i] = self.path_length[e, i] = travelled
         self.distance[e, i] = distance
         self.progress[e, i] = was - distance
-        wall = min(tile_gap(self, e, p, r + max(self.margin, 0.2 * r)), wall_gap(self, p)) - r
-        crowding, touching = ramp(wall, self.margin), 0
-        for k in unrolled(self.n_neighbours):
-            gap = neighbour_gap(self, e, i, k)
-            crowding += ramp(gap, self.margin)
-            touching += int(gap < 0.1 * r)
-        self.crowding[e, i] = crowding
-        self.wall_collisions[e, i] = int(wall < 0.1 * r)
-        self.agent_collisions[e, i] = touching
+        wall = min(d.tile_gap(self, e, p, r + max(self.margin, 0.2 * r)), d.wall_gap(self, p)) - r
+        gaps = [d.neighbour_gap(self, e, i, k) for k in range(self.n_neighbours)]
+        self.crowding[e, i] = sum([d.ramp(gap, self.margin) for gap in [wall, *gaps]])
+        self.wall_collisions[e, i] = wall < 0.1 * r
+        self.agent_collisions[e, i] = sum([gap < 0.1 * r for gap in gaps])
 
     def arrived(self, e: int) -> int:
-        return sum(int(self.distance[e, i] < self.goal_radius) for i in range(self.n_agents))
+        return sum(self.distance[e, i] < self.goal_radius for i in range(self.n_agents))
 
     def update_env(self, e: int) -> None:
-        self.at_goal[e] = real(self.arrived(e)) / real(self.n_agents)
+        self.at_goal[e] = self.arrived(e) / self.n_agents
         self.sum_of_costs[e] = sum(self.cost[e, i] for i in range(self.n_agents))
-        self.makespan[e] = int(max(real(self.cost[e, i]) for i in range(self.n_agents)))
+        self.makespan[e] = max(self.cost[e, i] for i in range(self.n_agents))
 
     def success(self, e: int) -> bool:
         return self.arrived(e) == self.n_agents
 
-    def reward(self, e: int, i: int) -> real:
-        shaped = self.progress[e, i] - self.crowding_penalty * self.crowding[e, i]
-        return shaped + self.success_bonus * real(self.succeeded[e])
+    def dense_reward(self, e: int, i: int) -> real:
+        return self.progress[e, i] - self.crowding_penalty * self.crowding[e, i]
 
     def walls_around(self, e: int, x: int, y: int) -> Any:
-        side = 2 * self.view + 1
-        seen = wp.vector(0.0, length=side * side)
-        for row in range(side):
-            for k in range(side):
-                seen[row * side + k] = real(
-                    is_wall(self, e, x + k - self.view, y + row - self.view)
-                )
-        return seen
+        side, left, top = 2 * self.view + 1, x - self.view, y - self.view
+        return [real(d.is_wall(self, e, left + k % side, top + k // side)) for k in range(side**2)]
 
     def observe(self, e: int, i: int) -> Any:
         p = self.pos[e, i]
-        x, y, offset = column_at(self, p), row_at(self, p), self.goal[e, i] - p
-        return [
-            p,
-            self.vel[e, i],
-            offset,
-            offset * (1.0 / (norm(offset) + self.cell)),
-            (p - cell_centre(self, x, y)) * (2.0 / self.cell),
-            [
-                to_neighbour(self, e, i, k, field)
-                for k in range(self.n_neighbours)
-                for field in (self.pos, self.vel)
-            ],
-            self.walls_around(e, x, y),
-            self.lidar.scan(e, i) if self.lidar else [],
-        ]
+        x, y, offset = d.column_at(self, p), d.row_at(self, p), self.goal[e, i] - p
+        return {
+            "pos": p,
+            "vel": self.vel[e, i],
+            "to_goal": offset,
+            "near_goal": offset * (1.0 / (d.norm(offset) + self.cell)),
+            "within": (p - d.cell_centre(self, x, y)) * (2.0 / self.cell),
+            "neighbours": d.neighbours(self, e, i, self.pos, self.vel),
+            "walls": self.walls_around(e, x, y),
+            "lidar": self.lidar.scan(e, i) if self.lidar else [],
+        }

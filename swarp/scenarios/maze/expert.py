@@ -16,7 +16,7 @@ from swarp._world.maps.grid import Array
 from swarp._world.maps.paths import moves_graph
 from swarp.evaluation import Policy
 from swarp.reference.wall_grid import cells_of, centres
-from swarp.scenarios._steering import before_goal, capped, length, swerve, unit
+from swarp.scenarios._steering import before_goal, capped, length, named, rows, swerve, unit
 
 
 class _FlowFields:
@@ -63,14 +63,15 @@ def expert(env: Any) -> Policy:
     flow_fields = _FlowFields(env)
 
     def policy(obs: Tensor) -> Tensor:
+        seen = named(env, obs)
         task, world = env.scenario, env.world
-        pos, to_goal = obs[..., :2], obs[..., 4:6]
+        pos, to_goal = seen.pos, seen.to_goal
         here, there = cells_of(world, pos), cells_of(world, env.state.goal)
         flat = ((cells.cpu().numpy() @ (1, world.wall_grid.columns)) for cells in (here, there))
         step = torch.as_tensor(flow_fields.steps(*flat), device=obs.device)
         onward = unit(centres(world, here + step, obs) - pos) * task.max_speed
         wanted = torch.where(step.any(-1, True), onward, capped(to_goal / task.dt, task.max_speed))
-        offsets = obs[..., 10 : 10 + 4 * task.n_neighbours].unflatten(-1, (-1, 4))[..., :2]
+        offsets = rows(seen.neighbours, 4)[..., :2]
         gaps = before_goal(length(offsets) - 2 * task.agent_radius, to_goal)
         return capped(swerve(wanted, offsets, gaps, 2 * task.agent_radius), task.max_speed)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from torch import Tensor
 
 from swarp.goals import Goals
@@ -11,8 +9,7 @@ from swarp.reference import wall_grid
 
 
 class Maze(Goals):
-    def revealing(self) -> Sequence[int]:
-        return range(4, 8)
+    reveals = ("to_goal", "near_goal")
 
     def check(self, goal: Tensor) -> None:
         super().check(goal)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import before_goal, capped, dot, left, length, swerve
+from swarp.scenarios._steering import before_goal, capped, dot, left, length, named, rows, swerve
 
 
 def wheeled_action(agent: Any, wanted: Tensor, to_goal: Tensor, ahead: Tensor, dt: float) -> Tensor:
@@ -28,22 +28,21 @@ def wheeled_action(agent: Any, wanted: Tensor, to_goal: Tensor, ahead: Tensor, d
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
+        seen = named(env, obs)
         task = env.scenario
-        vel, to_goal = obs[..., 2:4], obs[..., 4:6]
-        end = 6 + 4 * task.n_neighbours
-        offsets = obs[..., 6:end].unflatten(-1, (-1, 4))[..., :2]
+        vel, to_goal = seen.vel, seen.to_goal
+        offsets = rows(seen.neighbours, 4)[..., :2]
         gaps = length(offsets) - 2 * task.agent_radius
         if task.n_obstacles:
-            offsets = torch.cat([offsets, -obs[..., None, end : end + 2]], -2)
-            gaps = torch.cat([gaps, obs[..., None, end + 2 : end + 3]], -2)
+            offsets = torch.cat([offsets, -seen.surroundings_normal[..., None, :]], -2)
+            gaps = torch.cat([gaps, seen.surroundings_gap[..., None, :]], -2)
         gaps = before_goal(gaps, to_goal)
         settling = task.dt if task.control == "velocity" else max(0.2, 2 * task.dt)
         wanted = capped(to_goal / settling, task.max_speed)
         wanted = capped(swerve(wanted, offsets, gaps, 2 * task.agent_radius), task.max_speed)
         agent = env.world.agents[0]
         if task.dynamics != "holonomic":
-            start = end + 3 if task.n_obstacles else end
-            return wheeled_action(agent, wanted, to_goal, obs[..., start : start + 2], task.dt)
+            return wheeled_action(agent, wanted, to_goal, seen.heading, task.dt)
         if task.control == "velocity":
             return wanted
         return capped((wanted - vel) * agent.mass / task.dt, agent.max_force)

@@ -5,3 +5,5 @@ from swarp.goals import Goals
 
 class Navigation(Goals):
     """Each agent's goal is a position, which is the default."""
+
+    reveals = ("to_goal",)

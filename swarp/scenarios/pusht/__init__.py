@@ -5,41 +5,16 @@ from typing import Any
 
 import warp as wp
 
-from swarp import (
-    AgentInfo,
-    Body,
-    Box,
-    EnvInfo,
-    Holonomic,
-    PerEnv,
-    Scenario,
-    Summary,
-    WorldConfig,
-    bounded,
-    occupancy,
-    real,
-    vec2,
-)
-from swarp.device import (
-    box_overlap,
-    clamp,
-    cross,
-    direction,
-    from_frame,
-    norm,
-    sample,
-    to_frame,
-    to_neighbour,
-    uniform,
-    uniform2,
-)
+import swarp as sw
+from swarp import bounded, real, vec2, vec3
+from swarp import device as d
 
 RADIUS = 0.05
 UNIT = 0.004  # metres in one of gym-pusht's pixels
-TEE = Body(
+TEE = sw.Body(
     shapes=[
-        Box(size=(120 * UNIT, 30 * UNIT)),
-        Box(size=(30 * UNIT, 90 * UNIT), pos=(0.0, -60 * UNIT)),
+        sw.Box(size=(120 * UNIT, 30 * UNIT)),
+        sw.Box(size=(30 * UNIT, 90 * UNIT), pos=(0.0, -60 * UNIT)),
     ]
 )
 AREA, GYRATION = TEE.area, TEE.gyration
@@ -49,7 +24,7 @@ LEAST_ROOM = 0.5
 TIE = 1e-6  # breaks ties, so that an agent wedged under the bar sees the bar despite rounding
 
 
-class PushT(Scenario):
+class PushT(sw.Arena):
     """Agents push a T, one rigid body on a rough table, to a target position and heading.
 
     The bar is 120 by 30 and the stem 30 by 90, in units of 4 mm. The T's frame is at its
@@ -90,7 +65,6 @@ class PushT(Scenario):
     n_neighbours: int = bounded(2, least=1, most=64)
     substeps: int = 2
     dt: float = 0.05
-    half_extent: float | None = bounded(None, above=0.0)
     tee_mass: float = bounded(8.0, above=0.0)
     tee_drag: float = bounded(2.0, least=0.0)
     tee_speed: float = bounded(0.25, above=0.0)
@@ -99,20 +73,19 @@ class PushT(Scenario):
     heading_factor: float = bounded(0.4, least=0.0)
     precision_factor: float = bounded(1.0, least=0.0)
     approach_factor: float = bounded(0.3, least=0.0)
-    success_bonus: float = 2.0
+    success_bonus = 2.0
 
-    goal: PerEnv[vec2]
-    goal_axis: PerEnv[vec2]
-    coverage: EnvInfo[real]
-    distance: EnvInfo[real]
-    misalignment: EnvInfo[real]
-    progress: EnvInfo[real]
-    approach: AgentInfo[real]
-    axis: Summary[vec2]
+    goal: sw.PerEnv[vec2]
+    goal_axis: sw.PerEnv[vec2]
+    coverage: sw.EnvInfo[real]
+    distance: sw.EnvInfo[real]
+    misalignment: sw.EnvInfo[real]
+    progress: sw.EnvInfo[real]
+    approach: sw.AgentInfo[real]
+    axis: sw.Summary[vec2]
 
     @property
     def extent(self) -> float:
-        """The arena's half extent."""
         return self.half_extent or math.sqrt(max(self.n_agents + 4, 8) / 8)
 
     @property
@@ -125,39 +98,23 @@ class PushT(Scenario):
         return round(self.extent * max(15.0, 40.0 / self.n_agents) / self.dt)
 
     def check(self) -> None:
-        if self.room < LEAST_ROOM:
-            raise ValueError(
-                f"half_extent={self.extent} leaves no room to start the T off its target: "
-                f"it needs {self.extent - self.room + LEAST_ROOM:.3f}"
-            )
+        needed = f"it needs {self.extent - self.room + LEAST_ROOM:.3f}"
+        problem = "{half_extent} leaves no room to start the T off its target: " + needed
+        self.require(self.room >= LEAST_ROOM, problem)
         discs = (self.n_agents, 2.5 * RADIUS), (1, REACH + 1.5 * RADIUS)
-        if occupancy(self.extent - RADIUS, *discs) > 0.9:
-            raise ValueError(
-                f"n_agents={self.n_agents} and the T do not fit half_extent={self.extent}"
-            )
+        self.require_room("{n_agents} and the T", *discs, most=0.9)
         resistance = self.table_friction * self.tee_mass * self.world().gravity
-        if self.n_agents * self.max_force <= resistance:
-            raise ValueError(
-                f"n_agents={self.n_agents} of max_force={self.max_force} cannot move a T of "
-                f"tee_mass={self.tee_mass} against table_friction={self.table_friction}"
-            )
+        problem = "{n_agents} of {max_force} cannot move a T of {tee_mass} against {table_friction}"
+        self.require(self.n_agents * self.max_force > resistance, problem)
 
-    def world(self) -> WorldConfig:
-        agent = Holonomic(control="servo", radius=RADIUS, max_force=self.max_force)
+    def world(self) -> sw.WorldConfig:
         tee = TEE.replace(
             mass=self.tee_mass,
             drag=self.tee_drag,
             table_friction=self.table_friction,
             max_speed=self.tee_speed,
         )
-        return WorldConfig(
-            agents=[agent] * self.n_agents,
-            bodies=[tee],
-            half_extent=self.extent,
-            dt=self.dt,
-            substeps=self.substeps,
-            n_neighbours=self.n_neighbours,
-        )
+        return self.arena(sw.Holonomic(control="servo", max_force=self.max_force), bodies=[tee])
 
     def draw(self, canvas: Any, state: Any) -> None:
         canvas.shapes(TEE.parts, state.goal, math.atan2(state.goal_axis[1], state.goal_axis[0]))
@@ -165,102 +122,100 @@ class PushT(Scenario):
         canvas.text(state.goal, "goal", "goal", within=15 * UNIT)
 
     def reset_env(self, e: int) -> None:
-        heading = uniform(self, e, 0, 1, -math.pi, math.pi)
-        self.goal[e] = (uniform2(self, e, 0, 2) * 2.0 - vec2(1.0)) * self.room
-        self.goal_axis[e] = direction(heading)
-        turn = uniform(self, e, 0, 3, -math.pi, math.pi)
+        heading = d.uniform(self, e, 0, 1, -math.pi, math.pi)
+        self.goal[e] = d.uniform_box(self, e, self.room, draw=2)
+        self.goal_axis[e] = d.direction(heading)
+        turn = d.uniform(self, e, 0, 3, -math.pi, math.pi)
         self.body_angle[e, 0] = heading + self.difficulty * turn
-        self.body_pos[e, 0] = self.eased(e, sample(self, e, 0, 4, vec2(self.room), self.is_off))
+        self.body_pos[e, 0] = self.eased(e, d.sample(self, e, 0, 4, self.room, self.is_off))
 
     def eased(self, e: int, p: vec2) -> vec2:
         """The start `p`, moved toward the target at a lower difficulty."""
         return wp.lerp(self.goal[e], p, wp.lerp(0.35, 1.0, self.difficulty))
 
     def is_off(self, e: int, i: int, p: vec2) -> bool:
-        covered = self.covered(e, self.eased(e, p), direction(self.body_angle[e, 0]))
+        covered = self.covered(e, self.eased(e, p), d.direction(self.body_angle[e, 0]))
         return covered <= self.success_coverage - 0.25
 
     def covered(self, e: int, pos: vec2, axis: vec2) -> real:
         """The share of the target that a T in this pose covers."""
-        offset = to_frame(pos - self.goal[e], self.goal_axis[e])
+        offset = d.to_frame(pos - self.goal[e], self.goal_axis[e])
         if wp.length_sq(offset) > 4.0 * REACH * REACH:
             return 0.0
-        turn = to_frame(axis, self.goal_axis[e])
+        turn = d.to_frame(axis, self.goal_axis[e])
         area = sum(self.shared(e, k // 2, k % 2, offset, turn) for k in range(4))
-        return clamp(area / AREA, 0.0, 1.0)
+        return d.clamp(area / AREA, 0.0, 1.0)
 
     def shared(self, e: int, target: int, part: int, offset: vec2, turn: vec2) -> real:
         """The area of overlap between one box of the target and one box of the T."""
-        centre = offset + from_frame(self.part_pos[e, part], turn) - self.part_pos[e, target]
-        return box_overlap(self.part_core[e, target], centre, turn, self.part_core[e, part])
+        centre = offset + d.from_frame(self.part_pos[e, part], turn) - self.part_pos[e, target]
+        return d.box_overlap(self.part_core[e, target], centre, turn, self.part_core[e, part])
 
     def to_part(self, e: int, k: int, local: vec2) -> vec2:
         p, half = local - self.part_pos[e, k], self.part_core[e, k]
-        return vec2(clamp(p[0], -half[0], half[0]), clamp(p[1], -half[1], half[1])) - p
+        return vec2(d.clamp(p[0], -half[0], half[0]), d.clamp(p[1], -half[1], half[1])) - p
 
     def to_surface(self, e: int, local: vec2) -> vec2:
         """The offset from a point to the nearest point of the T, both in the T's frame."""
         bar, stem = self.to_part(e, 0, local), self.to_part(e, 1, local)
-        return wp.lerp(bar, stem, real(wp.length_sq(stem) < wp.length_sq(bar) - TIE))
+        return wp.lerp(bar, stem, wp.length_sq(stem) < wp.length_sq(bar) - TIE)
 
     def summarize(self, e: int) -> None:
-        self.axis[e] = direction(self.body_angle[e, 0])
+        self.axis[e] = d.direction(self.body_angle[e, 0])
 
     def from_tee(self, e: int, i: int) -> real:
-        local = to_frame(self.pos[e, i] - self.body_pos[e, 0], self.axis[e])
-        return norm(self.to_surface(e, local))
+        local = d.to_frame(self.pos[e, i] - self.body_pos[e, 0], self.axis[e])
+        return d.norm(self.to_surface(e, local))
 
     def cost(self, e: int) -> real:
-        turn = self.heading_factor * norm(self.goal_axis[e] - self.axis[e])
-        error = norm(self.goal[e] - self.body_pos[e, 0]) + turn
+        turn = self.heading_factor * d.norm(self.goal_axis[e] - self.axis[e])
+        error = d.norm(self.goal[e] - self.body_pos[e, 0]) + turn
         return error + self.precision_factor * error / (error + NEAR)
 
     def update_env(self, e: int) -> None:
         axis = self.axis[e]
         self.coverage[e] = self.covered(e, self.body_pos[e, 0], axis)
-        self.distance[e] = norm(self.goal[e] - self.body_pos[e, 0])
-        self.misalignment[e] = norm(self.goal_axis[e] - axis)
-        self.progress[e] = self.before.cost(e) - self.cost(e)
+        self.distance[e] = d.norm(self.goal[e] - self.body_pos[e, 0])
+        self.misalignment[e] = d.norm(self.goal_axis[e] - axis)
+        self.progress[e] = d.progress(self.cost, e)
 
     def success(self, e: int) -> bool:
         return self.coverage[e] >= self.success_coverage
 
-    def reward(self, e: int, i: int) -> real:
-        approach = self.before.from_tee(e, i) - self.from_tee(e, i)
-        self.approach[e, i] = approach
-        bonus = self.success_bonus * real(self.succeeded[e])
-        return self.progress[e] + self.approach_factor * approach + bonus
+    def dense_reward(self, e: int, i: int) -> real:
+        self.approach[e, i] = approach = d.progress(self.from_tee, e, i)
+        return self.progress[e] + self.approach_factor * approach
 
     def observe(self, e: int, i: int) -> Any:
         axis, tee = self.axis[e], self.body_pos[e, 0]
-        local = to_frame(self.pos[e, i] - tee, axis)
-        shift, turn = to_frame(self.goal[e] - tee, axis), to_frame(self.goal_axis[e], axis)
-        chord = norm(turn - vec2(1.0, 0.0)) * wp.sign(turn[1])
-        error = sharpened([shift, chord * GYRATION])
+        local = d.to_frame(self.pos[e, i] - tee, axis)
+        shift, turn = d.to_frame(self.goal[e] - tee, axis), d.to_frame(self.goal_axis[e], axis)
+        chord = d.norm(turn - vec2(1.0, 0.0)) * wp.sign(turn[1])
+        error = sharpened(vec3(shift, chord * GYRATION))
         inward = self.to_surface(e, local)
-        push, point = inward * (1.0 / norm(inward)), local + inward
-        moment_arm = cross(point, push) / GYRATION
-        remaining = sharpened(shift + from_frame(point, turn) - point)
-        return [
-            self.pos[e, i],
-            self.vel[e, i],
-            tee - self.pos[e, i],
-            axis,
-            self.body_vel[e, 0],
-            self.body_spin[e, 0] * GYRATION,
-            self.goal[e] - tee,
-            local,
-            turn,
-            error,
-            from_frame(push, axis),
-            norm(inward) - RADIUS,
-            moment_arm,
-            from_frame(remaining, axis),
-            to_frame(remaining, push),
-            wp.dot([push, moment_arm], error),
-            [to_neighbour(self, e, i, k, self.pos) for k in range(self.n_neighbours)],
-        ]
+        push, point = inward * (1.0 / d.norm(inward)), local + inward
+        moment_arm = d.cross(point, push) / GYRATION
+        remaining = sharpened(shift + d.from_frame(point, turn) - point)
+        return {
+            "pos": self.pos[e, i],
+            "vel": self.vel[e, i],
+            "to_tee": tee - self.pos[e, i],
+            "tee_axis": axis,
+            "tee_vel": self.body_vel[e, 0],
+            "tee_spin": self.body_spin[e, 0] * GYRATION,
+            "tee_to_goal": self.goal[e] - tee,
+            "local": local,
+            "goal_axis": turn,
+            "error": error,
+            "inward": d.from_frame(push, axis),
+            "gap": d.norm(inward) - RADIUS,
+            "moment_arm": moment_arm,
+            "remaining": d.from_frame(remaining, axis),
+            "remaining_along": d.to_frame(remaining, push),
+            "match": wp.dot([push, moment_arm], error),
+            "neighbours": d.neighbours(self, e, i, self.pos),
+        }
 
 
 def sharpened(error: Any) -> Any:
-    return error * (1.0 / (norm(error) + NEAR))
+    return error * (1.0 / (d.norm(error) + NEAR))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, from_frame, left, length
+from swarp.scenarios._steering import capped, dot, from_frame, left, length, named
 from swarp.scenarios.pusht import GYRATION, RADIUS, TEE
 
 STANDOFF = 0.015  # the gap at which an agent walks
@@ -50,11 +50,12 @@ def expert(env: Any) -> Policy:
     mirror = places.new_tensor([1.0, -1.0])
 
     def policy(obs: Tensor) -> Tensor:
+        seen = named(env, obs)
         task = env.scenario
-        axis, local, inward, gap = obs[..., 6:8], obs[..., 13:15], obs[..., 20:22], obs[..., 22:23]
-        angle = torch.atan2(obs[..., 16:17], obs[..., 15:16])
-        error = torch.cat([from_frame(obs[..., 11:13], axis * mirror), angle * GYRATION], -1)
-        tee = (obs[..., :2] + obs[..., 4:6])[:, :1]
+        axis, local, inward, gap = seen.tee_axis, seen.local, seen.inward, seen.gap
+        angle = torch.atan2(seen.goal_axis[..., 1:], seen.goal_axis[..., :1])
+        error = torch.cat([from_frame(seen.tee_to_goal, axis * mirror), angle * GYRATION], -1)
+        tee = (seen.pos + seen.to_tee)[:, :1]
         inside = (tee + from_frame(places, axis[:, :1])).abs().amax(-1) < task.extent - RADIUS
 
         off, here = torch.cdist(local, places[None]).min(-1)
@@ -74,7 +75,7 @@ def expert(env: Any) -> Policy:
         shove = push * (stall + GAIN * wanted + 10.0 * gap).clamp_max(0.9) + 8.0 * sideways
         stride = from_frame(capped(8.0 * way, 0.9), axis)
         stride = stride - inward * (dot(stride, inward) - 8.0 * (gap - STANDOFF / 2)).relu()
-        carried = obs[..., 8:10] - left(obs[..., 4:6]) * obs[..., 10:11] / GYRATION
+        carried = seen.tee_vel - left(seen.to_tee) * seen.tee_spin / GYRATION
         return capped(torch.where(pushing, from_frame(shove, axis), stride + 0.5 * carried), 1.0)
 
     return policy

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +18,7 @@ class PushT(Goals):
     """A goal is a pose: x, y, and the cosine and sine of the heading."""
 
     fields = ("goal", "goal_axis")
+    reveals = ("tee_to_goal", "goal_axis", "error", "remaining", "remaining_along", "match")
 
     def achieved(self, state: Any) -> Tensor:
         return torch.cat([state["body_pos"][:, 0], unit_at(state["body_angle"][:, 0])], -1)
@@ -38,9 +38,6 @@ class PushT(Goals):
         )
         covered = coverage(tee, pos, torch.atan2(axis[:, 1], axis[:, 0]))
         return near.masked_scatter(near, covered >= least)
-
-    def revealing(self) -> Sequence[int]:
-        return [11, 12, *range(15, 20), *range(24, 29)]
 
     def check(self, goal: Tensor) -> None:
         super().check(goal)

@@ -1,35 +1,12 @@
 """Quadrotors fly to their own goals and hover there."""
 
-import math
 from typing import Any, Literal
 
 import warp as wp
 
-from swarp import (
-    AgentInfo,
-    PerAgent,
-    Quadrotor,
-    Scenario,
-    WorldConfig,
-    bounded,
-    occupancy,
-    real,
-    vec2,
-    vec3,
-    vec4,
-)
-from swarp.device import (
-    apart,
-    limit,
-    norm,
-    planar,
-    ramp,
-    rotate,
-    sample,
-    to_neighbour,
-    uniform2,
-    wall_gap,
-)
+import swarp as sw
+from swarp import bounded, real, vec2, vec3, vec4
+from swarp import device as d
 
 RADIUS = 0.05
 CONTACT = 0.02  # how far the rotors reach beyond that radius
@@ -42,7 +19,7 @@ NEAR = 0.1  # the observed offset to the goal is more sensitive within this dist
 RATE_SCALE = 0.2  # scales the observed body rates
 
 
-class Hover(Scenario):
+class Hover(sw.Arena):
     """Crazyflies fly to their own goals in a room 2.5 m high, and hover there without crashing.
 
     Start: goals are uniform at heights of 1 to 1.5, 0.3 from the walls and, seen from above, 0.35
@@ -84,7 +61,6 @@ class Hover(Scenario):
     hold_steps: int = bounded(25, least=1, most=10_000)
     substeps: int = 1
     dt: float = bounded(0.02, above=0.0, most=0.1)
-    half_extent: float | None = bounded(None, above=0.0)
     goal_radius: float = bounded(0.1, above=0.0, most=0.2)
     goal_speed: float = bounded(0.25, above=0.0)
     margin: float = bounded(0.22, above=0.0)
@@ -94,20 +70,15 @@ class Hover(Scenario):
     hold_factor: float = bounded(0.5, least=0.0)
     crowding_penalty: float = bounded(0.15, least=0.0)
     crash_penalty: float = bounded(40.0, least=0.0)
-    success_bonus: float = 2.0
+    success_bonus = 2.0
 
-    goal: PerAgent[vec3]
-    held: PerAgent[int]
-    distance: AgentInfo[real]
-    progress: AgentInfo[real]
-    clearance: AgentInfo[real]
-    crowding: AgentInfo[real]
-    crashed: AgentInfo[bool]
-
-    @property
-    def extent(self) -> float:
-        """The room's half extent."""
-        return self.half_extent or math.sqrt(max(self.n_agents, 4) / 4)
+    goal: sw.PerAgent[vec3]
+    held: sw.PerAgent[int]
+    distance: sw.AgentInfo[real]
+    progress: sw.AgentInfo[real]
+    clearance: sw.AgentInfo[real]
+    crowding: sw.AgentInfo[real]
+    crashed: sw.AgentInfo[bool]
 
     @property
     def room(self) -> float:
@@ -124,22 +95,13 @@ class Hover(Scenario):
         return round((2.5 + 2.0 * self.extent) / self.dt) + self.hold_steps
 
     def check(self) -> None:
-        if self.room < 0.1 or occupancy(self.room, (self.n_agents - 1, GOAL_SPACING)) > 0.9:
-            raise ValueError(
-                f"n_agents={self.n_agents}, with goals {GOAL_SPACING} apart and {BORDER} from the "
-                f"walls, do not fit a room of half_extent={self.extent}"
-            )
+        self.require(self.room >= 0.1, "{n_agents} do not fit a room of {half_extent}")
+        goals = self.n_agents - 1, GOAL_SPACING
+        self.require_room("{n_agents} and their goals", goals, border=BORDER, most=0.9)
 
-    def world(self) -> WorldConfig:
-        drone = Quadrotor(control=self.control, motor_lag=self.motor_lag, radius=RADIUS)
-        return WorldConfig(
-            agents=[drone] * self.n_agents,
-            half_extent=self.extent,
-            height=HEIGHT,
-            dt=self.dt,
-            substeps=self.substeps,
-            n_neighbours=self.n_neighbours,
-        )
+    def world(self) -> sw.WorldConfig:
+        drone = sw.Quadrotor(control=self.control, motor_lag=self.motor_lag, radius=RADIUS)
+        return self.arena(drone, height=HEIGHT)
 
     def draw(self, canvas: Any, state: Any) -> None:
         canvas.goals("goal", self.goal_radius)
@@ -147,93 +109,83 @@ class Hover(Scenario):
 
     def reset_env(self, e: int) -> None:
         for i in range(self.n_agents):
-            spot = sample(self, e, i, 1, vec2(self.room), self.goal_is_free)
-            self.goal[e, i] = [spot, 1.0 + 0.5 * uniform2(self, e, i, 2)[0]]
+            spot = d.sample(self, e, i, 1, self.room, self.goal_is_free)
+            self.goal[e, i] = [spot, 1.0 + 0.5 * d.uniform2(self, e, i, 2)[0]]
 
     def goal_is_free(self, e: int, i: int, p: vec2) -> bool:
-        return apart(self.goal, e, i, p, GOAL_SPACING)
+        return d.apart(self.goal, e, i, p, GOAL_SPACING)
 
     def reset(self, e: int, i: int) -> None:
-        offset = sample(self, e, i, 0, vec2(self.leash), self.offset_is_free)
-        rise = 2.0 * uniform2(self, e, i, 2)[1] - 1.0
+        offset = d.sample(self, e, i, 0, self.leash, self.offset_is_free)
+        rise = 2.0 * d.uniform2(self, e, i, 2)[1] - 1.0
         above = 2.0 * self.goal_radius * wp.sign(rise) + 0.3 * self.difficulty * rise
         self.pos[e, i] = self.goal[e, i] + [offset, above]
-        lean = (uniform2(self, e, i, 3) - vec2(0.5)) * (0.3 * self.difficulty)
-        self.attitude[e, i] = wp.normalize(vec4(lean[0], lean[1], 0.0, 1.0))
+        lean = (d.uniform2(self, e, i, 3) - 0.5) * (0.3 * self.difficulty)
+        self.attitude[e, i] = wp.normalize(vec4(lean, 0.0, 1.0))
 
     def offset_is_free(self, e: int, i: int, offset: vec2) -> bool:
-        p = planar(self.goal[e, i]) + offset
-        if wall_gap(self, p) < BORDER or not apart(self.pos, e, i, p, START_SPACING):
+        p = d.planar(self.goal[e, i]) + offset
+        if d.wall_gap(self, p) < BORDER or not d.apart(self.pos, e, i, p, START_SPACING):
             return False
-        return apart(self.goal, e, self.n_agents, p, START_SPACING + PAD, skip=i)
+        return d.apart(self.goal, e, self.n_agents, p, START_SPACING + PAD, skip=i)
 
     def room_left(self, e: int, i: int) -> real:
         """How far a drone is from crashing."""
         p, j = self.pos[e, i], self.neighbour[e, i, 0]
-        gap = min(wall_gap(self, p), 0.5 * HEIGHT - abs(p[2] - 0.5 * HEIGHT))
+        gap = min(d.wall_gap(self, p), 0.5 * HEIGHT - abs(p[2] - 0.5 * HEIGHT))
         if self.n_agents > 1:
-            gap = min(gap, norm(self.pos[e, max(j, 0)] - p) - RADIUS)
+            gap = min(gap, d.norm(self.pos[e, max(j, 0)] - p) - RADIUS)
         return gap - RADIUS - CONTACT
 
     def cost(self, e: int, i: int) -> real:
         offset, q = self.goal[e, i] - self.pos[e, i], self.attitude[e, i]
         return (
-            norm(offset)
-            + self.velocity_factor * norm(self.vel[e, i] - limit(offset * 2.0, 1.0))
+            d.norm(offset)
+            + self.velocity_factor * d.norm(self.vel[e, i] - d.limit(offset * 2.0, 1.0))
             + self.tilt_factor * 2.0 * (q[0] * q[0] + q[1] * q[1])
-            + self.spin_factor * norm(self.body_rate[e, i])
+            + self.spin_factor * d.norm(self.body_rate[e, i])
         )
 
     def update(self, e: int, i: int) -> None:
-        distance, last = norm(self.goal[e, i] - self.pos[e, i]), self.held[e, i]
-        hovering = int(distance < self.goal_radius) * int(norm(self.vel[e, i]) < self.goal_speed)
-        held = min(last + 1, self.hold_steps) * hovering
-        holding = self.hold_factor * real(held - last) / real(self.hold_steps)
-        clearance = self.room_left(e, i)
-        self.held[e, i] = held
+        distance, last = d.norm(self.goal[e, i] - self.pos[e, i]), self.held[e, i]
+        hovering = (distance < self.goal_radius) & (d.norm(self.vel[e, i]) < self.goal_speed)
+        self.held[e, i] = held = min(last + 1, self.hold_steps) * hovering
+        holding = self.hold_factor * (held - last) / self.hold_steps
         self.distance[e, i] = distance
-        self.progress[e, i] = self.before.cost(e, i) - self.cost(e, i) + holding
-        self.clearance[e, i] = clearance
-        self.crowding[e, i] = ramp(clearance, self.margin)
+        self.progress[e, i] = d.progress(self.cost, e, i) + holding
+        self.clearance[e, i] = clearance = self.room_left(e, i)
+        self.crowding[e, i] = d.ramp(clearance, self.margin)
         self.crashed[e, i] = clearance <= 0.0
 
     def success(self, e: int) -> bool:
-        return all(
-            self.held[e, i] >= self.hold_steps and not self.crashed[e, i]
-            for i in range(self.n_agents)
-        )
+        n, steps = self.n_agents, self.hold_steps
+        return all(self.held[e, i] >= steps and not self.crashed[e, i] for i in range(n))
 
     def terminated(self, e: int, success: bool) -> bool:
         return success or any(self.crashed[e, i] for i in range(self.n_agents))
 
-    def reward(self, e: int, i: int) -> real:
-        return (
-            self.progress[e, i]
-            - self.crowding_penalty * self.crowding[e, i]
-            - self.crash_penalty * real(self.crashed[e, i])
-            + self.success_bonus * real(self.succeeded[e])
-        )
+    def dense_reward(self, e: int, i: int) -> real:
+        shaped = self.progress[e, i] - self.crowding_penalty * self.crowding[e, i]
+        return shaped - self.crash_penalty * self.crashed[e, i]
 
     def relative(self, e: int, i: int, k: int, inverse: vec4) -> Any:
-        return [rotate(inverse, to_neighbour(self, e, i, k, f)) for f in (self.pos, self.vel)]
-
-    @property
-    def lags(self) -> bool:
-        return self.motor_lag is not None
+        return [d.rotate(inverse, d.to_neighbour(self, e, i, k, f)) for f in (self.pos, self.vel)]
 
     def observe(self, e: int, i: int) -> Any:
         p, q = self.pos[e, i], self.attitude[e, i]
         inverse = vec4(q[0], q[1], q[2], -q[3])
-        offset = rotate(inverse, self.goal[e, i] - p)
-        return [
-            offset,
-            offset * (1.0 / (norm(offset) + NEAR)),
-            rotate(inverse, self.vel[e, i]),
-            rotate(inverse, vec3(0.0, 0.0, 1.0)),
-            self.body_rate[e, i] * RATE_SCALE,
-            rotate(inverse, vec3(0.0, 0.0, 0.5 * HEIGHT) - p),
-            min(self.room_left(e, i), 1.0),
-            real(self.held[e, i]) / real(self.hold_steps),
-            [self.relative(e, i, k, inverse) for k in range(self.n_neighbours)],
-            self.thrust[e, i] / self.max_thrust[e, i] if self.lags else [],
-        ]
+        offset = d.rotate(inverse, self.goal[e, i] - p)
+        return {
+            "to_goal": offset,
+            "near_goal": offset * (1.0 / (d.norm(offset) + NEAR)),
+            "vel": d.rotate(inverse, self.vel[e, i]),
+            "up": d.rotate(inverse, vec3(0.0, 0.0, 1.0)),
+            "body_rate": self.body_rate[e, i] * RATE_SCALE,
+            "to_centre": d.rotate(inverse, vec3(0.0, 0.0, 0.5 * HEIGHT) - p),
+            "clearance": min(self.room_left(e, i), 1.0),
+            "held": self.held[e, i] / self.hold_steps,
+            "neighbours": [self.relative(e, i, k, inverse) for k in range(self.n_neighbours)],
+            "thrust": self.thrust[e, i] / self.max_thrust[e, i]
+            if self.motor_lag is not None
+            else [],
+        }

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from swarp._world.quadrotor import PITCH, ROLL, YAW
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, length, unit
+from swarp.scenarios._steering import capped, dot, length, named, rows, unit
 from swarp.scenarios.quadrotor import RATE_SCALE
 
 CRUISE = 1.0  # in m/s
@@ -30,21 +30,22 @@ def expert(env: Any) -> Policy:
     signs = high.new_tensor([ROLL, PITCH, YAW])
 
     def policy(obs: Tensor) -> Tensor:
+        seen = named(env, obs)
         drone, world = env.world.agents[0], env.world
-        offset, velocity, up = obs[..., 0:3], obs[..., 6:9], obs[..., 9:12]
-        others = obs[..., 20 : 20 + 6 * world.n_neighbours].unflatten(-1, (-1, 6))
+        offset, velocity, up = seen.to_goal, seen.vel, seen.up
+        others = rows(seen.neighbours, 6)
         wanted = capped(POSITION_GAIN * offset, CRUISE) + dodge(others[..., :3], others[..., 3:])
         lift = capped(VELOCITY_GAIN * (wanted - velocity), 4.5) + world.gravity * up
         total, lean = drone.mass * lift[..., 2:], unit(lift)
         rates = TILT_GAIN * torch.stack([-lean[..., 1], lean[..., 0], 0 * lean[..., 2]], -1)
 
-        spin, arm = obs[..., 12:15] / RATE_SCALE, drone.arm * 0.5**0.5
+        spin, arm = seen.body_rate / RATE_SCALE, drone.arm * 0.5**0.5
         inertia = obs.new_tensor([drone.inertia_x, drone.inertia_y, drone.inertia_z])
         moment_arms = obs.new_tensor([arm, arm, drone.torque_ratio])
         stiffness = min(drone.rate_gain, 1 / world.dt) * inertia / moment_arms
         thrust: Tensor = (total + stiffness * (rates - spin) @ signs) / 4
         if drone.lags:  # overshoot the command, so that the rotors reach `thrust` within a step
-            present = obs[..., -4:] * drone.max_thrust
+            present = seen.thrust * drone.max_thrust
             thrust = present.lerp(thrust, max(drone.motor_lag / world.dt, 1.0))
         if drone.control == "thrust":
             return thrust.clamp(low, high)

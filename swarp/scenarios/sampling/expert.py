@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import best, dot, length, unit
+from swarp.scenarios._steering import best, dot, length, named, unit
 
 POOR = 0.15  # a cell that holds no more than this is not worth going to
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        pos, vel, within, cells = obs[..., :2], obs[..., 2:4], obs[..., 4:6], obs[..., 6:15]
+        seen = named(env, obs)
+        pos, vel, within, cells = seen.pos, seen.vel, seen.within, seen.cells
         steps = obs.new_tensor([[x, y] for y in (-2, 0, 2) for x in (-2, 0, 2)])
         offsets = steps - within[..., None, :]
         worth = cells[..., None] / length(offsets).clamp_min(0.1).sqrt()

@@ -5,21 +5,9 @@ from typing import Any
 
 import warp as wp
 
-from swarp import (
-    Body,
-    Circle,
-    EnvInfo,
-    Holonomic,
-    PerEnv,
-    Scenario,
-    Summary,
-    WorldConfig,
-    bounded,
-    occupancy,
-    real,
-    vec2,
-)
-from swarp.device import apart, argmax, limit, norm, ramp, sample, to_neighbour, uniform2, unrolled
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 
 RADIUS = 0.05
 SHEEP_RADIUS = 0.04
@@ -27,7 +15,7 @@ LANE = 0.2  # the room for a shepherd between a wall and the pen, or a wall and 
 STANDOFF = 0.2  # how far behind the sheep the collect and drive points are
 
 
-class Shepherding(Scenario):
+class Shepherding(sw.Holding):
     """Shepherds pen sheep that flee them, cohere and keep apart. The pen is an unfenced circle.
 
     A sheep's velocity is a sum, capped at `sheep_speed`. Each shepherd within `flee_radius` repels
@@ -66,8 +54,7 @@ class Shepherding(Scenario):
     n_sheep: int = bounded(5, least=1, most=32)
     n_neighbours: int = bounded(2, least=1, most=64)
     difficulty: float = bounded(1.0, least=0.0, most=1.0)
-    hold_steps: int = bounded(5, least=1)
-    half_extent: float | None = bounded(None, above=0.0)
+    hold_steps = 5
     pen_radius: float = bounded(0.3, above=0.0)
     separation_radius: float = bounded(0.15, least=2 * SHEEP_RADIUS)
     scatter: float = bounded(0.1, least=0.0)
@@ -79,24 +66,22 @@ class Shepherding(Scenario):
     penned_factor: float = bounded(0.5, least=0.0)
     radius_factor: float = bounded(1.0, least=0.0)
     approach_factor: float = bounded(0.5, least=0.0)
-    success_bonus: float = 2.0
+    success_bonus = 2.0
 
-    pen: PerEnv[vec2]
-    held: PerEnv[int]
-    pen_distance: EnvInfo[real]
-    penned: EnvInfo[int]
-    flock_radius: EnvInfo[real]
-    _progress: EnvInfo[real]
-    centre: Summary[vec2]
-    stray: Summary[vec2]  # from the centre to the furthest sheep
-    drive: Summary[vec2]
-    flock_vel: Summary[vec2]
-    mean_radius: Summary[real]
-    inside: Summary[int]
+    pen: sw.PerEnv[vec2]
+    pen_distance: sw.EnvInfo[real]
+    penned: sw.EnvInfo[int]
+    flock_radius: sw.EnvInfo[real]
+    _progress: sw.EnvInfo[real]
+    centre: sw.Summary[vec2]
+    stray: sw.Summary[vec2]  # from the centre to the furthest sheep
+    drive: sw.Summary[vec2]
+    flock_vel: sw.Summary[vec2]
+    mean_radius: sw.Summary[real]
+    inside: sw.Summary[int]
 
     @property
     def extent(self) -> float:
-        """The arena's half extent."""
         return self.half_extent or math.sqrt(max(self.n_agents + self.n_sheep, 8) / 8)
 
     @property
@@ -119,153 +104,129 @@ class Shepherding(Scenario):
         return round(195 * self.extent) + self.hold_steps
 
     def check(self) -> None:
-        if self.pen_radius <= self.resting_radius:
-            raise ValueError(
-                f"pen_radius={self.pen_radius} is no larger than the resting flock: n_sheep="
-                f"{self.n_sheep} at separation_radius={self.separation_radius} rest at a radius "
-                f"of about {self.resting_radius:.2f}"
-            )
-        spread = self.huddle + self.scatter
-        if 1.25 * (self.extent - spread - SHEEP_RADIUS) < self.pen_radius + spread + 0.15:
-            raise ValueError(
-                f"n_sheep={self.n_sheep} with scatter={self.scatter} cannot start clear of a pen "
-                f"of pen_radius={self.pen_radius} in an arena of half_extent={self.extent}"
-            )
+        rest = f"{{n_sheep}} at {{separation_radius}} rest at about {self.resting_radius:.2f}"
+        roomy = self.pen_radius > self.resting_radius
+        self.require(roomy, "{pen_radius} is no larger than the resting flock: " + rest)
+        spread, pen = self.huddle + self.scatter, "a pen of {pen_radius}"
+        clear = 1.25 * (self.extent - spread - SHEEP_RADIUS) >= self.pen_radius + spread + 0.15
+        self.require(
+            clear, "{n_sheep} with {scatter} cannot start clear of " + pen + " in {half_extent}"
+        )
+        self.require(self.pen_radius + LANE <= self.extent, pen + " does not fit {half_extent}")
         crowd = self.n_agents + self.n_sheep, 1.25 * RADIUS
-        if self.pen_radius + LANE > self.extent or occupancy(self.extent, crowd) > 0.3:
-            raise ValueError(
-                f"n_agents={self.n_agents}, n_sheep={self.n_sheep} and a pen of pen_radius="
-                f"{self.pen_radius} do not fit an arena of half_extent={self.extent}"
-            )
+        self.require_room("{n_agents}, {n_sheep} and " + pen, crowd, border=0.0)
 
-    def world(self) -> WorldConfig:
-        sheep = Body(
-            shapes=[Circle(radius=SHEEP_RADIUS)], max_speed=self.sheep_speed, scripted=True
-        )
-        return WorldConfig(
-            agents=[Holonomic(radius=RADIUS)] * self.n_agents,
-            bodies=[sheep] * self.n_sheep,
-            half_extent=self.extent,
-            n_neighbours=self.n_neighbours,
-        )
+    def world(self) -> sw.WorldConfig:
+        disc = sw.Circle(radius=SHEEP_RADIUS)
+        sheep = sw.Body(shapes=[disc], max_speed=self.sheep_speed, scripted=True)
+        return self.arena(sw.Holonomic(), bodies=[sheep] * self.n_sheep)
 
     def draw(self, canvas: Any, state: Any) -> None:
         canvas.goals("pen", self.pen_radius, "pen")
-        canvas.note(f"held {state.held}/{self.hold_steps}")
+        super().draw(canvas, state)
 
     def reset_env(self, e: int) -> None:
-        room = self.extent - self.pen_radius - LANE
-        self.pen[e] = (uniform2(self, e, 0, 1) * 2.0 - vec2(1.0)) * room
-        field = vec2(self.extent - self.spread - SHEEP_RADIUS)
-        centre = sample(self, e, 0, 2, field, self.centre_is_away)
+        self.pen[e] = d.uniform_box(self, e, self.extent - self.pen_radius - LANE, draw=1)
+        centre = d.sample(
+            self, e, 0, 2, self.extent - self.spread - SHEEP_RADIUS, self.centre_is_away
+        )
         for b in range(self.n_sheep):
-            self.body_pos[e, b] = sample(self, e, b, 3, vec2(self.spread), self.sheep_is_free)
+            self.body_pos[e, b] = d.sample(self, e, b, 3, self.spread, self.sheep_is_free)
         for b in range(self.n_sheep):
             self.body_pos[e, b] += centre
 
     def centre_is_away(self, e: int, i: int, p: vec2) -> bool:
-        clear = norm(p - self.pen[e]) - self.pen_radius - self.spread - 0.05 - 0.1 * self.difficulty
+        clear = (
+            d.norm(p - self.pen[e]) - self.pen_radius - self.spread - 0.05 - 0.1 * self.difficulty
+        )
         return 0.0 <= clear <= (0.25 + 2.75 * self.difficulty) * self.extent
 
     def sheep_is_free(self, e: int, b: int, p: vec2) -> bool:
-        return norm(p) <= self.spread and apart(self.body_pos, e, b, p, 2.5 * SHEEP_RADIUS)
+        return d.norm(p) <= self.spread and d.apart(self.body_pos, e, b, p, 2.5 * SHEEP_RADIUS)
 
     def start_is_free(self, e: int, i: int, p: vec2) -> bool:
         room = 1.5 * self.radius[e, i]
-        clear = apart(self.body_pos, e, self.n_sheep, p, room + SHEEP_RADIUS)
-        return clear and apart(self.pos, e, i, p, room, self.radius)
+        clear = d.apart(self.body_pos, e, self.n_sheep, p, room + SHEEP_RADIUS)
+        return clear and d.apart(self.pos, e, i, p, room, self.radius)
 
     def push(self, offset: vec2, reach: real) -> vec2:
-        distance = norm(offset)
-        return offset * (ramp(distance, reach) / distance)
+        distance = d.norm(offset)
+        return offset * (d.ramp(distance, reach) / distance)
 
     def shy(self, x: real) -> real:
         """The walls' push on a sheep along one axis."""
-        return ramp(self.extent + x, LANE) - ramp(self.extent - x, LANE)
+        return d.ramp(self.extent + x, LANE) - d.ramp(self.extent - x, LANE)
 
     def steer(self, e: int, b: int) -> vec2:
-        p, n = self.body_pos[e, b], self.n_sheep
+        p, n, reach = self.body_pos[e, b], self.n_sheep, self.separation_radius
         fear = sum(self.push(p - self.pos[e, i], self.flee_radius) for i in range(self.n_agents))
-        return (
-            limit(fear * self.flee_gain, self.sheep_speed)
-            + (self.centre[e] - p) * self.cohesion
-            + sum(
-                self.push(p - self.body_pos[e, c], self.separation_radius) * real(c != b)
-                for c in range(n)
-            )
-            + vec2(self.shy(p[0]), self.shy(p[1]))
-        )
+        flee = d.limit(fear * self.flee_gain, self.sheep_speed)
+        separate = sum(self.push(p - self.body_pos[e, c], reach) * (c != b) for c in range(n))
+        cohere = (self.centre[e] - p) * self.cohesion
+        return flee + cohere + separate + vec2(self.shy(p[0]), self.shy(p[1]))
 
     def mean_distance(self, e: int, p: vec2) -> real:
-        return sum(norm(self.body_pos[e, b] - p) for b in range(self.n_sheep)) / real(self.n_sheep)
+        return sum(d.norm(self.body_pos[e, b] - p) for b in range(self.n_sheep)) / self.n_sheep
 
     def summarize(self, e: int) -> None:
         n, pen, most = self.n_sheep, self.pen[e], self.pen_radius * self.pen_radius
-        centre = sum(self.body_pos[e, b] for b in range(n)) / real(n)
-        # Two sheep are always equally far from their centroid, so the first is the stray.
-        stray = argmax(
-            wp.length_sq(self.body_pos[e, c] - centre) for c in range(1 if n == 2 else n)
-        )
-        mean_radius = self.mean_distance(e, centre)
-        self.centre[e] = centre
+        self.centre[e] = centre = d.mean(self.body_pos, e)
+        self.mean_radius[e] = mean_radius = self.mean_distance(e, centre)
+        candidates = 1 if n == 2 else n  # two sheep are always equally far from their centroid
+        stray = d.argmax(wp.length_sq(self.body_pos[e, c] - centre) for c in range(candidates))
         self.stray[e] = self.body_pos[e, max(stray, 0)] - centre
-        self.drive[e] = centre + (centre - pen) * ((mean_radius + STANDOFF) / norm(centre - pen))
-        self.flock_vel[e] = sum(self.body_vel[e, b] for b in range(n)) / real(n)
-        self.mean_radius[e] = mean_radius
-        self.inside[e] = sum(int(wp.length_sq(self.body_pos[e, b] - pen) < most) for b in range(n))
+        self.drive[e] = centre + (centre - pen) * ((mean_radius + STANDOFF) / d.norm(centre - pen))
+        self.flock_vel[e] = d.mean(self.body_vel, e)
+        self.inside[e] = sum(wp.length_sq(self.body_pos[e, b] - pen) < most for b in range(n))
 
     def update_env(self, e: int) -> None:
-        distance, radius = self.mean_distance(e, self.pen[e]), norm(self.stray[e])
-        penned = self.inside[e]
+        self.pen_distance[e] = distance = self.mean_distance(e, self.pen[e])
+        self.flock_radius[e] = radius = d.norm(self.stray[e])
+        self.penned[e] = penned = self.inside[e]
         self._progress[e] = (
             self.distance_factor * (self.before.mean_distance(e, self.pen[e]) - distance)
-            + self.penned_factor * real(penned - self.before.inside[e]) / real(self.n_sheep)
-            + self.radius_factor * (norm(self.before.stray[e]) - radius)
+            + self.penned_factor * (penned - self.before.inside[e]) / self.n_sheep
+            + self.radius_factor * (d.norm(self.before.stray[e]) - radius)
         )
-        self.pen_distance[e] = distance
-        self.penned[e] = penned
-        self.flock_radius[e] = radius
-        self.held[e] = wp.where(penned == self.n_sheep, min(self.held[e] + 1, self.hold_steps), 0)
+        self.hold(e, penned == self.n_sheep)
 
-    def success(self, e: int) -> bool:
-        return self.held[e] == self.hold_steps
-
-    def reward(self, e: int, i: int) -> real:
-        was = norm(self.before.drive[e] - self.before.pos[e, i])
-        approach = was - norm(self.drive[e] - self.pos[e, i])
-        bonus = self.success_bonus * real(self.succeeded[e])
-        return self._progress[e] + self.approach_factor * approach + bonus
+    def dense_reward(self, e: int, i: int) -> real:
+        was = d.norm(self.before.drive[e] - self.before.pos[e, i])
+        approach = was - d.norm(self.drive[e] - self.pos[e, i])
+        return self._progress[e] + self.approach_factor * approach
 
     def ranks(self, e: int, p: vec2) -> Any:
         """Each sheep's rank by its distance from `p`, nearest first."""
         far = [wp.length_sq(self.body_pos[e, b] - p) for b in range(self.n_sheep)]
         ranks = wp.vector(0, length=self.n_sheep)
-        for b in unrolled(self.n_sheep):
-            earlier = sum(int(far[c] <= far[b]) for c in range(b))
-            ranks[b] = earlier + sum(int(far[c] < far[b]) for c in range(b + 1, self.n_sheep))
+        for b in d.unrolled(self.n_sheep):
+            earlier = sum(far[c] <= far[b] for c in range(b))
+            ranks[b] = earlier + sum(far[c] < far[b] for c in range(b + 1, self.n_sheep))
         return ranks
 
     def ranked(self, e: int, ranks: Any, k: int) -> vec2:
         """The position of the sheep of rank `k`. A masked sum vectorises, unlike indexing."""
-        return sum(self.body_pos[e, b] * real(ranks[b] == k) for b in range(self.n_sheep))
+        return sum(self.body_pos[e, b] * (ranks[b] == k) for b in range(self.n_sheep))
 
     def observe(self, e: int, i: int) -> Any:
         p, centre = self.pos[e, i], self.centre[e]
         stray, ranks = self.stray[e], self.ranks(e, p)
-        return [
-            p / self.extent,
-            self.vel[e, i],
-            self.pen[e] - p,
-            centre - p,
-            centre + stray - p,
-            centre + stray * (1.0 + STANDOFF / norm(stray) if self.n_sheep > 1 else 0.0) - p,
-            self.drive[e] - p,
-            self.pen[e] - centre,
-            self.flock_vel[e],
-            self.mean_radius[e],
-            norm(stray),
-            real(self.inside[e]) / real(self.n_sheep),
-            real(self.held[e]) / real(self.hold_steps),
-            [to_neighbour(self, e, i, k, self.pos) for k in range(self.n_neighbours)],
-            [self.ranked(e, ranks, k) - p for k in range(self.n_sheep)],
-        ]
+        return {
+            "pos": p / self.extent,
+            "vel": self.vel[e, i],
+            "to_pen": self.pen[e] - p,
+            "to_flock": centre - p,
+            "to_stray": centre + stray - p,
+            "to_collect": centre
+            + stray * (1.0 + STANDOFF / d.norm(stray) if self.n_sheep > 1 else 0.0)
+            - p,
+            "to_drive": self.drive[e] - p,
+            "flock_to_pen": self.pen[e] - centre,
+            "flock_vel": self.flock_vel[e],
+            "mean_radius": self.mean_radius[e],
+            "flock_radius": d.norm(stray),
+            "penned": self.inside[e] / self.n_sheep,
+            "held": self.share_held(e),
+            "neighbours": d.neighbours(self, e, i, self.pos),
+            "sheep": [self.ranked(e, ranks, k) - p for k in range(self.n_sheep)],
+        }

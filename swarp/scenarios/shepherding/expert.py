@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, left, length, unit
+from swarp.scenarios._steering import capped, dot, left, length, named, unit
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
+        seen = named(env, obs)
         task = env.scenario
-        centre, collect, drive = obs[..., 6:8], obs[..., 10:12], obs[..., 12:14]
-        to_pen, radius = length(obs[..., 14:16]), obs[..., 19:20]
+        centre, collect, drive = seen.to_flock, seen.to_collect, seen.to_drive
+        to_pen, radius = length(seen.flock_to_pen), seen.flock_radius
         loose = radius > (task.resting_radius + task.pen_radius) / 2
         post = torch.where(loose, collect, drive) - centre
 

@@ -3,21 +3,9 @@
 import math
 from typing import Any
 
-from swarp import (
-    Channel,
-    EnvInfo,
-    Group,
-    Holonomic,
-    PerEnv,
-    Scenario,
-    Stationary,
-    WorldConfig,
-    bounded,
-    real,
-    sized,
-    vec2,
-)
-from swarp.device import direction, from_frame, heard, norm, uniform2, unrolled
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 
 RING = 0.75
 """The landmarks' distance from the centre."""
@@ -26,7 +14,7 @@ START = 0.25
 """The listener starts within this distance of the centre."""
 
 
-class SpeakerListener(Scenario):
+class SpeakerListener(sw.Task):
     """A speaker that cannot move tells a listener, which cannot speak, which landmark to go to.
 
     The first landmark that the listener reaches ends the episode, so with messages cut
@@ -59,17 +47,14 @@ class SpeakerListener(Scenario):
     dropout: float = bounded(0.0, least=0.0, most=1.0)
     message_range: float | None = bounded(None, least=0.0)
     landmark_radius: float = bounded(0.1, above=0.0, most=0.25)
-    success_bonus: float = 1.0
 
-    landmark: PerEnv[vec2] = sized("n_landmarks")
-    chosen: PerEnv[int]
-    goal: PerEnv[vec2]
-    progress: EnvInfo[real]
-    astray: EnvInfo[bool]
+    landmark: sw.PerEnv[vec2] = sw.sized("n_landmarks")
+    chosen: sw.PerEnv[int]
+    goal: sw.PerEnv[vec2]
+    progress: sw.EnvInfo[real]
+    astray: sw.EnvInfo[bool]
 
-    @property
-    def horizon(self) -> int:
-        return 40
+    horizon = 40
 
     @property
     def spacing(self) -> tuple[float, float]:
@@ -77,21 +62,18 @@ class SpeakerListener(Scenario):
         return math.cos(math.tau / self.n_landmarks), math.sin(math.tau / self.n_landmarks)
 
     def check(self) -> None:
-        if self.landmark_radius >= RING * math.sin(math.pi / self.n_landmarks):
-            raise ValueError(
-                f"n_landmarks={self.n_landmarks} of landmark_radius={self.landmark_radius} overlap"
-            )
+        spaced = self.landmark_radius < RING * math.sin(math.pi / self.n_landmarks)
+        self.require(spaced, "{n_landmarks} of {landmark_radius} overlap")
 
-    def world(self) -> WorldConfig:
-        return WorldConfig(
-            agents=[Stationary(layer=0), Holonomic(layer=0)],
-            groups=[Group(name="speaker", size=1), Group(name="listener", size=1, speaks=False)],
-            channel=Channel(
-                size=self.n_landmarks,
-                discrete=self.discrete,
-                range=self.message_range,
-                dropout=self.dropout,
-            ),
+    def world(self) -> sw.WorldConfig:
+        reach = {"range": self.message_range, "dropout": self.dropout}
+        return self.arena(
+            [sw.Stationary(layer=0), sw.Holonomic(layer=0)],
+            groups=[
+                sw.Group(name="speaker", size=1),
+                sw.Group(name="listener", size=1, speaks=False),
+            ],
+            channel=sw.Channel(size=self.n_landmarks, discrete=self.discrete, **reach),
         )
 
     def draw(self, canvas: Any, state: Any) -> None:
@@ -103,29 +85,27 @@ class SpeakerListener(Scenario):
             canvas.text(state.pos[0] + (0.0, 0.14), f'"{said}"', "ink")
 
     def reset_env(self, e: int) -> None:
-        draw = uniform2(self, e, 0, 1)
-        chosen, at = int(draw[1] * real(self.n_landmarks)), direction(math.tau * draw[0]) * RING
+        draw = d.uniform2(self, e, 0, 1)
+        chosen, at = int(draw[1] * self.n_landmarks), d.direction(math.tau * draw[0]) * RING
         self.chosen[e] = chosen
         for k in range(self.n_landmarks):
             self.landmark[e, k] = at
-            at = from_frame(at, self.spacing)
+            at = d.from_frame(at, self.spacing)
         self.goal[e] = self.landmark[e, chosen]
 
     def reset(self, e: int, i: int) -> None:
         if i == 1:
-            draw = uniform2(self, e, i, 0)
-            self.pos[e, i] = direction(math.tau * draw[0]) * (START * draw[1] ** 0.5)
+            draw = d.uniform2(self, e, i, 0)
+            self.pos[e, i] = d.direction(math.tau * draw[0]) * (START * draw[1] ** 0.5)
 
     def is_at(self, e: int, point: vec2) -> bool:
-        return norm(point - self.pos[e, 1]) < self.landmark_radius
+        return d.norm(point - self.pos[e, 1]) < self.landmark_radius
 
     def update_env(self, e: int) -> None:
-        last = norm(self.goal[e] - self.before.pos[e, 1])
-        self.progress[e] = last - norm(self.goal[e] - self.pos[e, 1])
-        reached = 0
-        for k in unrolled(self.n_landmarks):
-            reached += int(self.is_at(e, self.landmark[e, k]))
-        self.astray[e] = reached > int(self.success(e))
+        last = d.norm(self.goal[e] - self.before.pos[e, 1])
+        self.progress[e] = last - d.norm(self.goal[e] - self.pos[e, 1])
+        reached = sum(self.is_at(e, self.landmark[e, k]) for k in range(self.n_landmarks))
+        self.astray[e] = reached > self.success(e)
 
     def success(self, e: int) -> bool:
         return self.is_at(e, self.goal[e])
@@ -133,12 +113,12 @@ class SpeakerListener(Scenario):
     def terminated(self, e: int, success: bool) -> bool:
         return success or self.astray[e]
 
-    def reward(self, e: int, i: int) -> real:
-        return self.progress[e] + self.success_bonus * real(self.succeeded[e])
+    def dense_reward(self, e: int, i: int) -> real:
+        return self.progress[e]
 
     def observe_speaker(self, e: int, i: int) -> Any:
-        return [real(self.chosen[e] == k) for k in range(self.n_landmarks)]
+        return {"target": [self.chosen[e] == k for k in range(self.n_landmarks)]}
 
     def observe_listener(self, e: int, i: int) -> Any:
         offsets = [self.landmark[e, k] - self.pos[e, i] for k in range(self.n_landmarks)]
-        return [offsets, heard(self, e, i, 0)]
+        return {"landmarks": offsets, "heard": d.heard(self, e, i, 0)}

@@ -9,15 +9,15 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import best, length, unit
+from swarp.scenarios._steering import best, length, named, rows, unit
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        count = env.scenario.n_landmarks
-        offsets = obs[..., 1, : 2 * count].unflatten(-1, (count, 2))
-        belief = obs[..., 1, 2 * count :, None] - 0.1 * length(offsets)
+        target, listener = named(env, obs[..., 0, :]).target, named(env, obs[..., 1, :])
+        offsets = rows(listener.landmarks, 2)
+        belief = listener.heard[..., None] - 0.1 * length(offsets)
         velocity = unit(best(offsets, belief))
-        return torch.stack([obs[..., 0, :count], pad(velocity, (0, count - 2))], -2)
+        return torch.stack([target, pad(velocity, (0, target.shape[-1] - 2))], -2)
 
     return policy

@@ -3,19 +3,9 @@
 import math
 from typing import Any
 
-from swarp import (
-    AgentInfo,
-    Circle,
-    EnvInfo,
-    Group,
-    Holonomic,
-    Scenario,
-    WorldConfig,
-    bounded,
-    real,
-    vec2,
-)
-from swarp.device import apart, argmin, clearance, in_group, norm, sample, unrolled
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 
 RADIUS = 0.05
 OBSTACLE = 0.15  # an obstacle's radius
@@ -26,7 +16,7 @@ WALL_FEAR = 0.3
 """How strongly a wall or an obstacle repels a scripted evader, relative to a pursuer."""
 
 
-class Tag(Scenario):
+class Tag(sw.Task):
     """Pursuers must catch faster evaders in a walled arena. A caught evader leaves the world.
 
     Groups: "pursuers", then the `n_evaders` "evaders". The last `scripted_pursuers` run at the
@@ -65,10 +55,9 @@ class Tag(Scenario):
     catch_gap: float = bounded(0.05, above=0.0, most=0.2)
     catch_reward: float = 1.0
     shaping: float = bounded(0.3, least=0.0)
-    success_bonus: float = 1.0
 
-    progress: AgentInfo[real]
-    caught: EnvInfo[int]
+    progress: sw.AgentInfo[real]
+    caught: sw.EnvInfo[int]
 
     @property
     def n_pursuers(self) -> int:
@@ -76,7 +65,6 @@ class Tag(Scenario):
 
     @property
     def extent(self) -> float:
-        """The arena's half extent."""
         return math.sqrt(max(self.n_agents + self.n_obstacles, 7) / 7)
 
     @property
@@ -84,19 +72,17 @@ class Tag(Scenario):
         return round(200 * self.extent)
 
     def check(self) -> None:
-        if self.n_pursuers < 1:
-            raise ValueError(f"n_evaders={self.n_evaders} of n_agents={self.n_agents} is everyone")
+        self.require(self.n_pursuers > 0, "{n_evaders} of {n_agents} is everyone")
 
-    def world(self) -> WorldConfig:
-        evader = Holonomic(radius=RADIUS, max_speed=self.evader_speed * (1 + self.difficulty) / 2)
-        return WorldConfig(
-            agents=[Holonomic(radius=RADIUS)] * self.n_pursuers + [evader] * self.n_evaders,
+    def world(self) -> sw.WorldConfig:
+        evader = sw.Holonomic(max_speed=self.evader_speed * (1 + self.difficulty) / 2)
+        return self.arena(
+            [sw.Holonomic()] * self.n_pursuers + [evader] * self.n_evaders,
             groups=[
-                Group(name="pursuers", size=self.n_pursuers, scripted=self.scripted_pursuers),
-                Group(name="evaders", size=self.n_evaders, scripted=self.scripted_evaders),
+                sw.Group(name="pursuers", size=self.n_pursuers, scripted=self.scripted_pursuers),
+                sw.Group(name="evaders", size=self.n_evaders, scripted=self.scripted_evaders),
             ],
-            obstacles=[Circle(radius=OBSTACLE)] * self.n_obstacles,
-            half_extent=self.extent,
+            obstacles=[sw.Circle(radius=OBSTACLE)] * self.n_obstacles,
             alive_mask=True,
         )
 
@@ -107,81 +93,82 @@ class Tag(Scenario):
         canvas.note(f"{(~state.alive).sum()} of {self.n_evaders} caught")
 
     def reset_env(self, e: int) -> None:
-        room = vec2(self.extent - OBSTACLE - 4.0 * RADIUS)
-        for m in range(self.n_obstacles):
-            self.obstacle_pos[e, m] = sample(self, e, m, 2, room, self.obstacle_is_free)
-
-    def obstacle_is_free(self, e: int, m: int, p: vec2) -> bool:
-        return apart(self.obstacle_pos, e, m, p, 2.0 * OBSTACLE + 4.0 * RADIUS)
+        if self.n_obstacles:
+            room = self.extent - OBSTACLE - 4.0 * RADIUS
+            d.scatter(self, e, self.obstacle_pos, room, 2.0 * OBSTACLE + 4.0 * RADIUS, draw=2)
 
     def start_is_free(self, e: int, i: int, p: vec2) -> bool:
-        ahead = i < self.n_pursuers or apart(self.pos, e, self.n_pursuers, p, HEAD_START)
+        ahead = i < self.n_pursuers or d.apart(self.pos, e, self.n_pursuers, p, HEAD_START)
         return ahead and super().start_is_free(e, i, p)
 
     def distance(self, e: int, i: int, j: int) -> real:
-        return norm(self.pos[e, j] - self.pos[e, i])
+        return d.norm(self.pos[e, j] - self.pos[e, i])
 
     def rival(self, e: int, i: int) -> int:
         """The nearest agent of the other group that is alive, or `i` itself."""
-        if in_group(self, i, "evaders"):
-            return max(argmin(self.distance(e, i, j) for j in range(self.n_pursuers)), 0)
+        if d.in_group(self, i, "evaders"):
+            return max(d.argmin(self.distance(e, i, j) for j in range(self.n_pursuers)), 0)
         n = self.n_pursuers
-        j = argmin(self.distance(e, i, j) for j in range(n, self.n_agents) if self.alive[e, j])
+        j = d.argmin(self.distance(e, i, j) for j in range(n, self.n_agents) if self.alive[e, j])
         return i if j < 0 else j
 
     def script_pursuers(self, e: int, i: int) -> vec2:
         offset = self.pos[e, self.rival(e, i)] - self.pos[e, i]
-        return offset / norm(offset)
+        return offset / d.norm(offset)
 
     def fright(self, e: int, i: int, j: int) -> vec2:
         away = self.pos[e, i] - self.pos[e, j]
-        return away / (norm(away) * norm(away) * norm(away))
+        return away / d.norm(away) ** 3
 
     def script_evaders(self, e: int, i: int) -> vec2:
-        normal, gap = clearance(self, e, self.pos[e, i])
+        normal, gap = d.clearance(self, e, self.pos[e, i])
         push = sum(self.fright(e, i, j) for j in range(self.n_pursuers))
         push += normal * (WALL_FEAR / (gap * gap))
-        return push * (self.max_speed[e, i] / norm(push))
+        return push * (self.max_speed[e, i] / d.norm(push))
 
     def update(self, e: int, i: int) -> None:
-        j = self.before.rival(e, i)
-        closer = self.before.distance(e, i, j) - self.distance(e, i, j)
-        self.progress[e, i] = closer
-        if in_group(self, i, "evaders"):
-            self.progress[e, i] = -closer * real(self.before.alive[e, i])
+        self.progress[e, i] = closer = d.progress(self.distance, e, i, self.before.rival(e, i))
+        if d.in_group(self, i, "evaders"):
+            self.progress[e, i] = -closer * self.before.alive[e, i]
             nearest = min(self.distance(e, i, j) for j in range(self.n_pursuers))
             self.alive[e, i] = self.alive[e, i] and nearest >= 2.0 * RADIUS + self.catch_gap
 
     def left(self, e: int) -> int:
         """The number of evaders not yet caught."""
-        return sum(int(self.alive[e, j]) for j in range(self.n_pursuers, self.n_agents))
+        return sum(self.alive[e, j] for j in range(self.n_pursuers, self.n_agents))
 
     def update_env(self, e: int) -> None:
-        self.caught[e] = self.before.left(e) - self.left(e)
+        self.caught[e] = d.progress(self.left, e)
 
     def success(self, e: int) -> bool:
         return self.left(e) == 0
 
     def reward_pursuers(self, e: int, i: int) -> real:
-        paid = self.catch_reward * real(self.caught[e]) + self.shaping * self.progress[e, i]
-        return paid + self.success_bonus * real(self.succeeded[e])
+        paid = self.catch_reward * self.caught[e] + self.shaping * self.progress[e, i]
+        return paid + self.success_bonus * self.succeeded[e]
 
     def reward_evaders(self, e: int, i: int) -> real:
-        return self.shaping * self.progress[e, i] - self.catch_reward * real(not self.alive[e, i])
+        return self.shaping * self.progress[e, i] - self.catch_reward * (not self.alive[e, i])
 
     def own(self, e: int, i: int) -> Any:
-        normal, distance = clearance(self, e, self.pos[e, i])
-        return [self.pos[e, i], self.vel[e, i], normal, distance - RADIUS]
+        normal, distance = d.clearance(self, e, self.pos[e, i])
+        return {
+            "pos": self.pos[e, i],
+            "vel": self.vel[e, i],
+            "normal": normal,
+            "gap": distance - RADIUS,
+        }
 
     def observe_pursuers(self, e: int, i: int) -> Any:
         p, prey, n = self.pos[e, i], self.rival(e, i), self.n_pursuers
-        return [
-            self.own(e, i),
-            self.pos[e, prey] - p,
-            self.vel[e, prey],
-            [self.pos[e, (i + k) % n] - p for k in unrolled(1, n)],
-            [[self.pos[e, j] - p, 1.0] * real(self.alive[e, j]) for j in range(n, self.n_agents)],
-        ]
+        evaders = range(n, self.n_agents)
+        return self.own(e, i) | {
+            "to_prey": self.pos[e, prey] - p,
+            "prey_vel": self.vel[e, prey],
+            "mates": [self.pos[e, (i + k) % n] - p for k in range(1, n)],
+            "evaders": [d.vector(self.pos[e, j] - p, 1.0) * self.alive[e, j] for j in evaders],
+        }
 
     def observe_evaders(self, e: int, i: int) -> Any:
-        return [self.own(e, i), [self.pos[e, j] - self.pos[e, i] for j in range(self.n_pursuers)]]
+        offsets = [self.pos[e, j] - self.pos[e, i] for j in range(self.n_pursuers)]
+        return self.own(e, i) | {"pursuers": offsets}

@@ -3,28 +3,15 @@
 import math
 from typing import Any
 
-from swarp import (
-    AgentInfo,
-    Body,
-    Circle,
-    EnvInfo,
-    Holonomic,
-    PerEnv,
-    Scenario,
-    Summary,
-    WorldConfig,
-    bounded,
-    occupancy,
-    real,
-    vec2,
-)
-from swarp.device import norm, sample, to_frame, to_neighbour, uniform2
+import swarp as sw
+from swarp import bounded, real, vec2
+from swarp import device as d
 
 RADIUS = 0.05
 GRAVITY = 9.81
 
 
-class Transport(Scenario):
+class Transport(sw.Arena):
     """Agents push a round package, too heavy for one of them to move well, to a goal.
 
     By default the table's friction takes 3.9 N of one agent's 5, and drag takes the rest at a
@@ -54,7 +41,6 @@ class Transport(Scenario):
     n_neighbours: int = bounded(2, least=1, most=64)
     substeps: int = 1
     dt: float = 0.05
-    half_extent: float | None = bounded(None, above=0.0)
     package_radius: float = bounded(0.2, least=RADIUS)
     package_mass: float = bounded(5.0, above=0.0)
     package_drag: float = bounded(5.0, above=0.0)
@@ -62,17 +48,15 @@ class Transport(Scenario):
     max_force: float = bounded(5.0, above=0.0)
     goal_radius: float = bounded(0.1, above=0.0)
     approach_factor: float = bounded(0.5, least=0.0)
-    success_bonus: float = 1.0
 
-    goal: PerEnv[vec2]
-    distance: EnvInfo[real]
-    progress: EnvInfo[real]
-    approach: AgentInfo[real]
-    spot: Summary[vec2]  # where an agent touches the package opposite the goal
+    goal: sw.PerEnv[vec2]
+    distance: sw.EnvInfo[real]
+    progress: sw.EnvInfo[real]
+    approach: sw.AgentInfo[real]
+    spot: sw.Summary[vec2]  # where an agent touches the package opposite the goal
 
     @property
     def extent(self) -> float:
-        """The arena's half extent."""
         return self.half_extent or math.sqrt(max(self.n_agents + 4, 8) / 8)
 
     @property
@@ -92,87 +76,71 @@ class Transport(Scenario):
         return round(self.extent * (5.0 + 2.5 / speed) / self.dt)
 
     def check(self) -> None:
-        if self.n_agents * self.max_force <= self.resistance:
-            raise ValueError(
-                f"n_agents={self.n_agents} of max_force={self.max_force} cannot move a package of "
-                f"package_mass={self.package_mass} against table_friction={self.table_friction}"
-            )
-        if self.room < 1.5 * self.goal_radius:
-            raise ValueError(
-                f"half_extent={self.extent} leaves no room to start a package of "
-                f"package_radius={self.package_radius} away from goal_radius={self.goal_radius}"
-            )
+        strong = self.n_agents * self.max_force > self.resistance
+        load = "a package of {package_mass} against {table_friction}"
+        self.require(strong, "{n_agents} of {max_force} cannot move " + load)
+        start = "a package of {package_radius} away from {goal_radius}"
+        self.require(
+            self.room >= 1.5 * self.goal_radius, "{half_extent} leaves no room to start " + start
+        )
         discs = (self.n_agents, 2.5 * RADIUS), (1, self.package_radius + 1.5 * RADIUS)
-        if occupancy(self.extent - RADIUS, *discs) > 0.9:
-            raise ValueError(
-                f"n_agents={self.n_agents} and package_radius={self.package_radius} "
-                f"do not fit an arena of half_extent={self.extent}"
-            )
+        self.require_room("{n_agents} and {package_radius}", *discs, most=0.9)
 
-    def world(self) -> WorldConfig:
-        agent = Holonomic(control="servo", radius=RADIUS, max_force=self.max_force)
-        package = Body(
-            shapes=[Circle(radius=self.package_radius)],
+    def world(self) -> sw.WorldConfig:
+        agent = sw.Holonomic(control="servo", max_force=self.max_force)
+        package = sw.Body(
+            shapes=[sw.Circle(radius=self.package_radius)],
             mass=self.package_mass,
             drag=self.package_drag,
             table_friction=self.table_friction,
         )
-        return WorldConfig(
-            agents=[agent] * self.n_agents,
-            bodies=[package],
-            half_extent=self.extent,
-            gravity=GRAVITY,
-            dt=self.dt,
-            substeps=self.substeps,
-            n_neighbours=self.n_neighbours,
-        )
+        return self.arena(agent, bodies=[package], gravity=GRAVITY)
 
     def draw(self, canvas: Any, state: Any) -> None:
         canvas.circle(state.goal, self.goal_radius + self.package_radius, fill=0.06, width=0.0)
         canvas.goals("goal", self.goal_radius, "goal")
 
     def reset_env(self, e: int) -> None:
-        self.body_pos[e, 0] = (uniform2(self, e, 0, 1) * 2.0 - vec2(1.0)) * self.room
-        self.goal[e] = sample(self, e, 0, 2, vec2(self.room), self.goal_is_far)
+        self.body_pos[e, 0] = d.uniform_box(self, e, self.room, draw=1)
+        self.goal[e] = d.sample(self, e, 0, 2, self.room, self.goal_is_far)
 
     def goal_is_far(self, e: int, i: int, p: vec2) -> bool:
-        return norm(p - self.body_pos[e, 0]) >= self.room
+        return d.norm(p - self.body_pos[e, 0]) >= self.room
 
     def to_goal(self, e: int) -> vec2:
         return self.goal[e] - self.body_pos[e, 0]
 
     def summarize(self, e: int) -> None:
         ahead = self.to_goal(e)
-        self.spot[e] = self.body_pos[e, 0] - ahead * ((self.package_radius + RADIUS) / norm(ahead))
+        self.spot[e] = self.body_pos[e, 0] - ahead * (
+            (self.package_radius + RADIUS) / d.norm(ahead)
+        )
 
     def update_env(self, e: int) -> None:
-        distance = norm(self.to_goal(e))
-        self.distance[e] = distance
-        self.progress[e] = norm(self.before.to_goal(e)) - distance
+        self.distance[e] = distance = d.norm(self.to_goal(e))
+        self.progress[e] = d.norm(self.before.to_goal(e)) - distance
 
     def success(self, e: int) -> bool:
         return self.distance[e] < self.goal_radius
 
-    def reward(self, e: int, i: int) -> real:
-        last = norm(self.before.spot[e] - self.before.pos[e, i])
-        approach = last - norm(self.spot[e] - self.pos[e, i])
-        self.approach[e, i] = approach
-        bonus = self.success_bonus * real(self.succeeded[e])
-        return self.progress[e] + self.approach_factor * approach + bonus
+    def dense_reward(self, e: int, i: int) -> real:
+        last = d.norm(self.before.spot[e] - self.before.pos[e, i])
+        self.approach[e, i] = approach = last - d.norm(self.spot[e] - self.pos[e, i])
+        return self.progress[e] + self.approach_factor * approach
 
     def observe(self, e: int, i: int) -> Any:
         offset, ahead = self.body_pos[e, 0] - self.pos[e, i], self.to_goal(e)
-        inward, forward = offset * (1.0 / norm(offset)), ahead * (1.0 / norm(ahead))
+        inward, forward = offset * (1.0 / d.norm(offset)), ahead * (1.0 / d.norm(ahead))
         touching = self.package_radius + RADIUS
-        return [
-            self.pos[e, i],
-            self.vel[e, i],
-            inward,
-            norm(offset) - touching,
-            self.body_vel[e, 0],
-            forward,
-            norm(ahead),
-            to_frame(inward, forward),
-            norm(offset - forward * touching),
-            [to_neighbour(self, e, i, k, self.pos) for k in range(self.n_neighbours)],
-        ]
+        return {
+            "pos": self.pos[e, i],
+            "vel": self.vel[e, i],
+            "inward": inward,
+            "gap": d.norm(offset) - touching,
+            "package_vel": self.body_vel[e, 0],
+            "forward": forward,
+            "distance": d.norm(ahead),
+            "bearing": d.to_frame(inward, forward),
+            "to_spot": d.norm(offset - forward * touching),
+            "neighbours": d.neighbours(self, e, i, self.pos),
+        }

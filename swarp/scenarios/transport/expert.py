@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, left
+from swarp.scenarios._steering import capped, left, named
 
 STANDOFF = 0.04  # the gap at which an agent circles
 WIDEST = 1.1  # radians from straight behind, beyond which an agent does not push
@@ -16,10 +16,11 @@ WIDEST = 1.1  # radians from straight behind, beyond which an agent does not pus
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        inward, gap, carried = obs[..., 4:6], obs[..., 6:7], obs[..., 7:9]
+        seen = named(env, obs)
+        inward, gap, carried = seen.inward, seen.gap, seen.package_vel
         radius = env.world.agents[0].radius
         ring = env.scenario.package_radius + radius
-        bearing = torch.atan2(obs[..., 13:14], obs[..., 12:13])
+        bearing = torch.atan2(seen.bearing[..., 1:], seen.bearing[..., :1])
         rank = bearing.argsort(-2).argsort(-2) - (env.n_agents - 1) / 2
         own_bearing = rank * min(2.1 * radius / ring, 4.0 / env.n_agents)
         error = own_bearing - bearing

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
@@ -11,9 +10,8 @@ from swarp.goals import Goals
 
 
 class Transport(Goals):
+    reveals = ("forward", "distance", "bearing", "to_spot")
+
     def achieved(self, state: Any) -> Tensor:
         package: Tensor = state["body_pos"][:, 0]
         return package
-
-    def revealing(self) -> Sequence[int]:
-        return range(9, 15)
