@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from swarp._core.fields import PerEnv, Role, Sim, real, vec, vec2, vec3
 from swarp._core.maths import lift, planar
 from swarp._core.options import Options, bounded
+from swarp._core.streams import SPAWN_DRAW
 from swarp._physics.spawn import apart, clear_of_shapes, sample
 from swarp._world.dynamics import Dynamics
 from swarp._world.models import Holonomic
@@ -69,7 +70,7 @@ class Scenario(Options):
     def reset(self: Sim, e: int, i: int) -> None:
         """Place agent `i`, after agents 0 to i - 1. By default, anywhere that is free."""
         r = self.radius[e, i]
-        spot = sample(self, e, i, 0, planar(self.world.arena) - vec2(r), self.start_is_free)
+        spot = sample(self, e, i, SPAWN_DRAW, planar(self.world.arena) - r, self.start_is_free)
         self.pos[e, i] = lift(self, spot, r)
 
     def start_is_free(self: Sim, e: int, i: int, p: vec2) -> bool:

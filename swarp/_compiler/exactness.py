@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from swarp._compiler.routine import Access
 
@@ -20,43 +21,42 @@ def _names(node: ast.AST) -> set[str]:
     return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
-def _is_removable(node: ast.AST) -> bool:
-    """Whether it only sets a variable. Whatever has an effect takes the table, `_t`."""
-    simple = isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
-    return simple and "_t" not in _names(node)
-
-
-def remove_dead_code(function: ast.FunctionDef) -> None:
-    """Drop the assignments to variables that nothing needs."""
+def remove_dead_code(function: ast.FunctionDef) -> set[str]:
+    """Drop the assignments to variables that nothing needs. Returns the names still in use."""
     sources: dict[str, set[str]] = {}
+    removable: dict[ast.stmt, str] = {}
     needed: list[str] = []
-    for node in _statements(function):
-        if isinstance(node, ast.Assign) and _is_removable(node):
-            sources.setdefault(ast.unparse(node.targets[0]), set()).update(_names(node.value))
-        else:
-            needed += (name for part in _expressions(node) for name in _names(part))
+    for node in statements(function):
+        names = set[str]().union(*map(_names, _expressions(node)))
+        match node:
+            case ast.Assign([ast.Name(target)]) if "_t" not in names:  # effects take the table
+                sources.setdefault(target, set()).update(names)
+                removable[node] = target
+            case _:
+                needed += names
+    used = set()
     while needed:
-        needed += sources.pop(needed.pop(), ())
+        used.add(name := needed.pop())
+        needed += sources.pop(name, ())
 
-    def sweep(block: list[ast.stmt]) -> list[ast.stmt]:
-        kept = []
-        for node in block:
-            if isinstance(node, ast.If | ast.For | ast.While):
-                node.body = sweep(node.body) or [ast.copy_location(ast.Pass(), node)]
-                node.orelse = sweep(node.orelse)
-            if not (isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) in sources):
-                kept.append(node)
-            elif not _is_removable(node):
-                kept.append(node)
-        return kept
+    def sweep(owner: Any) -> None:
+        for name in {"body", "orelse"}.intersection(owner._fields):
+            kept = [node for node in getattr(owner, name) if removable.get(node) not in sources]
+            setattr(owner, name, kept)
+            for node in kept:
+                sweep(node)
+        if getattr(owner, "body", None) == []:
+            owner.body.append(ast.copy_location(ast.Pass(), owner))
 
-    function.body = sweep(function.body) or [ast.copy_location(ast.Pass(), function)]
+    sweep(function)
+    return used
 
 
-def _statements(owner: ast.AST) -> Iterator[ast.stmt]:
+def statements(owner: ast.AST) -> Iterator[ast.stmt]:
+    """Every statement under `owner`, in the order of its source."""
     for node in [*getattr(owner, "body", ()), *getattr(owner, "orelse", ())]:
         yield node
-        yield from _statements(node)
+        yield from statements(node)
 
 
 def _expressions(statement: ast.stmt) -> list[ast.expr]:
@@ -87,7 +87,7 @@ def is_exact(function: ast.FunctionDef, carried: set[str]) -> bool:
     """Whether the gradient needs no value that depends on a loop's `carried` variables."""
     needed: list[str] = []
     sources: dict[str, set[str]] = {}
-    for node in _statements(function):
+    for node in statements(function):
         for part in _expressions(node):
             needed += _names(part) if isinstance(node, ast.If | ast.For) else _needed_values(part)
         if isinstance(node, ast.Assign):

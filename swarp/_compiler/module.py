@@ -16,7 +16,7 @@ from typing import Any
 
 import warp as wp
 
-from swarp._compiler import polynomials, warp_internals
+from swarp._compiler import exactness, polynomials, warp_internals
 from swarp._compiler.context import Context
 from swarp._compiler.memory import PREAMBLE, Memory
 from swarp._compiler.routine import Mode, Origin, Routine
@@ -243,14 +243,10 @@ def build_module(
     wide = [each for routine in vectorised for each in routine.closure(set())]
     inlined |= _inlined(list(dict.fromkeys(wide)), VECTOR_GROWTH)
     for routine in ordered:
-        text = ast.unparse(ast.fix_missing_locations(routine.tree))
-        lines = text.splitlines()
-        generated = (n for n in ast.walk(ast.parse(text).body[0]) if isinstance(n, ast.stmt))
-        written = (n for n in ast.walk(routine.tree) if isinstance(n, ast.stmt))
-        for ours, theirs in zip(generated, written, strict=True):
-            origins[routine.name, lines[ours.lineno - 1].strip()] = Origin(
-                routine.file, theirs.lineno
-            )
+        text = routine.text.replace("def f(", f"def {routine.name}(", 1)
+        lines = (line.strip() for line in text.splitlines()[1:] if line.strip() != "else:")
+        for line, statement in zip(lines, exactness.statements(routine.tree), strict=True):
+            origins[routine.name, line] = Origin(routine.file, statement.lineno)
         parts.append(f"@wp.func(inline={routine in inlined})\n{text}")
         if routine.mode is Mode.REPLAY:
             parts.append(warp_internals.without_adjoint(routine.name))

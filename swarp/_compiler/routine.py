@@ -74,6 +74,7 @@ class Routine:
     tree: ast.FunctionDef
     params: list[str]
     function: Callable[..., Any] | None = None  # the Python function, unless the compiler wrote it
+    text: str = ""  # the source of `tree`, in which it is called f
     statics: dict[str, Any] = field(default_factory=dict)  # its compile-time arguments
     accesses: list[Access] = field(default_factory=list)
     callees: list[Routine] = field(default_factory=list)

@@ -136,12 +136,18 @@ class Translator:
             except RetryError:
                 continue
         # Arguments that differ only in their bounds often give the same code.
-        routine, key = made.routine, (source, mode, ast.dump(made.routine.tree))
+        routine, key = made.routine, (source, mode, made.routine.text)
         if key not in self._routines:
             stem = f"{source.tree.name.strip('_')}_{mode.value[0]}"
-            routine.name = routine.tree.name = self.context.new_name(stem)
+            routine.name = self.context.new_name(stem)
             self._routines[key] = routine
         return replace(made, routine=self._routines[key])
+
+
+def _parsed_function(text: str) -> ast.FunctionDef:
+    [tree] = ast.parse(text).body
+    assert isinstance(tree, ast.FunctionDef)
+    return tree
 
 
 def _rendered(lines: Sequence[Line], depth: int) -> Iterator[tuple[str, int]]:
@@ -187,27 +193,23 @@ class _Function(Statements):
         self.block(self.source.tree.body)
         result = self._finish_returns()
 
-        numbered = [
-            ("def f():", self.source.tree.lineno),
-            *_rendered(self.lines, 1),
-            (" " * 4 + "pass", 0),
-        ]
-        tree = ast.parse("\n".join(text for text, _ in numbered)).body[0]
-        assert isinstance(tree, ast.FunctionDef)
-        del tree.body[-1]
-        for node in ast.walk(tree):
-            if isinstance(node, ast.stmt):
-                node.lineno = numbered[node.lineno - 1][1]
-        exactness.remove_dead_code(tree)
-        used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        return Translation(self.routine, result, self._finish_tree(params, root=root))
+
+    def _finish_tree(self, params: list[str], *, root: bool) -> tuple[str, ...]:
+        """Parse the lines into the routine's tree. Returns the hidden parameters that it needs."""
+        lines = [("def f():", self.source.tree.lineno), *_rendered(self.lines, 1)]
+        tree = _parsed_function("\n".join(text for text, _ in lines))
+        for statement in (tree, *exactness.statements(tree)):
+            statement.lineno = lines[statement.lineno - 1][1]
+        used = exactness.remove_dead_code(tree)
         hidden = () if root else tuple(name for name in _HIDDEN if name in used)
-        params[:0] = ["_t: Table", *(f"{name}: {_HIDDEN[name]}" for name in hidden)]
-        tree.args = ast.parse(f"def f({', '.join(params)}): ...").body[0].args  # type: ignore[attr-defined]
+        head = ", ".join(["_t: Table", *(f"{name}: {_HIDDEN[name]}" for name in hidden), *params])
+        tree.args = _parsed_function(f"def f({head}): ...").args
         for loop, variables in self.carried.items() if self.adjoint else ():
             if not exactness.is_exact(tree, variables):
                 self.retry(self.hints.inexact, loop)
-        self.routine.tree = tree
-        return Translation(self.routine, result, hidden)
+        self.routine.tree, self.routine.text = tree, ast.unparse(tree)
+        return hidden
 
     def _parameter(self, leaf: Code, stem: str) -> Code:
         self.routine.params.append(name := self.new_name(stem))

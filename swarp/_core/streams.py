@@ -8,6 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+SPAWN_DRAW = -(2**27)
+"""The draw of the default `reset`, which no draw of a scenario's own can repeat."""
+
 DROPOUT_DRAW = -(2**28)
 """The draw that decides whether agent 0's message is lost. Agent `j` uses this minus `j`."""
 

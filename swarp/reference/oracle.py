@@ -121,7 +121,7 @@ class Oracle(Backend):
             return free & fits(i, p) if fits else free
 
         half = s.pos.new_tensor(self.world.arena) - s.radius[:, i, None]
-        spot = self.draw(s, i, 0, half, allowed)
+        spot = self.draw(s, i, streams.SPAWN_DRAW, half, allowed)
         s.pos = put(s.pos, i, torch.cat([spot, s.radius[:, i, None]], 1)[:, : self.world.dims])
 
     def place_agents(self, s: Any, fits: Callable[[int, Tensor], Tensor] | None = None) -> None:

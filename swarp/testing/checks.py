@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
 import torch
+from rich.console import Console
 from torch import Tensor
 
 from swarp import registry
 from swarp._core.errors import ScenarioError, SimulationError
 from swarp._core.options import suggest
+from swarp._engine.eager.functions import NotPythonError
 from swarp.environment import Environment, make
 from swarp.evaluation import expert, idle_policy, random_policy
 from swarp.reference import geometry
@@ -190,14 +193,42 @@ def oracle(maker: Maker) -> None:
         runs["the expert's episodes"] = oracle_mismatch(
             env, min(env.max_steps, 120), expert(env), 16
         )
+    _expect_agreement(runs, "the oracle")
+
+
+def _expect_agreement(runs: Mapping[str, Mapping[str, float]], judge: str) -> None:
     for run, shares in runs.items():
         wrong = {name: round(share, 4) for name, share in shares.items() if share}
-        _expect(not wrong, f"in {run}, the oracle disagrees on these shares: {wrong}")
+        _expect(not wrong, f"in {run}, {judge} disagrees on these shares: {wrong}")
+
+
+def python(maker: Maker) -> None:
+    env = maker(n_envs=4, auto_reset=True, max_steps=8)
+    try:
+        runs = {"random episodes": oracle_mismatch(env, 18, backend="python")}
+        if registry.has_companion(env.scenario, "expert"):
+            env.max_steps = env.scenario.horizon
+            steps = min(env.max_steps, 120)
+            runs["the expert's episodes"] = oracle_mismatch(env, steps, expert(env), 1, "python")
+    except NotPythonError as error:
+        print(f"check_scenario: skipped the comparison with Python, since {error}")
+        return
+    _expect_agreement(runs, "Python, running the same hooks,")
 
 
 CHECKS: dict[str, Callable[[Maker], None]] = {
     check.__name__: check
-    for check in (shapes, finite, seeding, reset_isolation, spawns, schedules, gradients, oracle)
+    for check in (
+        shapes,
+        finite,
+        seeding,
+        reset_isolation,
+        spawns,
+        python,
+        schedules,
+        gradients,
+        oracle,
+    )
 }
 
 
@@ -207,7 +238,7 @@ def check_scenario(
     """Raise AssertionError, naming every check in `CHECKS` that the scenario fails.
 
     `options` are those of `swarp.make`. `skip` names checks to leave out. A check that cannot
-    run in full prints why.
+    run in full prints why, and progress goes to standard error.
     """
     skipped = {skip} if isinstance(skip, str) else set(skip)
     if name := min(skipped - CHECKS.keys(), default=None):
@@ -220,11 +251,16 @@ def check_scenario(
         defaults = {"optimise": False} if quick else {}
         return make(scenario, **defaults | options | settings | larger)
 
-    failures = []
+    failures, console = [], Console(stderr=True)
     for name, check in CHECKS.items():
+        if name in skipped:
+            continue
+        start, outcome = time.monotonic(), "passed"
         try:
-            if name not in skipped:
+            with console.status(f"check_scenario: {name}"):
                 check(maker)
         except (AssertionError, ScenarioError, SimulationError) as error:
             failures.append(f"{name}: {error}")
+            outcome = "FAILED"
+        console.out(f"check_scenario: {name} {outcome} in {time.monotonic() - start:.1f} s")
     _expect(not failures, "the scenario fails these checks:\n" + "\n".join(failures))

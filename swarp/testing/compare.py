@@ -73,17 +73,21 @@ def _with_state(state: Mapping[str, Tensor], result: StepResult) -> Tensors:
 
 @torch.no_grad()
 def oracle_mismatch(
-    env: Environment, steps: int = 20, policy: Policy | None = None, envs: int = 32
+    env: Environment,
+    steps: int = 20,
+    policy: Policy | None = None,
+    envs: int = 32,
+    backend: str = "torch",
 ) -> dict[str, float]:
     """For each output and state field, the share of env-steps on which the oracle disagrees.
 
     This resets `env` and steps it. The oracle takes every step from the state of the first `envs`
     envs, so errors do not add up. Rounding may decide a tie, such as which of two touching agents
     is nearer. So a number also agrees if the oracle gives as much and as little from states that
-    differ only by rounding.
+    differ only by rounding. With `backend="python"`, the scenario's own hooks are the oracle.
     """
     n = min(envs, env.n_envs)
-    settings = env.settings.options() | {"n_envs": n, "backend": "torch", "copy": True}
+    settings = env.settings.options() | {"n_envs": n, "backend": backend, "copy": True}
     oracle = Environment(env.scenario, **settings)
     policy, tolerance = policy or held(random_policy(env)), TOLERANCES[env.dtype]
     generator = torch.Generator(env.device).manual_seed(0)

@@ -14,6 +14,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import torch
@@ -25,6 +26,8 @@ from swarp._compiler.context import View
 from swarp._compiler.module import building
 from swarp._compiler.routine import Mode
 from swarp._core.intrinsics import differentiating
+from swarp._engine.eager.functions import Interpreter
+from swarp._engine.eager.numbers import Vector
 from swarp._engine.layout import KernelSettings, Layout
 from swarp._engine.program import roots, translator_for
 
@@ -63,8 +66,11 @@ class Array(np.ndarray):
     """An array whose items are Python's floats, and which `+=` replaces, as it does a number."""
 
     def __getitem__(self, index):
-        item = super().__getitem__(index)
+        item = super().__getitem__(int(index) if isinstance(index, bool) else index)
         return item if isinstance(item, np.ndarray) else float(item)
+
+    def __setitem__(self, index, value):
+        super().__setitem__(int(index) if isinstance(index, bool) else index, value)
 
     def __iter__(self):
         return iter(self.tolist())
@@ -79,6 +85,9 @@ class Array(np.ndarray):
 
 def array_of(length):
     return lambda *parts: (np.hstack(parts) * np.ones(length)).view(Array)
+
+
+PAIR = array_of(2)
 
 
 class Row:
@@ -109,7 +118,7 @@ def as_python(text):
     names = {}
     exec(compile(ast.fix_missing_locations(PairTerms().visit(ast.parse(text))), "", "exec"), names)
     names.update(
-        vec2=array_of(2),
+        vec2=PAIR,
         vec3=array_of(3),
         wp=SimpleNamespace(cos=math.cos, dot=Array.__matmul__),
         argmin=lambda pairs: min(pairs, key=lambda pair: pair[0], default=(0, -1))[1],
@@ -120,9 +129,13 @@ def as_python(text):
     return names
 
 
-def pythons(function, floats, ints):
+def pythons(function, floats, ints, vector=PAIR):
     """The result and the outputs, as one array."""
-    x, v, out = Row(floats[:N_FLOATS].tolist()), array_of(2)(floats[N_FLOATS:]), Row([0.0] * N_OUT)
+    x, v, out = (
+        Row(floats[:N_FLOATS].tolist()),
+        vector(floats[N_FLOATS:].tolist()),
+        Row([0.0] * N_OUT),
+    )
     host = SimpleNamespace(gain=1.5, count=3, x=x, n=Row(ints.tolist()), v=[v], out=out)
     with np.errstate(all="raise"):
         return np.array([function(host, 0), *out.values], dtype=float)
@@ -135,10 +148,8 @@ class Report:
     differences: list = field(default_factory=list)
 
 
-def accepted(names, seeds, path, report):
+def accepted(translator, names, seeds, path, report):
     """The programs that compile, and whether each has a gradient. Refusals must name their line."""
-    layout = Layout(Fuzzed(), KernelSettings())
-    translator = translator_for(layout, roots(layout, "fused", auto_reset=False))
     result = {}
     for seed in seeds:
         for mode in (Mode.FORWARD, Mode.ADJOINT):
@@ -202,11 +213,20 @@ def fuzz(seeds, folder, report=None, **settings):
     report, path = report or Report(), Path(folder) / f"programs_{seeds[0]}.py"
     path.write_text(text := HEADER + "".join(map(program, seeds)))
     names, python = runpy.run_path(str(path)), as_python(text)
-    chosen = accepted(names, seeds, path, report)
+    layout = Layout(Fuzzed(), KernelSettings())
+    translator = translator_for(layout, roots(layout, "fused", auto_reset=False))
+    chosen = accepted(translator, names, seeds, path, report)
     report.counts.update(programs=len(seeds), compiled=len(chosen), smooth=sum(chosen.values()))
     functions, n_envs = [names[f"program_{seed}"] for seed in chosen], INPUTS * len(chosen)
     options = {"programs": tuple(functions), "smooth": tuple(chosen.values()), "device": "cpu"}
-    env = swarp.make(Fuzzed, n_envs=n_envs, dtype=torch.float64, **options, **settings)
+
+    def same_translator(layout, host):  # it has the programs already, which saves a fifth
+        translator.context.roots = host
+        return translator
+
+    with mock.patch("swarp._engine.program.translator_for", same_translator):
+        env = swarp.make(Fuzzed, n_envs=n_envs, dtype=torch.float64, **options, **settings)
+    interpreter = Interpreter(dims=2)
 
     random = np.random.default_rng(seeds[0])
     floats, direction = random.uniform(-2, 2, (2, n_envs, N_FLOATS + 2))
@@ -219,6 +239,10 @@ def fuzz(seeds, folder, report=None, **settings):
         inputs = python[f"program_{seed}"], floats[e], ints[e], direction[e], weights
         slope = slopes[e] if chosen[seed] else None
         verdict = judge(*inputs, ours[e].detach().numpy(), e in failed, slope)
+        if verdict in ("values", "gradients") and e % INPUTS == 0:
+            eager = pythons(interpreter.callee(names[f"program_{seed}"]), *inputs[1:3], Vector)
+            if not np.allclose(eager, pythons(*inputs[:3]), 1e-10, 1e-10):
+                verdict = f"eager mode gives {eager}, and Python {pythons(*inputs[:3])}"
         if " " in verdict:
             report.differences.append((seed, f"{verdict}, at {floats[e]} and {ints[e]}"))
         else:
@@ -226,13 +250,13 @@ def fuzz(seeds, folder, report=None, **settings):
     return report
 
 
-def main(first, count, batch=100):
+def main(first, count, batch=400):
     report = Report()
     with tempfile.TemporaryDirectory() as folder:
         for k, start in enumerate(range(first, first + count, batch)):
             known = len(report.differences)
             seeds = range(start, min(start + batch, first + count))
-            fuzz(seeds, folder, report, optimise=k % 10 == 9)
+            fuzz(seeds, folder, report, optimise=k % 25 == 24)
             for seed, difference in dict(report.differences[known:]).items():
                 print(f"{seed}: {difference}{program(seed)}")
             print(seeds.stop, dict(report.counts), flush=True)

@@ -114,7 +114,9 @@ class Writer:
             names = self.variables(letters)
             if kind == "F":
                 names += [f"{name}[{self.random.randint(-3, 2)}]" for name in self.variables("w")]
-            return self.random.choice(names if names and self.random.random() < 0.7 else LEAVES[kind])
+            return self.random.choice(
+                names if names and self.random.random() < 0.7 else LEAVES[kind]
+            )
         return self.fill(self.random.choice(FORMS[kind]), depth - (kind in LEAVES))
 
     def fill(self, form, depth=1):
@@ -149,7 +151,9 @@ class Writer:
         """A call of a new helper. Its annotations need not be true, as Python ignores them."""
         if self.nesting > 1 or len(self.helpers) > 1:
             return self.expression(kind, 0)
-        params = [self.new(self.random.choice("ffimbvtl")) for _ in range(self.random.randint(1, 2))]
+        params = [
+            self.new(self.random.choice("ffimbvtl")) for _ in range(self.random.randint(1, 2))
+        ]
         args = [self.expression(TYPE_OF[name[0]], depth) for name in params]
         if self.random.random() < 0.3:
             args[-1] = f"{params[-1]}={args[-1]}"
@@ -227,7 +231,10 @@ class Writer:
         if pick < 0.15:
             return [self.fill(f"self.out[e, {{K}}] {self.random.choice(['=', '+='])} {{F}}")]
         if pick < 0.2 or (self.loops and pick < 0.3):
-            exits = [f"return {{{self.result}}}", *["continue", "continue", "break"] * bool(self.loops)]
+            exits = [
+                f"return {{{self.result}}}",
+                *["continue", "continue", "break"] * bool(self.loops),
+            ]
             return [self.fill("if {A}:"), self.fill(f"    {self.random.choice(exits)}")]
         if pick < 0.6 or depth <= 0:
             return self.change()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import itertools
 import math
 import operator
@@ -235,7 +236,10 @@ WARPS: dict[str, Callable[..., Any]] = {
     "sign": _each(lambda x: type(x)(-1 if x < 0 else 1)),
     "abs": _each(abs),
     **{name: _extreme(getattr(builtins, name), math.nan) for name in ("min", "max")},
-    **{name: _each(getattr(np, name)) for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")},
+    **{
+        name: _each(functools.partial(getattr(np, name), dtype=float))
+        for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")
+    },
     "atan2": math.atan2,
 }
 """Warp's most used built-ins. From Python its own are slow, and take only short vectors."""

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from swarp._core.streams import SPAWN_DRAW
 from swarp.reference.geometry import all_beyond, length, nearest_surface, pick
 from swarp.reference.oracle import Oracle, put
 
@@ -31,7 +32,7 @@ class Tag(Oracle):
             s.obstacle_pos = self.draw_apart(s, s.obstacle_pos, 2, task.extent - 0.35, 0.5)
         for i in range(task.n_agents):
             half = task.extent - s.radius[:, i, None]
-            s.pos = put(s.pos, i, self.draw(s, i, 0, half, partial(free, i)))
+            s.pos = put(s.pos, i, self.draw(s, i, SPAWN_DRAW, half, partial(free, i)))
 
     def offsets(self, s: Any) -> Tensor:
         """The offset from each agent to each other, as [E, from, to, 2]."""
