@@ -44,7 +44,7 @@ def test_the_manual_builds_as_a_site_with_the_docstrings(tmp_path):
     assert Environment.__doc__.splitlines()[0].split("`")[0] in (tmp_path / "api.html").read_text()
 
 
-def test_the_guides_warp_task_takes_at_most_60_lines():
+def test_the_guides_warp_task_takes_at_most_30_lines():
     first = (ROOT / "docs/writing-scenarios.md").read_text().split("```")[1]
     assert "class Reach" in first
-    assert len(first.splitlines()) <= 60
+    assert len(first.splitlines()[1:]) <= 30

@@ -172,7 +172,7 @@ def test_many_faults_are_summarised_and_the_error_pickles():
     actions[0] = 0.0
     env.state.pos[0] = torch.nan
     with pytest.raises(
-        SimulationError, match=r"env 8 and 11 more; non-finite state.* env 0$"
+        SimulationError, match=r"env 8 and 11 more\nnon-finite state.* env 0$"
     ) as caught:
         env.step(actions)
     again = pickle.loads(pickle.dumps(caught.value))

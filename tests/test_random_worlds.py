@@ -186,6 +186,8 @@ def test_the_checks_stop_a_bad_index(tmp_path):
     program = (
         "import torch, swarp, warp; warp.config.mode = 'debug'\n"
         "from test_random_worlds import Overreach\n"
+        "from swarp._compiler import checks  # as in swarp's own code, which has none\n"
+        "checks.index = lambda b, value, *_: b.lower(value)\n"
         "env = swarp.make(Overreach, n_envs=2, device='cpu'); env.reset()\n"
         "env.step(torch.zeros(2, 4, 2))"
     )

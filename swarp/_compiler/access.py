@@ -128,9 +128,9 @@ def item(b: Builder, owner: Value, index: Value) -> Value:
         return _entry(b, owner, index)
     if isinstance(owner, Static) and known and not _is_warp_array(b, owner):
         return static(owner.value[host_value(index)])
-    if isinstance(owner, Packed) and owner.period and not _slice_of(index):
-        if [scalar_type(each) for each in owner.period.values] == [REAL] * width(owner.period):
-            return _component(b, owner.vector, index, "this list")
+    period = owner.period.values if isinstance(owner, Packed) and owner.period else ()
+    if period and all(map(scalar_type, period)) and not _slice_of(index):
+        return _component(b, vectors.flatten(b, owner), index, "this list")
     if isinstance(owner, Static) and isinstance(owner.value, range):
         owner = Static(tuple(owner.value))
     if not (items := vectors.container(b, owner)):

@@ -23,6 +23,8 @@ from swarp._compiler.kinds import BOOL, INT, REAL, Type
 from swarp._compiler.routine import Access, Mode, Origin, Routine
 from swarp._compiler.source import Source
 from swarp._compiler.values import (
+    NONE,
+    ZERO,
     Code,
     Items,
     Static,
@@ -32,12 +34,17 @@ from swarp._compiler.values import (
     mapped,
     scalar_type,
     static,
+    width,
 )
 
 ENV = Code("_env", INT, is_env=True)
 ENTITY = Code("_entity", INT)
 STREAM = "_stream"
 """Hidden parameters: the phase's env and entity, and the key of the calls that lead here."""
+
+MAX_LINES = 20_000
+MAX_NUMBERS = 2**17
+"""What one function may hold. More would take many minutes to build, or overflow a stack."""
 
 _RESERVED = {"wp", "real", "int", "bool", "range", "abs", "min", "max", "add", "sub", "mul", "div"}
 _RESERVED |= {"mod", "floordiv", "pow", "Table", "Words"}
@@ -87,7 +94,7 @@ class Exit:
     lines: list[Line]
     number: int
     locals: Locals
-    value: Value = Static(None)
+    value: Value = NONE
 
 
 @dataclass
@@ -142,6 +149,7 @@ class Builder:
         self.statement_value: ast.expr | None = None
         self.discarded: ast.expr | None = None
         self._names = set(_RESERVED)
+        self._n_lines = self._n_numbers = 0
 
     def visit(self, node: ast.expr) -> Value:
         """Translate an expression, which may turn out to be known now."""
@@ -193,9 +201,12 @@ class Builder:
         return name
 
     def emit(self, text: str, body: list[Line] | None = None) -> None:
+        self._n_lines += 1
+        if self._n_lines > MAX_LINES:
+            raise ValueError("this is too long to compile, once its loops are written out")
         self.lines.append(Line(text, self.number, body))
 
-    def exit_here(self, value: Value = Static(None)) -> Exit:  # noqa: B008
+    def exit_here(self, value: Value = NONE) -> Exit:
         """Leave a gap in the block, for the assignments that come before a jump."""
         gap: list[Line] = []
         self.emit("", gap)
@@ -212,9 +223,8 @@ class Builder:
 
     def checkpoint(self) -> Callable[[], None]:
         """A function that takes back all that is translated from now on."""
-        names = ("locals", "ended", "stored", "uncertain", "loops", "returns", "carried")
-        names += ("iterated", "number")
-        state = {name: copy.copy(getattr(self, name)) for name in names}
+        names = "locals ended stored uncertain loops returns carried iterated number"
+        state = {name: copy.copy(getattr(self, name)) for name in names.split()}
         lists: list[list[Any]] = [self.lines, self.routine.accesses, self.routine.callees]
         lengths = [len(each) for each in lists]
 
@@ -227,6 +237,9 @@ class Builder:
 
     def variable(self, code: Code, stem: str = "") -> Code:
         """A new variable that holds `code`. Warp lets no loop change a bare literal."""
+        self._n_numbers += width(code)
+        if self._n_numbers > MAX_NUMBERS:
+            raise ValueError("this makes more copies of long vectors than a thread has room for")
         name, literal = self.new_name(stem), code.is_constant and code.type is not REAL
         self.emit(f"{name} = {self.spell(code.type)}({code})" if literal else f"{name} = {code}")
         return replace(code, text=name)
@@ -315,7 +328,7 @@ class Builder:
         if code.type is BOOL and code.is_constant:
             return self.convert(Static(int(code.text == "True")), kind)
         if kind is BOOL:
-            return Code(f"({code} != {self.convert(Static(0), code.type)})", BOOL)
+            return Code(f"({code} != {self.convert(ZERO, code.type)})", BOOL)
         known = bounds.intersection((0, 1), code.bounds) if code.type is BOOL else bounds.UNKNOWN
         known = known if kind is INT else bounds.UNKNOWN
         return Code(f"{self.spell(kind)}({code})", kind, known, foreign=code.foreign)

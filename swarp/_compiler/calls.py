@@ -31,6 +31,9 @@ from swarp._compiler.kinds import BOOL, INT, REAL
 from swarp._compiler.memory import UNROLLED_WIDTH
 from swarp._compiler.routine import Mode
 from swarp._compiler.values import (
+    EMPTY,
+    NONE,
+    ZERO,
     Code,
     Items,
     Range,
@@ -74,23 +77,18 @@ _PURE = (
 )
 _PURE_NUMPY = (np.array, np.asarray, np.zeros, np.ones, np.float32, np.float64)
 
+_MATH_IN_LIBRARY = "floor ceil trunc fabs fmod log log1p expm1 exp2 dist isclose"
+_MATH_IN_WARP = """sqrt cbrt exp log2 log10 sin cos tan asin acos atan atan2 sinh cosh tanh erf erfc
+    copysign degrees radians isnan isinf isfinite"""
+
 _IN_LIBRARY = {
     round: library.round_,
     divmod: library.divmod_,
     pow: library.pow_,
     math.pow: library.float_pow,
-    **{
-        getattr(math, name): getattr(library, name)
-        for name in "floor ceil trunc fabs fmod log log1p expm1 exp2 dist isclose".split()
-    },
+    **{getattr(math, name): getattr(library, name) for name in _MATH_IN_LIBRARY.split()},
 }
-_IN_WARP = {
-    getattr(math, name): name
-    for name in (
-        "sqrt cbrt exp log2 log10 sin cos tan asin acos atan atan2 sinh cosh tanh erf erfc "
-        "copysign degrees radians isnan isinf isfinite"
-    ).split()
-}
+_IN_WARP = {getattr(math, name): name for name in _MATH_IN_WARP.split()}
 
 
 def _handles(*functions: Any) -> Callable[[Handler], Handler]:
@@ -157,7 +155,7 @@ def _cast(b: Builder, value: Value, kind: kinds.Type) -> Value:
 def _vector_of_type(b: Builder, kind: kinds.Type, args: Sequence[Value]) -> Code:
     [length], scalar = warp_internals.dimensions(kind), warp_internals.scalar_of(kind)
     if not args or (len(args) == 1 and scalar_type(args[0])):
-        return vectors.filled(b, args[0] if args else Static(0), length, scalar)
+        return vectors.filled(b, args[0] if args else ZERO, length, scalar)
     result = vectors.flatten(b, Items(tuple, tuple(args)), scalar)
     if result.type is not kind:
         raise TypeError(f"{kinds.describe(kind)} cannot be made of {width(result)} numbers")
@@ -182,7 +180,7 @@ def warp_vector(
     scalar = kinds.of_class(host_value(dtype), 0) if dtype else None
     if length and len(args) <= 1 and all(map(scalar_type, args)):
         scalar = scalar or (scalar_type(args[0]) if args else REAL)
-        return vectors.filled(b, (*args, Static(0))[0], _constant(length, "a length"), scalar)
+        return vectors.filled(b, (*args, ZERO)[0], _constant(length, "a length"), scalar)
     if all(map(scalar_type, args)):
         return vectors.of_numbers(b, args, scalar)
     return vectors.flatten(b, Items(tuple, args), scalar or REAL)
@@ -236,7 +234,7 @@ def _has_nan(b: Builder, v: Code) -> Value:
 @_handles(intrinsics.alarm)
 def _alarm(b: Builder) -> Value:
     b.emit("_alarm(_t)")
-    return Static(None)
+    return NONE
 
 
 @_handles(intrinsics.vectorising)
@@ -271,7 +269,7 @@ def _type(b: Builder, value: Value) -> Value:
 
 @_handles(range)
 def _range(b: Builder, first: Value, stop: Value | None = None, step: Value | None = None) -> Value:
-    given = [first, stop, step or Static(1)] if stop else [Static(0), first, Static(1)]
+    given = [first, stop, step or Static(1)] if stop else [ZERO, first, Static(1)]
     parts: list[Value] = []
     for value in given:
         code = checks.integer(b, value, "a range's bound")
@@ -290,7 +288,7 @@ def _len(b: Builder, value: Value) -> Value:
 
 
 @_handles(enumerate)
-def _enumerate(b: Builder, iterable: Value, start: Value = Static(0)) -> Value:  # noqa: B008
+def _enumerate(b: Builder, iterable: Value, start: Value = ZERO) -> Value:
     if (span := loops.as_range(iterable)) and not span.numbered:
         return replace(span, numbered=start)
     items = enumerate(loops.turns(b, iterable))
@@ -299,7 +297,7 @@ def _enumerate(b: Builder, iterable: Value, start: Value = Static(0)) -> Value: 
 
 
 @_handles(zip)
-def _zip(b: Builder, *iterables: Value, strict: Value = Static(False)) -> Value:  # noqa: B008
+def _zip(b: Builder, *iterables: Value, strict: Value = ZERO) -> Value:
     rows = zip(*(loops.turns(b, each) for each in iterables), strict=_constant(strict, "strict"))
     return Items(tuple, tuple(Items(tuple, row) for row in rows))
 
@@ -315,17 +313,17 @@ def _reversed(b: Builder, sequence: Value) -> Value:
         last = operators.binary(b, "-", sequence.stop, step)
     else:
         last = b.call(library.last_item, start, sequence.stop, step)
-    back = operators.binary(b, "-", Static(0), step)
+    back = operators.binary(b, "-", ZERO, step)
     return b.evaluated(Range(last, operators.binary(b, "-", start, step), back))
 
 
 @_handles(list)
-def _list(b: Builder, iterable: Value = Static(())) -> Value:  # noqa: B008
+def _list(b: Builder, iterable: Value = EMPTY) -> Value:
     return new_list(loops.turns(b, iterable))
 
 
 @_handles(tuple)
-def _tuple(b: Builder, iterable: Value = Static(())) -> Value:  # noqa: B008
+def _tuple(b: Builder, iterable: Value = EMPTY) -> Value:
     return Items(tuple, tuple(loops.turns(b, iterable)))
 
 
@@ -347,18 +345,20 @@ def _abs(b: Builder, value: Value) -> Value:
     return replace(result, bounds=bounds.spanning([0, *map(abs, b.convert(value, INT).bounds)]))
 
 
-@_handles(sum)
-def _sum(b: Builder, iterable: Value, /, start: Value = Static(0)) -> Value:  # noqa: B008
+def _folded(b: Builder, symbol: str, start: Value, iterable: Value) -> Value:
     for value in loops.turns(b, iterable):
-        start = b.evaluated(operators.binary(b, "+", start, value))
+        start = b.evaluated(operators.binary(b, symbol, start, value))
     return start
+
+
+@_handles(sum)
+def _sum(b: Builder, iterable: Value, /, start: Value = ZERO) -> Value:
+    return _folded(b, "+", start, iterable)
 
 
 @_handles(math.prod)
-def _prod(b: Builder, iterable: Value, /, *, start: Value = Static(1)) -> Value:  # noqa: B008
-    for value in loops.turns(b, iterable):
-        start = b.evaluated(operators.binary(b, "*", start, value))
-    return start
+def _prod(b: Builder, iterable: Value, /, *, start: Value | None = None) -> Value:
+    return _folded(b, "*", start or Static(1), iterable)
 
 
 @_handles(math.hypot)
@@ -383,7 +383,7 @@ def _extreme(name: str, b: Builder, *args: Value, default: Value | None = None) 
     values = loops.turns(b, args[0]) if len(args) == 1 else list(args)
     if not values and default is None:
         raise ValueError(f"{name}() has no terms")
-    best = values[0] if values else default or Static(None)
+    best = values[0] if values else default or NONE
     for value in values[1:]:
         if not (scalar_type(best) and scalar_type(value)):
             if container_kind(best) or container_kind(value) or len(args) == 1:
@@ -408,7 +408,7 @@ def method(
     """Call a method of a list, tuple or dict. Returns its result, and the owner if that changed."""
     items = vectors.container(b, owner)
     assert items
-    values, none = list(items.values), Static(None)
+    values, none = list(items.values), NONE
     match items.kind.__name__, name, args:
         case "list", "append", [value]:
             values.append(value)

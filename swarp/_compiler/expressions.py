@@ -312,7 +312,7 @@ class Expressions(Builder):
         if isinstance(function, KernelOnly):
             return warp_calls.call(self, function.name, args, keywords)
         if isinstance(function, Method):
-            function, args = function.function, [Static(function.owner), *args]
+            args, function = [Static(function.owner), *args], function.function
         if not calls.is_built_in(function) and (python := python_function(function)):
             return self.call_python(python, args, keywords, node)
         return calls.call(self, function, args, keywords)
@@ -361,4 +361,4 @@ class Expressions(Builder):
                 f"{reducer.__name__}() takes no {min(unknown)!r} in device code. {hint}"
             )
         extra = next(iter(extras.values()), None)
-        return reductions.reduce(self, reducer, node.args[0], extra)  # type: ignore[arg-type]
+        return reductions.reduce(self, reducer, node.args[0], extra)

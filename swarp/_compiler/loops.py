@@ -19,6 +19,7 @@ from swarp._compiler.merging import NEW, ConflictError
 from swarp._compiler.source import outside_comprehensions
 from swarp._compiler.values import (
     FOREIGN_LIST,
+    ZERO,
     Code,
     Items,
     Range,
@@ -76,7 +77,7 @@ def _numbered(b: Builder, span: Range, turn: Value, item: Value) -> Value:
 
 def _affine(b: Builder, start: Value, step: Value, turn: Value) -> Value:
     offset = turn if step == Static(1) else operators.binary(b, "*", turn, step)
-    return offset if start == Static(0) else operators.binary(b, "+", start, offset)
+    return offset if start == ZERO else operators.binary(b, "+", start, offset)
 
 
 def _bounds_of(b: Builder, span: Range) -> bounds.Bounds:
@@ -116,10 +117,9 @@ def emit_for(b: Builder, node: ast.For) -> None:
     if fits and (node in b.hints.written_out or not known):
         _write_out(b, node, turns(b, span))
         return
-    if node in b.hints.inexact:
-        if not fits:
-            problem = "has no exact gradient" if known is None else "is too long to differentiate"
-            raise TypeError(f"this loop {problem}: {HINT}")
+    if node in b.hints.inexact and not fits:
+        problem = "has no exact gradient" if known is None else "is too long to differentiate"
+        raise TypeError(f"this loop {problem}: {HINT}")
     try:
         if node in b.hints.inexact:
             # As run-time values, the items round as they do in the forward pass.
@@ -213,7 +213,7 @@ def _for_loop(b: Builder, node: ast.For, span: Range) -> None:
     header = f"for {name} in range({start}, {stop}, {step}):"
     variable = Code(name, INT, _bounds_of(b, span), foreign=foreign)
     turn = variable
-    if (span.start, span.step) != (Static(0), Static(1)):
+    if (span.start, span.step) != (ZERO, Static(1)):
         turn = Code(f"wp.div({name} - {start}, {step})", INT)
     if known := known_range(span):
         turn = replace(turn, bounds=(0, len(known) - 1))

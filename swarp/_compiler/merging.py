@@ -10,6 +10,7 @@ from swarp._compiler import bounds, kinds, vectors
 from swarp._compiler.builder import Builder, Line, Locals
 from swarp._compiler.kinds import BOOL, INT
 from swarp._compiler.values import (
+    NONE,
     Code,
     Facts,
     Items,
@@ -161,7 +162,7 @@ def arm(b: Builder, facts: Facts, translate: Callable[[], Value | None]) -> Arm:
     assume(b, facts)
     b.uncertain += 1
     with b.writing([]) as lines:
-        value = translate() or Static(None)
+        value = translate() or NONE
     b.uncertain -= 1
     result = Arm(lines, b.locals, b.stored, b.ended, value)
     (b.locals, b.stored), b.ended = outer, False

@@ -13,6 +13,7 @@ from swarp._compiler import bounds, checks, kinds, library, merging, vectors, wa
 from swarp._compiler.builder import Builder
 from swarp._compiler.kinds import BOOL, INT, REAL
 from swarp._compiler.values import (
+    ZERO,
     Code,
     Items,
     Packed,
@@ -71,7 +72,7 @@ def truth(b: Builder, value: Value) -> Truth:
         return bool(value.value)
     if not isinstance(value, Range) and kinds.is_scalar((code := b.lower(value)).type):
         if code.type is not BOOL:
-            return compare(b, "!=", code, Static(0))
+            return compare(b, "!=", code, ZERO)
         return code
     raise TypeError(f"{describe(value)} is neither true nor false: compare it, or its norm")
 
@@ -281,10 +282,10 @@ def compare(b: Builder, symbol: str, one: Value, other: Value) -> Truth:
         kind = INT if kind is BOOL else kind
         left, right = b.convert(one, kind), b.convert(other, kind)
         # Swarp's own functions are not specialised so, since all their calls can share one copy.
-        if kind is INT and not b.trusted:
-            if (outcome := bounds.decide(symbol, left.bounds, right.bounds)) is not None:
-                b.evaluated(Items(tuple, (left, right)))  # their checks still run
-                return outcome
+        decidable = kind is INT and not b.trusted
+        if decidable and (outcome := bounds.decide(symbol, left.bounds, right.bounds)) is not None:
+            b.evaluated(Items(tuple, (left, right)))  # their checks still run
+            return outcome
         yes, no = (_facts(each, left, right) for each in (symbol, bounds.NEGATED[symbol]))
         return Code(f"({left} {symbol} {right})", BOOL, facts=(yes, no))
     if symbol not in ("==", "!="):
@@ -306,14 +307,9 @@ def _equal(b: Builder, one: Value, other: Value) -> Truth:
     sides = [container_kind(x) or (Code if b.is_numeric(x) else Static) for x in (one, other)]
     if isinstance(one, Static) and isinstance(other, Static) and sides == [Static, Static]:
         return bool(one.value == other.value)
-    if any(isinstance(x, Static) and is_plain(x) and not container_kind(x) for x in (one, other)):
-        if Static in sides:  # None or a string, which no number equals
-            return False
-    if (
-        sides[0] is not sides[1]
-        or sides[0] in (dict, Static)
-        or any(map(scalar_type, (one, other)))
-    ):
+    if Static in sides:  # None or a string, which nothing else equals
+        return False
+    if sides[0] is not sides[1] or sides[0] is dict or any(map(scalar_type, (one, other))):
         raise _unsupported("==", one, other)
     first, second = vectors.elements(b, one), vectors.elements(b, other)
     if len(first) != len(second):

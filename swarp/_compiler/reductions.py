@@ -21,6 +21,7 @@ from swarp._compiler.builder import Builder, Loop
 from swarp._compiler.kinds import INT, REAL
 from swarp._compiler.source import Source
 from swarp._compiler.values import (
+    ZERO,
     Code,
     Items,
     Packed,
@@ -201,7 +202,7 @@ def reduce(b: Builder, reducer: Any, node: Comprehension, extra: Value | None) -
     """`reducer(node)`. `extra` is a sum's start, or an extreme's default."""
     outlined = _Outlined(b, node, b.evaluated(b.visit(node.generators[0].iter)))
     if reducer is sum:
-        return outlined.run(_SUM, extra or Static(0))
+        return outlined.run(_SUM, extra or ZERO)
     if reducer in (any, all):
         # Counting has no branch, but it must not run a check or a store that Python would skip.
         roll_back, first = b.checkpoint(), len(b.routine.accesses)
@@ -227,7 +228,7 @@ def reduce(b: Builder, reducer: Any, node: Comprehension, extra: Value | None) -
         best = replace(b.convert(best, INT), bounds=b.convert(term, INT).bounds)
         return _or_default(outlined, best, extra, f"{reducer.__name__}() has no terms")
     if b.adjoint and span and not (span.numbered or node.generators[1:] or stored - {"fault"}):
-        turn = outlined.run(_TURN, worst, least, items=replace(span, numbered=Static(0)))
+        turn = outlined.run(_TURN, worst, least, items=replace(span, numbered=ZERO))
         turn = b.evaluated(turn)
         best = outlined.run(_AT_TURN, turn, worst, replace(span, only=turn))
     else:
@@ -245,7 +246,7 @@ def _or_default(outlined: _Outlined, best: Value, default: Value | None, cause: 
     found = b.reusable(b.lower(operators.as_value(found)))
     if default is None:
         checks.expect(b, found, cause)
-    return merging.select(b, found, best, default or Static(0))
+    return merging.select(b, found, best, default or ZERO)
 
 
 def each_item(
@@ -307,7 +308,7 @@ def packed(b: Builder, node: Comprehension, items: Value) -> Packed | None:
         period = b.floats_lowered(b.visit(each.elt))
         roll_back()
         if isinstance(period, Items) and _is_floats(period) and width(period):
-            outlined = _Outlined(b, each, replace(span, numbered=Static(0)))
+            outlined = _Outlined(b, each, replace(span, numbered=ZERO))
             return Packed(b.lower(outlined.run(_COLLECT, width(period), len(known))), period)
     except (ScenarioError, TypeError):
         roll_back()

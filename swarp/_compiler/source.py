@@ -101,10 +101,8 @@ def _instructions(code: CodeType) -> list[Any]:
         name, argument = each.opname.replace("METHOD", "ATTR"), each.argval
         if name not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
             argument = None if each.opcode in dis.hasjrel else argument
-            is_code = isinstance(argument, CodeType)
-            result.append(
-                (name, _instructions(argument) if is_code else (type(argument), argument))
-            )
+            inner = _instructions(argument) if isinstance(argument, CodeType) else None
+            result.append((name, inner or (type(argument), argument)))
     return result
 
 
@@ -137,10 +135,9 @@ def read(function: Callable[..., Any]) -> Source:
     try:
         lines, first = inspect.getsourcelines(code)
         indented = lines[0][0].isspace()  # `textwrap.dedent` would fail on a string at the margin
-        tree = ast.parse("if True:\n" * indented + "".join(lines)).body[0]
-        tree = ast.increment_lineno(
-            getattr(tree, "body")[0] if indented else tree, first - 1 - indented
-        )
+        outer = ast.parse(f"if True:\n{''.join(lines)}").body[0] if indented else None
+        found = outer.body if isinstance(outer, ast.If) else ast.parse("".join(lines)).body
+        tree = ast.increment_lineno(found[0], first - 1 - indented)
         unchanged = _is_as_imported(code)
     except (OSError, SyntaxError):
         tree, unchanged = None, False

@@ -11,6 +11,7 @@ from swarp._compiler.expressions import Expressions
 from swarp._compiler.operators import OPERATORS
 from swarp._compiler.values import (
     FOREIGN_LIST,
+    NONE,
     Code,
     Items,
     Static,
@@ -76,7 +77,7 @@ class Statements(Expressions):
         self.evaluated(self.visit(node.value))
 
     def emit_Return(self, node: ast.Return) -> None:
-        value = self.floats_lowered(self.visit(node.value)) if node.value else Static(None)
+        value = self.floats_lowered(self.visit(node.value)) if node.value else NONE
         self.returns.append(self.exit_here(value))
         self.ended = True
 
@@ -123,7 +124,13 @@ class Statements(Expressions):
         if isinstance(target, ast.Name):
             old = self.visit(target)
             if symbol == "+" and container_kind(old) is list:
-                _, extended = calls.method(self, old, "extend", self.sequence([node.value]))
+                [more] = self.sequence([node.value])
+                if self.is_numeric(more):
+                    raise TypeError(
+                        f"`+=` could join {describe(more)} to a list or add it: append it, or "
+                        "make the list a vector()"
+                    )
+                _, extended = calls.method(self, old, "extend", [more])
                 self.change(target, extended or new_list([]))
                 return
             new = operators.binary(self, symbol, old, self.visit(node.value))

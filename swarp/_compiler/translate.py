@@ -8,7 +8,6 @@ calls of the accessors in `memory.py`, and each function that is called gets tra
 from __future__ import annotations
 
 import ast
-import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,9 +22,11 @@ from swarp._compiler.source import Source, bind, read, site_of
 from swarp._compiler.statements import Statements
 from swarp._compiler.values import (
     FOREIGN_LIST,
+    NONE,
     Code,
     Static,
     Value,
+    as_returned,
     as_value,
     container_kind,
     identities,
@@ -43,6 +44,9 @@ Call = tuple[Callable[..., Any], Mapping[str, Any]]
 
 REPORTS = ("fault", "agent_fault")
 """The fields that checks write. No order of those stores matters."""
+
+MAX_RECURSION = 4
+"""A function may call itself this deep, if compile-time values end the recursion."""
 
 _HIDDEN = {ENV.text: "int", ENTITY.text: "int", STREAM: "wp.uint64"}
 
@@ -71,7 +75,7 @@ class Translator:
         self.last_hook: Origin | None = None
         self._translations: dict[Hashable, Translation] = {}
         self._routines: dict[Hashable, Routine] = {}
-        self._open: list[Hashable] = []
+        self._open: list[Source] = []
 
     def replace_call(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Call:
         """The call to make in place of one in the source."""
@@ -113,9 +117,9 @@ class Translator:
         key = (source, mode, root, tuple(map(signature, arguments.values())))
         if known := self._translations.get(key) or self._translations.get((key, caller)):
             return known
-        if key in self._open or len(self._open) > 64:
-            raise TypeError("device code cannot be recursive")
-        self._open.append(key)
+        if self._open.count(source) > MAX_RECURSION:
+            raise TypeError(f"device code cannot be recursive past {MAX_RECURSION} calls")
+        self._open.append(source)
         try:
             made = self._translate(source, mode, arguments, caller, root)
         finally:
@@ -225,7 +229,7 @@ class _Function(Statements):
                 layout = merging.join(self, layout, each.value)
             except merging.ConflictError as conflict:
                 self.number, name = each.number, self.source.tree.name
-                if Static(None) in (layout, each.value):
+                if NONE in (layout, each.value):
                     self.number = self.source.tree.lineno
                     raise self.refusal(f"{name} does not return a value on every path") from None
                 raise self.refusal(f"{name} returns {conflict}") from None
@@ -273,11 +277,11 @@ class _Function(Statements):
             stream = f"_branch(wp.uint64({site_of(source.tree.name)}), {entity})"
         else:
             stream = f"_branch({self.stream()}, {getattr(node, 'site', 0)})"
-        function, arguments = self.translator.replace_call(function, arguments)
-        result = self._invoke(read(function), arguments, stream, node)
+        function, given = self.translator.replace_call(function, arguments)
+        result = self._invoke(read(function), given, stream, node)
         if is_hook:
             self.translator.last_hook = source.origin
-            if result == Static(None) and node is not self.discarded:
+            if result == NONE and node is not self.discarded:
                 raise source.origin.error(f"{source.tree.name} must return a value")
         return result
 
@@ -311,7 +315,7 @@ class _Function(Statements):
         made = self.translator.translation(source, self.routine.mode, arguments, caller)
         callee, passed = made.routine, [x for value in arguments.values() for x in leaves(value)]
         lists = frozenset().union(*map(identities, arguments.values()))
-        result = _with_own_identities(made.result, lists)
+        result = as_returned(made.result, lists)
         stores = callee.fields(store=True)
         if not stores and not leaves(result) and not callee.has_statements:
             return result
@@ -346,22 +350,3 @@ class _Function(Statements):
                 replace(each, entity=entity, indices=indices, certain=certain)
             )
         self.stored |= callee.fields(store=True)
-
-
-def _with_own_identities(result: Value, given: frozenset[object]) -> Value:
-    """A call's result, whose lists are new or, if the callee did not make them, among `given`."""
-    if not (found := identities(result)):
-        return result
-    renamed = {each: frozenset({object()}) for each in found - FOREIGN_LIST}
-    renamed |= dict.fromkeys(FOREIGN_LIST, given | FOREIGN_LIST)
-
-    def rename(value: Any) -> Any:
-        if not identities(value):
-            return value
-        own = functools.reduce(
-            frozenset.union, map(renamed.__getitem__, value.identities), frozenset()
-        )
-        return replace(value, values=tuple(map(rename, value.values)), identities=own)
-
-    renamed_result: Value = rename(result)
-    return renamed_result

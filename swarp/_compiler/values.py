@@ -117,6 +117,8 @@ class Unusable:
 
 Value = Static | Code | Items | Packed | Range
 
+NONE, ZERO, EMPTY = Static(None), Static(0), Static(())
+
 FOREIGN_LIST = frozenset({"foreign"})
 """The identity of a list that another function, or a module, also holds."""
 
@@ -165,7 +167,7 @@ def is_plain(value: Value) -> bool:
     """Whether Python can compute with it now."""
     if items := as_items(value):
         return all(map(is_plain, items.values))
-    plain = int | float | str | enum.Enum | range | set | frozenset | None
+    plain = (int, float, str, enum.Enum, range, set, frozenset, type(None))
     return isinstance(value, Static) and isinstance(value.value, plain)
 
 
@@ -236,6 +238,20 @@ def with_identities(value: Value, more: frozenset[object]) -> Value:
         return value
     values = tuple(with_identities(item, more) for item in value.values)
     return replace(value, values=values, identities=value.identities | more)
+
+
+def as_returned(result: Value, given: frozenset[object]) -> Value:
+    """A call's result, whose lists are new or, if the callee did not make them, among `given`."""
+    renamed = {each: {object()} for each in identities(result)}
+    renamed |= {each: {*given, each} for each in FOREIGN_LIST}
+
+    def rename(value: Value) -> Value:
+        if not isinstance(value, Items):
+            return value
+        own = frozenset(new for old in value.identities for new in renamed[old])
+        return replace(value, values=tuple(map(rename, value.values)), identities=own)
+
+    return rename(result)
 
 
 def signature(value: Value) -> Hashable:

@@ -68,39 +68,47 @@ def filled(b: Builder, number: Value, length: int, scalar: Type) -> Code:
 
 
 def _parts(b: Builder, value: Value, scalar: Type) -> Iterator[Value]:
-    """The numbers of `value` in order, but with each wide vector of floats whole."""
+    """The numbers of `value` in order, but with each long vector of the right type whole."""
     if items := as_items(value):
         for item in items.values:
             yield from _parts(b, item, scalar)
     elif scalar_type(value):
         yield value
-    elif (code := value.vector if isinstance(value, Packed) else b.lower(value)).type is (
-        kinds.vector(max(width(code), UNROLLED_WIDTH + 1), scalar)
-    ):
-        yield code
-    elif kinds.is_scalar(code.type):
-        yield code
     else:
-        for component in components(b, code):
-            yield from _parts(b, component, scalar)
+        code = value.vector if isinstance(value, Packed) else b.lower(value)
+        if width(code) > UNROLLED_WIDTH and code.type is kinds.vector(width(code), scalar):
+            yield code
+        else:
+            for component in components(b, code):
+                yield from _parts(b, component, scalar)
+
+
+def _as_sum(number: Value) -> Value:
+    """A vector's component as a sum.
+
+    A short vector lives in registers, where LLVM keeps two floats that are only moved packed as one
+    value. It cannot vectorise a loop that has such a value.
+    """
+    if isinstance(number, Code) and number.type is REAL and number.text.endswith("]"):
+        return Code(f"({number} + real(0.0))", REAL)
+    return number
 
 
 def flatten(b: Builder, value: Value, scalar: Type = REAL) -> Code:
     """One vector of all the numbers in `value`."""
     while (items := as_items(value)) and len(items.values) == 1:
         value = items.values[0]
+    value = value.vector if isinstance(value, Packed) else value
     if isinstance(value, Code) and value.type is kinds.vector(width(value), scalar):
         return value
     if width(value) > MAX_WIDTH:
         raise ValueError(f"a vector has at most {MAX_WIDTH} numbers, not {width(value)}")
     parts, pieces = list(_parts(b, value, scalar)), list[Code]()
     if scalar is REAL and len(parts) <= 4 and b.context.roots["schedule"].across_envs:
-        # A short vector lives in registers, where LLVM would keep two floats that are only moved
-        # packed as one value. It cannot vectorise a loop that has such a value.
-        moved = [isinstance(x, Code) and x.text.endswith("]") and x.type is REAL for x in parts]
-        parts = [Code(f"({x} + real(0.0))", REAL) if m else x for x, m in zip(parts, moved)]
-    for numbers, run in itertools.groupby(parts, lambda x: bool(scalar_type(x))):
-        pieces += [of_numbers(b, list(run), scalar)] if numbers else map(b.lower, run)
+        parts = list(map(_as_sum, parts))
+    for are_numbers, group in itertools.groupby(parts, lambda part: bool(scalar_type(part))):
+        run = list(group)
+        pieces += [of_numbers(b, run, scalar)] if are_numbers else map(b.lower, run)
     if len(pieces) > 1:
         return _copy(b, [(piece, 0, width(piece)) for piece in pieces])
     return pieces[0] if pieces else of_numbers(b, [])

@@ -15,6 +15,7 @@ from swarp._compiler.builder import Builder
 from swarp._compiler.kinds import REAL, Type
 from swarp._compiler.module import result_types
 from swarp._compiler.values import (
+    NONE,
     Code,
     Items,
     Static,
@@ -56,7 +57,7 @@ def apply(
         return Code(text, types[0], foreign=foreign)
     results = [Code(b.new_name("result"), kind, foreign=foreign) for kind in types]
     b.emit(f"{', '.join(map(str, results))} = {text}" if results else text)
-    return Items(tuple, tuple(results)) if results else Static(None)
+    return Items(tuple, tuple(results)) if results else NONE
 
 
 def _promotions(b: Builder, args: Sequence[Code]) -> list[list[Code]]:

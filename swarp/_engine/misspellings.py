@@ -34,12 +34,15 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _mentioned(members: Iterable[Any]) -> set[str]:
-    """The names that some methods and properties, or the functions of their modules, use."""
+    """The names that some methods and properties, or the functions that they call, use."""
     unwrapped = (getattr(x, "fget", None) or getattr(x, "func", x) for x in members)
-    methods = list(filter(inspect.isfunction, unwrapped))
-    modules = {id(method.__globals__): method.__globals__ for method in methods}.values()
-    helpers = [x for names in modules for x in names.values() if inspect.isfunction(x)]
-    return {name for each in (*methods, *helpers) for name in _names_in(each.__code__)}
+    functions, names = list(filter(inspect.isfunction, unwrapped)), set[str]()
+    for function in functions:
+        own = set(_names_in(function.__code__))
+        called = filter(inspect.isfunction, map(function.__globals__.get, own))
+        functions += [each for each in called if each not in functions]
+        names |= own
+    return names
 
 
 def _meant(name: str, hooks: set[str]) -> str | None:

@@ -189,7 +189,7 @@ class Planner(StageMaker):
     def frame(self) -> tuple[list[Stage], list[Stage], list[Stage]]:
         """One frame's stages: those before its substeps, those of a substep, and those after."""
         declared = [self.layout.fields[name] for name in self.layout.scenario.declared]
-        info = [field for field in declared if field.role is not Role.STATE and not field.summary]
+        info = [f for f in declared if f.role in (Role.OUTPUT, Role.SCRATCH) and not f.summary]
         info_names = {field.name for field in info}
         task = info_names | {field.name for field in self.layout.persistent}
         flags = {"succeeded", "ended", "timed_out", "restart"}

@@ -36,7 +36,7 @@ def _rejection(self: Sim, e: int, i: int, draw: Any, half: Any, fits: Any, *more
 
 
 def scatter(self: Sim, e: int, points: Any, half: Any, distance: real, draw: Any = None) -> None:
-    """Set each of a field's `points` in turn, uniform within ±`half` and `distance` from the rest."""
+    """Draw a field's `points` in turn, each within ±`half` and `distance` from those before."""
     for k in range(points.shape[0]):
         points[e, k] = _rejection(self, e, k, draw, half, _is_apart, points, distance)
 

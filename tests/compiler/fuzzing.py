@@ -188,7 +188,9 @@ def judge(function, floats, ints, direction, weights, ours, failed, slope):
         wanted = pythons(function, floats, ints)
     except (IndexError, UnboundLocalError, ValueError, ArithmeticError) as error:
         must_fail = isinstance(error, IndexError) or "integer" in str(error)
-        return "errors" if failed else "unused" if must_fail else "undefined"
+        if must_fail and not failed:
+            return f"no check failed, where Python raises {error!r}"
+        return "errors" if failed else "undefined"
     try:
         ahead, behind = (pythons(function, floats + s * direction, ints) for s in (STEP, -STEP))
     except (IndexError, UnboundLocalError, ValueError, ArithmeticError):

@@ -26,7 +26,8 @@ PRIMES, WEIGHTS = (2, 3, 5, 7, 11, 13, 17), [0.5, -1.5, 2.0]
 FORMS = {
     "F": """({F} + {N}); ({N} - {F}); ({F} * {N}); ({N} * {F}); ({N} / (abs({N}) + 1)); (-{F});
         ({F} % 0.75); ({F} % -{P}); ({N} % {P}); ({F} // 0.375); ({N} // -{P}); ({F} ** 2);
-        ({P} ** {S}); ({P} ** -2); ({S} ** 3); (2 ** {S}); abs({F}); min({F}, {N}); max({N}, {F}, 0);
+        ({P} ** {S}); ({P} ** -2); ({S} ** 3); (2 ** {S}); abs({F}); min({F}, {N});
+        max({N}, {F}, 0);
         ({F} if {A} else {N}); (0.1 * {B}); float({N}); ({N} or {F}); ({B} and {F}); math.exp({S});
         math.sin({N}); math.sqrt({P}); math.log({P}); math.log({P}, 2); math.tanh({F}); wp.cos({N});
         math.atan2({N}, {P}); math.hypot({F}, {P}); math.fmod({N}, {P}); math.log1p({P});
@@ -39,7 +40,8 @@ FORMS = {
         dict(a={F}, b={V})["a"]; sum({{"p": {F}, "q": {N}}}.values()); (HALF * {F})""",
     "I": """({I} + {I}); ({I} - {B}); ({J} * {J}); ({I} // 2); ({I} % 3); ({I} % -4); ({I} // -3);
         ({I} // {J}); ({I} % {J}); (-{I}); (~{I}); abs({I}); min({I}, {I}); max({I}, {B}, -1);
-        ({I} if {A} else {I}); int(3 * {S}); math.floor(3 * {S}); math.ceil(2 * {S}); round(4 * {S});
+        ({I} if {A} else {I}); int(3 * {S}); math.floor(3 * {S}); math.ceil(2 * {S});
+        round(4 * {S});
         ({I} or 1); ({I} and {I}); ({I} & 6); ({I} | {J}); ({I} ^ {B}); ({J} << 2); ({I} >> 1);
         (1 << {I} % 4); ({J} ** 2); ({J} ** ({I} % 3)); ({B} + {B}); int({B}); {T}[1]; len({L});
         len({R}); PRIMES[{J}]; (4, 2, 0)[{K}]; divmod({I}, 3)[0]; sum({C:B}); sum({C:J});
@@ -49,7 +51,8 @@ FORMS = {
         ({I} in (1, 3)); ({I} not in [{I}, 0]); ({I} in {R}); bool({A}); any({C:A}); all({C:A});
         any([{A}, {A}]); all(({A}, {A})); (({I}, {I}) == ({I}, 1)); ({B} if {A} else {B});
         ([{F}] is None); {H:B}""",
-    "V": """vec2({N}, {F}); vec2({F}); ({V} + {V}); ({V} - 1.0); ({N} + {V}); ({V} * {N}); (2 * {V});
+    "V": """vec2({N}, {F}); vec2({F}); ({V} + {V}); ({V} - 1.0); ({N} + {V}); ({V} * {N});
+        (2 * {V});
         ({V} * {V}); ({V} / {P}); (1 / (abs({V}) + 1)); ({V} % 0.75); ({V} // 0.375); ({V} ** 2);
         (-{V}); abs({V}); ({V} if {A} else {V}); vec3({F}, {V})[1:]; vec3({V}, {N})[::-2];
         ({V} + [{F}, {F}]); vec2(*{V}); {H:V}""",
@@ -99,7 +102,7 @@ class Writer:
         self.random, self.name = random.Random(seed), f"program_{seed}"
         self.helpers, self.scope, self.count = [], [], 0
         self.nesting = self.loops = 0
-        self.result = "F"
+        self.result, self.read_only = "F", set()
 
     def new(self, letter):
         self.count += 1
@@ -163,7 +166,7 @@ class Writer:
         name = f"{self.name}_{self.new('helper')}"
         outer = self.scope, self.loops, self.result
         self.scope, self.loops, self.result = [*params], 0, kind
-        self.read_only = getattr(self, "read_only", set()) | set(params)
+        self.read_only = self.read_only | set(params)
         self.nesting += 1
         body = [*self.block(self.random.randint(0, 2), 1), f"return {self.expression(kind, 1)}"]
         self.nesting -= 1
@@ -207,7 +210,7 @@ class Writer:
             "l": "X[{K}] = {F}; X[{K}] += {N}; X[0], X[2] = X[2], X[0]; X = X[1:] + [{F}]",
             "g": "X.append({F}); X += [{F}]; X = X + [{N}]; X.extend({V}); X[0] *= {S}",
         }[name[0]].split("; ")
-        if name[0] in "lg" and name in getattr(self, "read_only", ()):
+        if name[0] in "lg" and name in self.read_only:
             return [f"{name} = list({name})"]
         if name[0] != "k" and self.random.random() < 0.25:
             return [f"{name} = {self.value_for(name)}"]

@@ -1,5 +1,6 @@
 """The float32 polynomials against torch's float64."""
 
+import pytest
 import torch
 import warp as wp
 
@@ -43,7 +44,9 @@ def test_a_logarithm_is_right_for_every_kind_of_number():
     env = swarp.make(Logarithm, n_envs=len(given), device="cpu")
     env.reset()
     env.state.given = given.requires_grad_()[:, None]
-    ours = env.observe()[:, 0, 0]
+    with pytest.raises(swarp.SimulationError, match="observation in env 2, env 5$") as nan:
+        env.observe()
+    ours = nan.value.result[:, 0, 0]
     torch.testing.assert_close(
         ours.double(), given.double().log(), rtol=3e-7, atol=0, equal_nan=True
     )

@@ -1,10 +1,11 @@
 """Code that breaks a rule raises ScenarioError at the line that is marked `# here`."""
 
 import inspect
-import math
+import random
 
 import pytest
 import torch
+import warp as wp
 from twins import Beacon, started
 
 import swarp
@@ -52,14 +53,7 @@ class TypoInAHelper(Task):
         return broken_helper(self, e, i)
 
 
-@refused("float32.*int32|int32.*float32")
-class IntegerMeetsFloat(Task):
-    def reward(self, e, i):
-        a = self.x[e, i]
-        return a * i  # here
-
-
-@refused("a store to x")
+@refused("'x' holds a float, not a vector of 2")
 class VectorIntoScalar(Task):
     def update(self, e, i):
         self.x[e, i] = self.pos[e, i]  # here
@@ -71,22 +65,10 @@ class MissingIndex(Task):
         return self.x[e]  # here
 
 
-@refused("needs an index")
-class NoIndex(Task):
-    def reward(self, e, i):
-        return self.x  # here
-
-
 @refused("index 2 is outside 'x'")
 class IndexPastTheEnd(Task):
     def reward(self, e, i):
         return self.x[e, self.n_agents]  # here
-
-
-@refused("index -1 is outside 'x'")
-class NegativeIndex(Task):
-    def reward(self, e, i):
-        return self.x[e, -1]  # here
 
 
 @refused("division by zero")
@@ -95,22 +77,10 @@ class ConstantDividedByZero(Task):
         return 1 / (self.n_agents - 2)  # here
 
 
-@refused("cannot be used in device code")
-class HostFunction(Task):
-    def reward(self, e, i):
-        return math.sqrt(self.x[e, i])  # here
-
-
-@refused("Dict expressions do not work")
-class Dictionary(Task):
-    def observe(self, e, i):
-        return {"x": self.x[e, i]}  # here
-
-
-@refused("Raise does not work")
+@refused("no good")
 class Raises(Task):
     def update(self, e, i):
-        raise ValueError  # here
+        raise ValueError("no good")  # here
 
 
 @refused("recursive")
@@ -138,18 +108,6 @@ class ArgminOfAList(Task):
         return real(argmin([self.x[e, 0], self.x[e, 1]]))  # here
 
 
-@refused("one `for`")
-class TwoLoopsInAReduction(Task):
-    def reward(self, e, i):
-        return sum(self.x[e, j] for j in range(2) for _ in range(2))  # here
-
-
-@refused("takes only a generator")
-class ReductionWithADefault(Task):
-    def reward(self, e, i):
-        return min((self.x[e, j] for j in range(i)), default=0.0)  # here
-
-
 @refused("cannot have an `else`")
 class LoopWithElse(Task):
     def update(self, e, i):
@@ -157,18 +115,6 @@ class LoopWithElse(Task):
             pass
         else:
             self.x[e, i] = 1.0
-
-
-def total(*values):  # here
-    return values[0]
-
-
-@refused(r"cannot take \*values")
-class StarredParameter(Task):
-    marked = total
-
-    def reward(self, e, i):
-        return total(1.0, 2.0)
 
 
 @refused("one whole element")
@@ -296,17 +242,6 @@ class While(Task):
 
 
 @refused("loop has no exact gradient", AT_GRADIENT)
-class Break(Task):
-    def reward(self, e, i):
-        value = 0.0
-        for j in range(2):  # here
-            if self.x[e, j] > 0.0:
-                break
-            value += self.x[e, j]
-        return value
-
-
-@refused("loop has no exact gradient", AT_GRADIENT)
 class CarriesToARunTimeBound(Task):
     def reward(self, e, i):
         value = 1.0
@@ -345,6 +280,163 @@ class RereadsTheLastTurnsElement(Task):
             self.x[e, j] = self.x[e, 1 - j] * self.x[e, j]  # here
 
 
+@refused("needs an index")
+class NoIndex(Task):
+    def reward(self, e, i):
+        return 2.0 * self.x  # here
+
+
+@refused("index -3 is outside 'x'")
+class NegativeIndexPastTheStart(Task):
+    def reward(self, e, i):
+        return self.x[e, -3]  # here
+
+
+@refused("the first index must be `e`")
+class AnotherEnv(Task):
+    def reward(self, e, i):
+        return self.x[0, i]  # here
+
+
+@refused("the first index must be `e`")
+class AnotherEnvInAHelper(Task):
+    def reward(self, e, i):
+        return real(nearest(self, e + 1, i))  # here
+
+
+@refused("must be an int, not a float")
+class FloatIndex(Task):
+    def reward(self, e, i):
+        return self.x[e, i / 2]  # here
+
+
+@refused(r"random\(\) does not work")
+class HostFunction(Task):
+    def reward(self, e, i):
+        return random.random()  # here
+
+
+@refused("backend='python'")
+class Prints(Task):
+    def reward(self, e, i):
+        print(self.x[e, i])  # here
+        return 0.0
+
+
+@refused("`<` does not work on a vector of 2 and a vector of 2")
+class OrdersVectors(Task):
+    def reward(self, e, i):
+        return self.pos[e, i] < self.vel[e, i]  # here
+
+
+@refused("neither true nor false")
+class TestsAVector(Task):
+    def reward(self, e, i):
+        return 1.0 if self.pos[e, i] else 0.0  # here
+
+
+@refused("a vector of 2 and a vector of 3")
+class AddsUnequalVectors(Task):
+    def reward(self, e, i):
+        return (self.pos[e, i] + swarp.vec3(1.0))[0]  # here
+
+
+@refused(r"dot\(\) cannot take a float and a vector of 2")
+class WrongForWarp(Task):
+    def reward(self, e, i):
+        return wp.dot(1.0, self.pos[e, i])  # here
+
+
+@refused("'y' is a vector of 2 on one path and a float on another")
+class TwoTypes(Task):
+    def reward(self, e, i):
+        y = 1.0
+        if self.x[e, i] > 0.0:
+            y = self.pos[e, i]
+        return swarp.device.norm(y)  # here
+
+
+@refused("may have another name")
+class ChangesAnAliasedList(Task):
+    def reward(self, e, i):
+        first = [self.x[e, i]]
+        second = first
+        second.append(1.0)  # here
+        return sum(first)
+
+
+@refused("could join a vector of 2 to a list or add it")
+class AddsAVectorToAList(Task):
+    def observe(self, e, i):
+        seen = [1.0, 2.0]
+        seen += self.pos[e, i]  # here
+        return seen
+
+
+@refused("a list's length is fixed")
+class FiltersAList(Task):
+    def observe(self, e, i):
+        return [self.x[e, j] for j in range(2) if j != i]  # here
+
+
+@refused("does not fit the 32-bit integers")
+class HugeInteger(Task):
+    def reward(self, e, i):
+        return i * 2**40  # here
+
+
+@refused("a lambda does not work")
+class Lambda(Task):
+    def reward(self, e, i):
+        return max(self.x[e, 0], self.x[e, 1], key=lambda x: -x)  # here
+
+
+@refused("use `assert`")
+class RaisesAtRunTime(Task):
+    def reward(self, e, i):
+        if self.x[e, i] > 0.0:
+            raise ValueError  # here
+        return 0.0
+
+
+@refused("write low=")
+class BoundsInPlaceOfADraw(Task):
+    def reward(self, e, i):
+        return swarp.device.uniform(self, e, i, -1.0, 1.0)  # here
+
+
+@refused("give both low")
+class IntegerBoundsInPlaceOfADraw(Task):
+    def reward(self, e, i):
+        return swarp.device.uniform(self, e, i, 0, 10)  # here
+
+
+@refused("from 1 to 16384 numbers")
+class VectorTooLong(Task):
+    def observe(self, e, i):
+        return wp.vector(0.0, length=20_000)  # here
+
+
+@refused("loop has no exact gradient", AT_GRADIENT)
+class BreaksBeforeARunTimeBound(Task):
+    def reward(self, e, i):
+        value = 0.0
+        for j in range(i):  # here
+            if self.x[e, j] > 0.0:
+                break
+            value += self.x[e, j]
+        return value
+
+
+@refused("more copies of long vectors", AT_GRADIENT)
+class CopiesALongVectorTooOften(Task):
+    def reward(self, e, i):
+        v = wp.vector(1.0, length=4096)
+        for k in range(200):
+            v[k] = v[k + 1] * self.x[e, i]  # here
+        return v[0]
+
+
 def assert_points_at_the_mark(error, cls):
     lines, first = inspect.getsourcelines(getattr(cls, "marked", cls))
     [(number, line)] = [(first + k, line) for k, line in enumerate(lines) if "# here" in line]
@@ -380,7 +472,7 @@ def test_code_without_a_gradient_still_runs_forwards():
 
 
 @pytest.mark.xdist_group("beacon")
-@pytest.mark.parametrize("cls", [UndefinedName, IntegerMeetsFloat])
+@pytest.mark.parametrize("cls", [UndefinedName, VectorIntoScalar])
 def test_a_broken_scenario_fails_alike_each_time_and_harms_no_other(cls):
     messages = set()
     for _ in range(3):

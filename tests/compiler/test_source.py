@@ -1,6 +1,7 @@
 """What is compiled is the code that Python would run, or else it is refused."""
 
 import functools
+import math
 import runpy
 import types
 
@@ -10,6 +11,7 @@ from twins import started
 
 import swarp
 from swarp import Scenario, ScenarioError
+from swarp._engine.layout import KernelSettings, Layout
 
 GAIN, TUNED = 1.0, types.SimpleNamespace(terms={"bias": [0.0]})
 
@@ -32,6 +34,45 @@ def test_a_file_that_changes_after_its_import_does_not_lend_other_code(tmp_path)
     file.write_text(f"def penalty(self, e, i):\n    return -1.0\n{text}")
     with pytest.raises(ScenarioError, match="not changed since"):
         swarp.make(edited, device="cpu")
+
+
+def test_an_edit_within_a_hook_after_its_import_is_refused(tmp_path):
+    file, text = tmp_path / "edited.py", "def reward(self, e, i):\n    return 1.0 + i\n"
+    file.write_text(text)
+    edited = type("Edited", (Scenario,), {"reward": runpy.run_path(str(file))["reward"]})
+    file.write_text(text.replace("+", "-"))
+    with pytest.raises(ScenarioError, match="not changed since"):
+        swarp.make(edited, device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("observation", "observe"),
+        ("rewards", "reward"),
+        ("done", "terminated"),
+        ("reset_world", "reset_env"),
+        ("torch_rewards", "torch_reward"),
+        ("torch_done", "torch_terminated"),
+        ("summarise", "summarize"),
+        ("max_steps", "horizon"),
+    ],
+)
+def test_a_member_that_was_meant_as_a_hook_is_refused(name, meant):
+    member = 7 if name == "max_steps" else math.hypot
+    with pytest.raises(TypeError, match=rf"Slip\.{name} is no hook.*name it {meant}$"):
+        swarp.make(type("Slip", (Scenario,), {name: member}), device="cpu")
+
+
+def test_a_helper_may_have_such_a_name():
+    class Helped(Scenario):
+        def is_done(self, e):
+            return self.steps[e] > 3
+
+        def success(self, e):
+            return self.is_done(e)
+
+    assert Layout(Helped(), KernelSettings()).world.n_agents == 4
 
 
 def test_a_decorator_is_compiled_with_its_hook():

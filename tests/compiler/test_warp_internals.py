@@ -8,7 +8,7 @@ import warp as wp
 from cuda_build import compile_module
 
 from swarp._compiler import warp_internals as internals
-from swarp._compiler.module import Module, start
+from swarp._compiler.module import Module, result_types, start
 
 pytestmark = pytest.mark.xdist_group("internals")
 
@@ -140,16 +140,28 @@ def test_inlining_is_forced_through_the_macro_that_we_replace(tmp_path):
     )
 
 
-def test_a_returned_vectors_length_is_known_without_a_compile(built):
-    lengths = [internals.returned_length(built.names[n], built.warp) for n in ("triple", "nothing")]
-    assert lengths == [3, None]
+def test_a_functions_types_are_known_without_a_compile(built):
+    types = [internals.returned_types(built.names[n], built.warp) for n in ("triple", "nothing")]
+    assert [list(map(internals.dimensions, each)) for each in types] == [[(3,)], []]
+
+
+def test_a_type_shows_its_shape_and_its_numbers():
+    kinds = wp.int32, wp.vec3d, wp.mat22f, wp.quatf
+    assert list(map(internals.dimensions, kinds)) == [(), (3,), (2, 2), (4,)]
+    assert list(map(internals.scalar_of, kinds)) == [wp.int32, wp.float64, wp.float32, wp.float32]
+
+
+def test_a_long_vector_has_one_type_however_warp_comes_by_it():
+    kind = internals.vector_type(int("300"), wp.float32)
+    [summed] = result_types("a + a * 2.0", {"a": kind}, {})
+    assert result_types("wp.dot(a, b)", {"a": kind, "b": summed}, {}) == (wp.float32,)
 
 
 def test_an_error_names_its_function_and_line():
     source = "import warp as wp\n@wp.func\ndef wrong():\n    return wp.vec2() + 1\n"
     module = Module(source, {})
     with pytest.raises(Exception, match="wrong") as caught:
-        internals.returned_length(module.names["wrong"], module.warp)
+        internals.returned_types(module.names["wrong"], module.warp)
     frames, cause = internals.parse_error(caught.value)
     assert frames == [("wrong", "return wp.vec2() + 1")]
     assert "add" in cause
@@ -164,7 +176,7 @@ def test_a_plain_function_is_told_from_a_native_one(built):
 def test_warps_own_objects_are_recognised_and_named():
     assert all(map(internals.is_warp_object, [wp.dot, wp.vec3f, wp.vec3f()]))
     assert not any(map(internals.is_warp_object, [len, 1.0, pytest]))
-    assert [internals.builtin_name(each) for each in (wp.dot, wp.int64)] == ["dot", "int64"]
+    assert [internals.builtin_name(each) for each in (wp.dot, wp.int64)] == ["dot", ""]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="Warp has that guard on x86-64 alone")

@@ -76,7 +76,7 @@ def test_every_folder_is_a_registered_task():
     assert {path.parent.name for path in folders} == BUILT_IN.keys()
 
 
-MORE_BUILDS = {"schedules", "gradients", "oracle"}
+MORE_BUILDS = {"python", "schedules", "gradients", "oracle"}
 
 
 @every
@@ -87,8 +87,8 @@ def test_it_passes_the_checks_of_its_step(name):
 @every
 @pytest.mark.slow
 @pytest.mark.many_builds
-def test_it_passes_the_checks_in_float64_and_with_a_large_team(name):
-    check_scenario(name, device="cpu", skip=CHECKS.keys() - {"gradients", "oracle"})
+def test_it_passes_the_checks_in_python_in_float64_and_with_a_large_team(name):
+    check_scenario(name, device="cpu", skip=CHECKS.keys() - {"python", "gradients", "oracle"})
 
 
 @pytest.mark.slow

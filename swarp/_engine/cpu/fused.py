@@ -138,7 +138,8 @@ const auto* seen = (const {memory.real}*){memory.entry("obs")} + first * {size};
 int* faults = (int*){memory.entry("fault")} + first;
 int found = 0;
 #pragma clang loop vectorize(enable) interleave_count(4)
-for (long k = 0; k < (count + 1) / 2; ++k) found |= -__builtin_isunordered(seen[k], seen[count / 2 + k]);
+for (long k = 0; k < (count + 1) / 2; ++k)
+    found |= -__builtin_isunordered(seen[k], seen[count / 2 + k]);
 #pragma clang loop vectorize(disable) unroll(disable)
 for (long k = 0; found && k < count; ++k)
     if (seen[k] != seen[k] && !faults[k / {size}]) faults[k / {size}] = {Fault.OBSERVATION:d};"""

@@ -30,7 +30,7 @@ from swarp._engine.eager import numbers
 from swarp._engine.eager.numbers import Vector, numeric
 
 _OPERATIONS = dict(OPERATORS.values()) | {"/": numbers.divide}
-_IN_PLACE = {"+": operator.iadd, "*": operator.imul, "|": operator.ior}
+_IN_PLACE: dict[str, Any] = {"+": operator.iadd, "*": operator.imul, "|": operator.ior}
 
 
 class NotPythonError(ScenarioError):
@@ -49,7 +49,7 @@ def _binary(symbol: str, a: Any, b: Any, in_place: bool = False) -> Any:
     if symbol in ("//", "%") and type(b) is float and not b:
         return a * math.nan
     try:
-        return (in_place and _IN_PLACE.get(symbol) or _OPERATIONS[symbol])(a, b)
+        return (_IN_PLACE if in_place and symbol in _IN_PLACE else _OPERATIONS)[symbol](a, b)
     except TypeError:
         if numeric(a) is a and numeric(b) is b:
             raise
@@ -197,7 +197,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Assign(self, node: ast.Assign) -> list[ast.stmt]:
         """A target that is part of something takes its value through a name of its own."""
-        node.value, later = self.visit(node.value), []
+        node.value, later = self.visit(node.value), list[ast.stmt]()
 
         def plain(target: ast.expr) -> ast.expr:
             if isinstance(target, ast.Tuple | ast.List):
@@ -225,8 +225,8 @@ class _Rewriter(ast.NodeTransformer):
         owner, index = self.new_name("owner"), self.new_name("index")
         first = _parsed(f"{owner}, {index} = A, _index[K]", node, A=place[0], K=place[1])
         new = _parsed(f"_binary({symbol!r}, _item({owner}, {index}), V)", node, V=value).value
-        names = (ast.Name(name, ast.Load()) for name in (owner, index))
-        return [first, self._setting(node.target, *names, new)]
+        whole, part = (ast.Name(name, ast.Load()) for name in (owner, index))
+        return [first, self._setting(node.target, whole, part, new)]
 
     def _count_turns(self, loop: ast.For | ast.comprehension) -> None:
         iterable = self.visit(loop.iter)

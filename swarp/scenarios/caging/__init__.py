@@ -135,8 +135,8 @@ class Caging(sw.Holding):
         return d.limit(drift, 1.0) * (self.drift_speed * self.difficulty)
 
     def angle(self, e: int, i: int) -> real:
-        x, y = self.from_disc(e, i)
-        return math.atan2(y, x)
+        offset = self.from_disc(e, i)
+        return math.atan2(offset.y, offset.x)
 
     def turn(self, e: int, i: int, j: int, when: Any) -> real:
         """The angle anticlockwise from `i` to `j`, after the step (`when` 0) or before it (1).
@@ -204,8 +204,6 @@ class Caging(sw.Holding):
             "outside": d.norm(offset) / self.cage - 1.0,
             "held": self.share_held(e),
             "difficulty": self.difficulty,
-            "ahead": self.beside(e, i, d.argmin((self.order(e, i, j) for j in range(n) if j != i))),
-            "behind": self.beside(
-                e, i, d.argmax((self.order(e, i, j) for j in range(n) if j != i))
-            ),
+            "ahead": self.beside(e, i, d.argmin(self.order(e, i, j) for j in range(n) if j != i)),
+            "behind": self.beside(e, i, d.argmax(self.order(e, i, j) for j in range(n) if j != i)),
         }
