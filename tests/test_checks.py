@@ -87,7 +87,7 @@ def test_an_oracle_that_is_wrong_in_one_env_step_of_hundreds_is_caught(monkeypat
 
 def test_a_check_that_cannot_run_says_so(capsys):
     only("oracle", type("Plain", (Navigation,), {}))
-    assert "skipped the oracle, since Plain has none" in capsys.readouterr().out
+    assert "skipped the oracle check, since Plain has none" in capsys.readouterr().out
 
 
 def test_an_unknown_check_is_refused():

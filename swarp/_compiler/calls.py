@@ -82,6 +82,8 @@ _MATH_IN_WARP = """sqrt cbrt exp log2 log10 sin cos tan asin acos atan atan2 sin
     copysign degrees radians isnan isinf isfinite"""
 
 _IN_LIBRARY = {
+    sorted: library.sorted_,
+    map: library.map_,
     round: library.round_,
     divmod: library.divmod_,
     pow: library.pow_,
@@ -136,7 +138,7 @@ def call(b: Builder, function: Any, args: Sequence[Value], keywords: Mapping[str
         raise TypeError(f"{name}() works only with swarp.make(..., backend='python')")
     if getattr(function, "__module__", "") == intrinsics.__name__:
         raise TypeError(f"{name}() needs a generator")
-    raise TypeError(f"{name}() does not work in device code")
+    raise TypeError(f"{name}() does not work in device code, which has `math` and `swarp.device`")
 
 
 def is_built_in(function: Any) -> bool:

@@ -31,23 +31,43 @@ def matrix(shape: tuple[int, ...], scalar: Type = REAL) -> Type:
 
 
 def of_class(cls: Any, dims: int) -> Type | None:
-    """The type that a class stands for in a world of `dims` dimensions, or None."""
+    """The type that a class stands for in a world of `dims` dimensions, or None.
+
+    Floats of every precision follow the env's dtype.
+    """
     if not isinstance(cls, type):
         return None
     if cls is fields.vec:
         return vector(dims)
     cls = _OF_PYTHON.get(cls, cls)
-    if is_vector(cls):
+    if not (cls is BOOL or wp.types.type_is_value(cls)):
+        return None
+    if is_vector(cls) and is_integral(cls):
         return vector(dimensions(cls)[0], scalar_of(cls))
-    if wp.types.type_is_matrix(cls):
-        return matrix(dimensions(cls), scalar_of(cls))
-    return cls if cls is BOOL or wp.types.type_is_value(cls) else None
+    return _with_floats(cls, REAL)
 
 
 def of_field(field: Field) -> Type:
     """The type of one element."""
     scalar = _OF_FIELD[field.scalar]
     return vector(field.width, scalar) if field.width else scalar
+
+
+def _with_floats(kind: Type, scalar: Type) -> Type:
+    if not wp.types.type_is_float(scalar_of(kind)):
+        return kind
+    if is_vector(kind):
+        return vector(dimensions(kind)[0], scalar)
+    if wp.types.type_is_matrix(kind):
+        return matrix(dimensions(kind), scalar)
+    if wp.types.type_is_quaternion(kind):
+        return wp.types.quaternion(scalar)
+    return wp.types.transformation(scalar) if wp.types.type_is_transformation(kind) else scalar
+
+
+def in_float64(kind: Type) -> Type:
+    """The same type, with any floats in it as float64."""
+    return _with_floats(kind, wp.float64)
 
 
 def is_scalar(kind: Type) -> bool:

@@ -8,6 +8,8 @@ from swarp._core.fields import Discrete, Sim, real
 from swarp._core.intrinsics import has_nan, unrolled, vector
 from swarp._core.maths import report
 
+MAX_SORTED = 32
+
 
 def expect(self: Sim, e: int, holds: bool, fault: int) -> None:
     if not holds:
@@ -150,3 +152,21 @@ def in_range(x: Any, start: int, stop: int, step: int) -> bool:
 
 def last_item(start: int, stop: int, step: int) -> int:
     return start + (n_turns(start, stop, step) - 1) * step
+
+
+def sorted_(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
+    """An insertion sort that is written out, so it is stable and needs no memory."""
+    items = list(iterable)
+    if len(items) > MAX_SORTED:
+        raise ValueError(f"sorted() takes at most {MAX_SORTED} items in device code")
+    keys = [item if key is None else key(item) for item in items]
+    for last in unrolled(1, len(items)):
+        for k in unrolled(last, 0, -1):
+            if keys[k] > keys[k - 1] if reverse else keys[k] < keys[k - 1]:
+                keys[k - 1], keys[k] = keys[k], keys[k - 1]
+                items[k - 1], items[k] = items[k], items[k - 1]
+    return items
+
+
+def map_(function: Any, *iterables: Any) -> Any:
+    return [function(*items) for items in zip(*iterables)]  # noqa: B905

@@ -198,7 +198,7 @@ def result_types(
     for statement in (f"return {expression}", f"x, y = {expression}\n    return x, y", expression):
         source = f"# {params} {names}\n@wp.func\ndef probe({signature}):\n    {statement}\n"
         with contextlib.suppress(Exception), building():
-            module = Module(source, {"wp": wp, "real": wp.float32, **types, **names})
+            module = Module(source, {"wp": wp, **types, **names})
             return warp_internals.returned_types(module.names["probe"], module.warp)
     return None
 

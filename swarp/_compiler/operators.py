@@ -227,8 +227,7 @@ def _power(b: Builder, base: Value, exponent: Value) -> Value:
     count = b.convert(count, INT) if count.type is BOOL else count
     if code.type is count.type is INT and count.bounds[0] >= 0:
         return b.call(library.int_power, code, count)
-    kind = kinds.common(kinds.common(code.type, count.type), REAL)
-    return Code(f"_power({b.convert(code, kind)}, {b.convert(count, kind)})", kind)
+    return Code(f"_power({b.convert(code, REAL)}, {b.convert(count, REAL)})", REAL)
 
 
 def _on_vectors(b: Builder, symbol: str, one: Value, other: Value) -> Value | None:

@@ -22,6 +22,9 @@ from swarp._compiler import warp_internals
 from swarp._compiler.routine import Origin
 from swarp._core.errors import ScenarioError
 
+_LIBRARIES = {"warp", "numpy", "torch", "statistics", "random", "copy"}
+"""Their functions are not device code, so the line that calls one is the one to refuse."""
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -180,6 +183,6 @@ def python_function(value: Any) -> Callable[..., Any] | None:
     """
     if isinstance(value, wp.Function):
         value = warp_internals.plain_python(value)
-    if inspect.isfunction(value) and (value.__module__ or "").partition(".")[0] != "warp":
+    if inspect.isfunction(value) and (value.__module__ or "").partition(".")[0] not in _LIBRARIES:
         return value
     return None

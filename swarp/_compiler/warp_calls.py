@@ -10,6 +10,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import warp as wp
+
 from swarp._compiler import kinds, polynomials, vectors, warp_internals
 from swarp._compiler.builder import Builder
 from swarp._compiler.kinds import REAL, Type
@@ -25,15 +27,34 @@ from swarp._compiler.values import (
     is_plain,
     scalar_type,
 )
+from swarp._compiler.warp_internals import scalar_of
 
 _AS_WRITTEN = ("length", "shape", "n", "dtype")  # keywords that shape the result
 
 
 @functools.cache
 def _types(
-    expression: str, params: tuple[tuple[str, Type], ...], names: tuple[tuple[str, Any], ...]
+    template: str, args: tuple[Type, ...], names: tuple[tuple[str, Any], ...], real: Type
 ) -> tuple[Type, ...] | None:
-    return result_types(expression, dict(params), dict(names))
+    """The types of the results if the env's floats are `real`, or None if Warp refuses."""
+
+    def exact(kind: Any) -> Any:
+        return kinds.in_float64(kind) if real is wp.float64 and isinstance(kind, type) else kind
+
+    params = {f"a{k}": exact(kind) for k, kind in enumerate(args)}
+    known = {"real": real} | {name: exact(value) for name, value in names}
+    return result_types(template.format(*params), params, known)
+
+
+def _cast(text: str, kind: Type, scalar: str) -> str:
+    """Source that converts a float, or a value made of floats, to the type named `scalar`."""
+    if kinds.is_integral(kind) or not kinds.spell(kind):
+        return text
+    if kinds.is_scalar(kind):
+        return f"{scalar}({text})"
+    makers = ("vector", "matrix", "quaternion", "transformation")
+    maker = next(name for name in makers if getattr(wp.types, f"type_is_{name}")(kind))
+    return f"wp.{maker}({text}, dtype={scalar})"
 
 
 def apply(
@@ -41,22 +62,34 @@ def apply(
     template: str,
     args: Sequence[Code],
     names: Mapping[str, Any] | None = None,
-    real_template: str = "",
+    our_template: str = "",
 ) -> Value | None:
     """The value of `template.format(*args)`, or None if Warp does not take such arguments.
 
-    `names` are what the template's own names stand for. `real_template` replaces it in the result.
+    `names` are what the template's own names stand for. `our_template` replaces it in the result.
+    What works in only one precision is given that precision, and its results get the env's.
     """
-    params = {f"a{k}": arg.type for k, arg in enumerate(args)}
-    found = _types(template.format(*params), tuple(params.items()), tuple((names or {}).items()))
-    if found is None:
+    question = template, tuple(arg.type for arg in args), tuple((names or {}).items())
+    single, double = _types(*question, REAL), _types(*question, wp.float64)
+    if (found := double if single is None else single) is None:
         return None
-    text, foreign = (real_template or template).format(*args), any(arg.foreign for arg in args)
-    types = [kinds.of_class(kind, b.context.dims) or kind for kind in found]
-    if len(types) == 1:
-        return Code(text, types[0], foreign=foreign)
-    results = [Code(b.new_name("result"), kind, foreign=foreign) for kind in types]
-    b.emit(f"{', '.join(map(str, results))} = {text}" if results else text)
+    generic = single is not None and double is not None
+    texts, precision = [arg.text for arg in args], "wp.float64" if single is None else "wp.float32"
+    if not generic:
+        texts = [_cast(arg.text, arg.type, precision) for arg in args]
+    text, foreign = (our_template or template).format(*texts), any(arg.foreign for arg in args)
+    variables = [b.new_name("result") for _ in found] if len(found) != 1 else [text]
+    if len(found) != 1:
+        b.emit(f"{', '.join(variables)} = {text}" if found else text)
+    results = []
+    for k, (variable, kind) in enumerate(zip(variables, found, strict=True)):
+        follows = generic and double and scalar_of(double[k]) is not scalar_of(kind)
+        ours = kinds.of_class(kind, b.context.dims) or kind
+        results.append(
+            Code(variable if follows else _cast(variable, kind, "real"), ours, foreign=foreign)
+        )
+    if len(results) == 1:
+        return results[0]
     return Items(tuple, tuple(results)) if results else NONE
 
 

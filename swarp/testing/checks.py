@@ -14,7 +14,7 @@ from torch import Tensor
 from swarp import registry
 from swarp._core.errors import ScenarioError, SimulationError
 from swarp._core.options import suggest
-from swarp._engine.eager.functions import NotPythonError
+from swarp._engine.eager.numbers import NotPythonError
 from swarp.environment import Environment, make
 from swarp.evaluation import expert, idle_policy, random_policy
 from swarp.reference import geometry
@@ -29,6 +29,10 @@ LARGE_TEAM = 17
 """Warp unrolls loops of up to 16 turns, which hides wrong gradients in smaller teams."""
 
 Maker = Callable[..., Environment]
+
+
+class _CannotCheckError(Exception):
+    """A check does not apply to this scenario."""
 
 
 def _expect(condition: Any, message: str) -> None:
@@ -180,8 +184,7 @@ def gradients(maker: Maker) -> None:
 def oracle(maker: Maker) -> None:
     scenario = maker().scenario
     if not registry.has_companion(scenario, "oracle"):
-        print(f"check_scenario: skipped the oracle, since {type(scenario).__name__} has none")
-        return
+        raise _CannotCheckError(f"{type(scenario).__name__} has none")
     # Random actions reach the contacts, and an expert reaches the ending.
     env = maker(n_envs=32, dtype=torch.float32, auto_reset=True, max_steps=12)
     runs = {
@@ -204,15 +207,11 @@ def _expect_agreement(runs: Mapping[str, Mapping[str, float]], judge: str) -> No
 
 def python(maker: Maker) -> None:
     env = maker(n_envs=4, auto_reset=True, max_steps=8)
-    try:
-        runs = {"random episodes": oracle_mismatch(env, 18, backend="python")}
-        if registry.has_companion(env.scenario, "expert"):
-            env.max_steps = env.scenario.horizon
-            steps = min(env.max_steps, 120)
-            runs["the expert's episodes"] = oracle_mismatch(env, steps, expert(env), 1, "python")
-    except NotPythonError as error:
-        print(f"check_scenario: skipped the comparison with Python, since {error}")
-        return
+    runs = {"random episodes": oracle_mismatch(env, 18, backend="python")}
+    if registry.has_companion(env.scenario, "expert"):
+        env.max_steps = env.scenario.horizon
+        steps = min(env.max_steps, 120)
+        runs["the expert's episodes"] = oracle_mismatch(env, steps, expert(env), 1, "python")
     _expect_agreement(runs, "Python, running the same hooks,")
 
 
@@ -259,6 +258,9 @@ def check_scenario(
         try:
             with console.status(f"check_scenario: {name}"):
                 check(maker)
+        except (_CannotCheckError, NotPythonError) as error:
+            print(f"check_scenario: skipped the {name} check, since {error}")
+            continue
         except (AssertionError, ScenarioError, SimulationError) as error:
             failures.append(f"{name}: {error}")
             outcome = "FAILED"

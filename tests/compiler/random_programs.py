@@ -59,7 +59,8 @@ FORMS = {
     "T": "({F}, {I}); ({T} if {A} else {T}); ({F}, *{T}[1:]); (({F},) + ({I},)); {H:T}",
     "L": """[{F}, {N}, {F}]; ([{F}] + [{F}, {F}]); ([{F}] * 3); [*{V}, {F}]; {L}[::-1]; list({L});
         [{F} * y for y in {L}]; [y + z for y, z in zip({L}, {L})]; ({L} if {A} else {L})[:];
-        [k * y for k, y in enumerate(reversed({L}))]; {H:L}""",
+        [k * y for k, y in enumerate(reversed({L}))]; sorted({L});
+        sorted({L}, key=abs, reverse=True); {H:L}""",
     "N": "{F}; {F}; {I}; {B}",
     "A": "{B}; {B}; {I}; {N}",
     "P": "(abs({S}) + 0.3); 1.5; ({S} * {S} + 1.25)",

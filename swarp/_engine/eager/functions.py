@@ -21,20 +21,15 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from swarp._compiler import kinds, warp_internals
+from swarp._compiler import kinds, library, warp_internals
 from swarp._compiler.operators import OPERATORS
 from swarp._compiler.source import Source, python_function, read, site_of
 from swarp._core import intrinsics
-from swarp._core.errors import ScenarioError
 from swarp._engine.eager import numbers
-from swarp._engine.eager.numbers import Vector, numeric
+from swarp._engine.eager.numbers import NotPythonError, Vector, numeric
 
 _OPERATIONS = dict(OPERATORS.values()) | {"/": numbers.divide}
 _IN_PLACE: dict[str, Any] = {"+": operator.iadd, "*": operator.imul, "|": operator.ior}
-
-
-class NotPythonError(ScenarioError):
-    """Device code calls something that exists only once compiled, such as a function in C++."""
 
 
 def _branch(key: int, *numbers: int) -> int:
@@ -77,12 +72,12 @@ def _with_item(owner: Any, index: Any, value: Any) -> Any:
 
 
 def _sum(terms: Iterable[Any], unfiltered: Iterator[Any]) -> Any:
-    """A sum of no vectors is a vector, whose size shows in a term that the filter left out."""
+    """A sum of no vectors is a vector, whose size shows in a term that was left out."""
     if found := list(terms):
         return sum(found)
     try:
         sample = numeric(next(unfiltered, 0))
-    except (LookupError, ArithmeticError, ValueError):
+    except (LookupError, ArithmeticError, ValueError, TypeError):
         sample = 0
     return Vector([0.0] * len(sample)) if isinstance(sample, Vector) else 0
 
@@ -151,6 +146,7 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(generator, ast.GeneratorExp) and name == "sum":
             unfiltered = copy.deepcopy(generator)
             for clause in unfiltered.generators:
+                clause.iter = _parsed("[*A] or [0]", node, A=clause.iter).value
                 clause.ifs = []
             node.args, node.func = [generator, unfiltered], ast.Name("_sum", ast.Load())
         self.generic_visit(node)
@@ -293,6 +289,9 @@ class Interpreter:
             )
         if function is intrinsics.call_site:
             return lambda: np.uint64(_branch(key, *branches[:-1]))
+        function = library.map_ if function is map else function
+        if function is sorted:
+            return functools.partial(self._sorted, _branch(key, *branches))
         if function in _INTRINSICS:
             return _INTRINSICS[function]
         if (python := python_function(function)) and python.__module__ not in _STAND_INS:
@@ -306,6 +305,9 @@ class Interpreter:
         if isinstance(function, wp.Function):
             raise NotPythonError(f"{function.key}() runs only when it is compiled")
         return function
+
+    def _sorted(self, stream: int, items: Any, *, key: Any = None, reverse: bool = False) -> Any:
+        return sorted(items, key=key and self.callee(key, stream), reverse=reverse)
 
     def hook(self, function: Any, entity: Any = 0) -> Any:
         """What one of the engine's phases calls in place of `function`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import functools
 import itertools
 import math
@@ -14,6 +15,11 @@ import numpy as np
 import warp as wp
 
 from swarp._compiler import kinds, warp_internals
+from swarp._core.errors import ScenarioError
+
+
+class NotPythonError(ScenarioError):
+    """Device code calls something that exists only once compiled, such as a function in C++."""
 
 
 def divide(a: Any, b: Any) -> Any:
@@ -130,20 +136,10 @@ def to_warp(value: Any) -> Any:
     if isinstance(value := numeric(value), Vector):
         return kinds.vector(len(value), wp.float64)(*value)
     if isinstance(value, type) and (kind := kinds.of_class(value, 2)):
-        return _in_float64(kind)
+        return kinds.in_float64(kind)
     if warp_internals.scalar_of(type(value)) is wp.float32:
-        return _in_float64(type(value))(*numbers_of(value))
+        return kinds.in_float64(type(value))(*numbers_of(value))
     return wp.float64(value) if isinstance(value, float) else value
-
-
-def _in_float64(kind: Any) -> Any:
-    if warp_internals.scalar_of(kind) is not wp.float32:
-        return kind
-    if wp.types.type_is_matrix(kind):
-        return kinds.matrix(warp_internals.dimensions(kind), wp.float64)
-    if wp.types.type_is_quaternion(kind):
-        return wp.quatd
-    return wp.transformd if wp.types.type_is_transformation(kind) else wp.float64
 
 
 def through_warp(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -151,12 +147,14 @@ def through_warp(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*args: Any, **keywords: Any) -> Any:
         named = {name: to_warp(x) if name != "shape" else x for name, x in keywords.items()}
-        try:
-            result = function(*map(to_warp, args), **named)
-        except (RuntimeError, TypeError):  # ints are promoted only where they must be
-            floats = (float(x) if isinstance(x, int) else x for x in args)
-            result = function(*map(to_warp, floats), **named)
-        return tuple(map(from_warp, result)) if type(result) in (tuple, list) else from_warp(result)
+        promoted = [float(x) if isinstance(x, int) else x for x in args]
+        for attempt in (args, promoted):
+            with contextlib.suppress(RuntimeError, TypeError):
+                result = function(*map(to_warp, attempt), **named)
+                several = type(result) in (tuple, list)
+                return tuple(map(from_warp, result)) if several else from_warp(result)
+        name = warp_internals.builtin_name(function) or function.__name__
+        raise NotPythonError(f"Warp cannot run {name}() on these arguments from Python")
 
     return call
 
@@ -171,7 +169,7 @@ def constructor(kind: Any) -> Callable[..., Any]:
     if kinds.is_scalar(kind):
         return bool if kind is wp.bool else cast
     if not kinds.is_vector(kind):
-        return through_warp(_in_float64(kind))
+        return through_warp(kinds.in_float64(kind))
     [length] = warp_internals.dimensions(kind)
 
     def make(*parts: Any) -> Vector:
