@@ -30,6 +30,20 @@ def expert(env: Environment) -> Policy:
     return adapted(env, registry.companion(env.scenario, "expert")(env))
 
 
+def has_expert(env: Environment) -> bool:
+    """Whether there is an expert. An inherited one counts only if it finds its named inputs."""
+    if not registry.has_companion(env.scenario, "expert"):
+        return False
+    if registry.name_of(env.scenario) in registry.names_with("expert"):
+        return True
+    shape = env.n_envs, env.n_agents, env.obs_dim
+    try:
+        expert(env)(torch.zeros(shape, dtype=env.dtype, device=env.device))
+    except LookupError:
+        return False
+    return True
+
+
 def random_policy(env: Environment, seed: int = 0) -> Policy:
     """A policy that draws actions uniformly within their bounds, from its own generator."""
     generator = torch.Generator(env.device).manual_seed(seed)

@@ -30,7 +30,7 @@ CALLS = itertools.count()
 
 BROKEN = [
     ("shapes", "total", {"torch_reward": info_without_an_env_axis}),
-    ("finite", "obs is not finite", {"torch_observe": lambda self, s: (s.obs + 1).sqrt()}),
+    ("finite", "NaN in an observation", {"torch_observe": lambda self, s: (s.obs + 1).sqrt()}),
     ("seeding", "came before", {"torch_reset": setting("goal", lambda s: torch.rand_like(s.goal))}),
     ("seeding", "place in the batch", {"torch_reward": lambda self, s: s.reward.cumsum(0)}),
     ("reset_isolation", "another env", {"torch_observe": lambda self, s: s.obs - s.obs.mean(0)}),

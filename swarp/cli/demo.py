@@ -9,11 +9,10 @@ from pathlib import Path
 
 from torch import Tensor
 
-from swarp import registry
 from swarp.cli.common import console, load_scenario, parse_options
 from swarp.cli.timing import hardware, synchronize
 from swarp.environment import Environment, make
-from swarp.evaluation import expert, random_policy, solve_rate
+from swarp.evaluation import expert, has_expert, random_policy, solve_rate
 
 
 def _new_gif(stem: str) -> Path:
@@ -63,8 +62,8 @@ def demo(
     with out.status("compiling"):
         env = make(load_scenario(scenario), **keywords)
         env.step(random_policy(env)(env.reset()))
-    has_expert = registry.has_companion(env.scenario, "expert")
-    policy = expert(env) if has_expert else random_policy(env)
+    skilled = has_expert(env)
+    policy = expert(env) if skilled else random_policy(env)
     steps, policy_time, first = 0, 0.0, 0.0
 
     def timed(obs: Tensor) -> Tensor:
@@ -79,7 +78,7 @@ def demo(
 
     solved = solve_rate(env, timed, env.settings.seed)
     elapsed, total = time.perf_counter() - first, steps * env.n_envs
-    who = "the expert" if has_expert else "a random policy (there is no expert)"
+    who = "the expert" if skilled else "a random policy (there is no expert)"
     out.print(f"{scenario}: {env.n_envs:,} envs of {env.n_agents} agents on {hardware(env.device)}")
     out.print(f"schedule: {env.schedule}" if env.settings.backend == "warp" else "backend: torch")
     out.print(f"solve rate: {solved:.3f} under {who}")

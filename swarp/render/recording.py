@@ -13,10 +13,9 @@ from typing import Any
 
 import torch
 
-from swarp import registry
 from swarp._core.options import check_range, coerce
 from swarp.environment import Environment
-from swarp.evaluation import Policy, expert, random_policy
+from swarp.evaluation import Policy, expert, has_expert, random_policy
 from swarp.render.raster import Array
 from swarp.render.renderer import Renderer
 from swarp.render.video import VideoWriter
@@ -26,7 +25,7 @@ END_PAUSE = 0.75  # seconds for which an episode's last frame is held
 
 def default_policy(env: Environment) -> Policy:
     """The scenario's expert if it has one, or else random actions."""
-    return expert(env) if registry.has_companion(env.scenario, "expert") else random_policy(env)
+    return expert(env) if has_expert(env) else random_policy(env)
 
 
 def frames(

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 
-def named(env: Any, obs: Tensor, prefix: str = "") -> Any:
-    """The parts of `obs` as attributes, with `_` for a dot. `prefix` picks those of one group."""
-    slices = {name: part for name, part in env.obs_slices.items() if name.startswith(prefix)}
-    if not slices:
-        raise ValueError("this expert needs the named observations of its own scenario")
-    names = (name.removeprefix(prefix).replace(".", "_") for name in slices)
-    return SimpleNamespace(
-        **{n: obs[..., part] for n, part in zip(names, slices.values(), strict=True)}
-    )
+class Parts:
+    """The parts of `obs` as attributes, with `__` for a dot. `prefix` picks those of one group."""
+
+    def __init__(self, env: Any, obs: Tensor, prefix: str = "") -> None:
+        self._slices, self._obs, self._prefix = env.obs_slices, obs, prefix
+
+    def __getattr__(self, name: str) -> Tensor:
+        key = self._prefix + name.replace("__", ".")
+        if key not in self._slices:
+            raise LookupError(f"this expert needs an observation with a part named {key!r}")
+        return self._obs[..., self._slices[key]]
 
 
 def rows(part: Tensor, width: int) -> Tensor:

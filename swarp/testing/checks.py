@@ -16,7 +16,7 @@ from swarp._core.errors import ScenarioError, SimulationError
 from swarp._core.options import suggest
 from swarp._engine.eager.numbers import NotPythonError
 from swarp.environment import Environment, make
-from swarp.evaluation import expert, idle_policy, random_policy
+from swarp.evaluation import expert, has_expert, idle_policy, random_policy
 from swarp.reference import geometry
 from swarp.reference.manifold import manifold
 from swarp.reference.wall_grid import nearest_grid_wall
@@ -191,7 +191,7 @@ def oracle(maker: Maker) -> None:
         "float32": oracle_mismatch(env, 27),
         "float64": oracle_mismatch(_large(maker, auto_reset=True, max_steps=6), 14),
     }
-    if registry.has_companion(scenario, "expert"):
+    if has_expert(env):
         env.max_steps = scenario.horizon
         runs["the expert's episodes"] = oracle_mismatch(
             env, min(env.max_steps, 120), expert(env), 16
@@ -208,7 +208,7 @@ def _expect_agreement(runs: Mapping[str, Mapping[str, float]], judge: str) -> No
 def python(maker: Maker) -> None:
     env = maker(n_envs=4, auto_reset=True, max_steps=8)
     runs = {"random episodes": oracle_mismatch(env, 18, backend="python")}
-    if registry.has_companion(env.scenario, "expert"):
+    if has_expert(env):
         env.max_steps = env.scenario.horizon
         steps = min(env.max_steps, 120)
         runs["the expert's episodes"] = oracle_mismatch(env, steps, expert(env), 1, "python")

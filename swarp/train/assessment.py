@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from swarp import registry
 from swarp._core.options import PathLike
 from swarp.environment import Environment
-from swarp.evaluation import Episodes, Policy, expert, play, random_policy
+from swarp.evaluation import Episodes, Policy, expert, has_expert, play, random_policy
 from swarp.train.config import Config
 from swarp.train.storage import load_policy, write_atomic
 
@@ -30,7 +29,7 @@ def evaluate(run_dir: PathLike, episodes: int = 1024, **keywords: Any) -> dict[s
     """Play the same held-out episodes under "policy", "expert" if there is one, and "random"."""
     policies = {"policy": load_policy(run_dir)}
     env = held_out(run_dir, episodes, **keywords)
-    if registry.has_companion(env.scenario, "expert"):
+    if has_expert(env):
         policies["expert"] = expert(env)
     policies["random"] = random_policy(env, env.settings.seed)
     return {name: play(env, policy, env.settings.seed) for name, policy in policies.items()}

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import swarp
-from swarp.evaluation import random_policy
+from swarp.evaluation import has_expert, random_policy
 from swarp.scenarios.navigation import Navigation
 from swarp.testing import check_scenario
 from swarp.testing.compare import named
@@ -63,6 +63,21 @@ def test_each_hook_decides_its_part():
     torch.testing.assert_close(
         reward, shift - 0.1 * info["crowding"] + info["success"][:, None] - 0.01
     )
+
+
+def test_an_inherited_expert_counts_only_where_it_finds_its_inputs():
+    class Longer(Navigation):
+        def torch_observe(self, s):
+            return torch.cat([s.obs, s.vel], -1)
+
+    class Scaled(Navigation):
+        def torch_observe(self, s):
+            return 2 * s.obs
+
+    assert has_expert(swarp.make(Longer))
+    assert not has_expert(env := swarp.make(Scaled))
+    with pytest.raises(LookupError, match="needs an observation with a part named 'vel'"):
+        swarp.expert(env)(env.reset())
 
 
 def test_it_passes_the_checks_of_any_scenario():

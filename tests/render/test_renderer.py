@@ -13,7 +13,6 @@ from swarp.render import OVERLAYS, Renderer, overlays
 from swarp.render.palette import AGENTS, NAMED, mix
 from swarp.render.row import Row
 from swarp.scenarios import SCENARIOS
-from swarp.scenarios.navigation import Navigation
 from swarp.scenarios.tag import Tag
 
 BUILT_IN = [name for name, cls in SCENARIOS.items() if cls.__module__.startswith("swarp.")]
@@ -125,7 +124,7 @@ def test_height_shows_from_the_side_alone_and_tilt_shows_too(started):
 def test_a_scenario_with_no_hook_gets_its_goals_marked(started, monkeypatch):
     env = started()
     own = env.render()
-    monkeypatch.delattr(Navigation, "draw")
+    monkeypatch.delattr(swarp.Task, "draw")
     assert (env.render() == own).all()
 
 

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, left, named
+from swarp.scenarios._steering import Parts, capped, dot, left
 
 STEEPEST = 0.25  # the sine of the largest tilt that the agents give the beam
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         along, off_place, axis = seen.from_beam[..., :1], seen.off_place, seen.beam_axis
         ball, rolling, to_goal = seen.ball[..., :1], dot(seen.ball_vel, axis), seen.ball_to_goal
         tilt = ((1.0 * ball + 1.8 * rolling) / env.scenario.gravity).clamp(-STEEPEST, STEEPEST)

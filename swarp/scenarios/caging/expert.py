@@ -9,20 +9,20 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, left, length, named
+from swarp.scenarios._steering import Parts, capped, dot, left, length
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         task = env.scenario
         distance, drift, outward = length(seen.to_disc), seen.disc_vel, seen.bearing
         along = left(outward)
         ahead, behind = (
             torch.atan2(sign * dot(theirs, along), dot(theirs, outward)) % math.tau
             for sign, theirs in (
-                (1, outward + seen.ahead_bearing),
-                (-1, outward + seen.behind_bearing),
+                (1, outward + seen.ahead__bearing),
+                (-1, outward + seen.behind__bearing),
             )
         )
         slide = (4 * distance * (ahead - behind)).clamp(-1.0, 1.0) * (task.n_agents > 1)

@@ -7,11 +7,11 @@ from typing import Any
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, named
+from swarp.scenarios._steering import Parts, capped
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        return capped(named(env, obs).focus_offset / env.world.dt, 1.0)
+        return capped(Parts(env, obs).focus__offset / env.world.dt, 1.0)
 
     return policy

@@ -7,12 +7,12 @@ from typing import Any
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, left, length, named, rows, unit
+from swarp.scenarios._steering import Parts, capped, left, length, rows, unit
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         task = env.scenario
         to_centroid, centroid = seen.to_centroid, seen.centroid
         offsets = rows(seen.neighbours, 4)[..., :2]

@@ -7,12 +7,12 @@ from typing import Any
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import before_goal, capped, length, named, rows, swerve
+from swarp.scenarios._steering import Parts, before_goal, capped, length, rows, swerve
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         width = 2 * env.world.agents[0].radius
         to_slot, offsets = seen.to_slot, rows(seen.neighbours, 4)[..., :2]
         gaps = before_goal(length(offsets) - width, to_slot)

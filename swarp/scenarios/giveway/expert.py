@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, from_frame, named
+from swarp.scenarios._steering import Parts, capped, from_frame
 
 BAY = 0.2  # how far into the side arm a robot backs
 QUEUE = 0.4  # how far from the junction the waiting robots stand
@@ -22,7 +22,7 @@ def expert(env: Any) -> Policy:
     alone, yields, second = opposite == index, index % 2 == 0, index >= 2
 
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         along, across, axis = seen.pos[..., 0], seen.pos[..., 1], seen.axis
         goal = along + seen.to_goal[..., 0]
         my_turn = ~second | (along[..., :2] > QUEUE).all(-1, keepdim=True)

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, left, named
+from swarp.scenarios._steering import Parts, capped, left
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         arm, to_goal, through = -seen.to_other / 2, seen.to_goal, seen.through > 0.6
         across, below = (seen.to_gap + arm).split(1, -1)
         upright, aligned = (

@@ -16,7 +16,7 @@ from swarp._world.maps.grid import Array
 from swarp._world.maps.paths import moves_graph
 from swarp.evaluation import Policy
 from swarp.reference.wall_grid import cells_of, centres
-from swarp.scenarios._steering import before_goal, capped, length, named, rows, swerve, unit
+from swarp.scenarios._steering import Parts, before_goal, capped, length, rows, swerve, unit
 
 
 class _FlowFields:
@@ -63,7 +63,7 @@ def expert(env: Any) -> Policy:
     flow_fields = _FlowFields(env)
 
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         task, world = env.scenario, env.world
         pos, to_goal = seen.pos, seen.to_goal
         here, there = cells_of(world, pos), cells_of(world, env.state.goal)

@@ -46,7 +46,7 @@ class Maze(Oracle):
         if task.generated:
             self.generate(s)
         starts, goals = self.candidate_cells(s)
-        if task.listed:
+        if task.law == "listed":
             s.pos, s.goal = (
                 wall_grid.centres(world, cells[: task.n_agents], s.pos).expand_as(s.pos)
                 for cells in (starts, goals)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import before_goal, capped, dot, left, length, named, rows, swerve
+from swarp.scenarios._steering import Parts, before_goal, capped, dot, left, length, rows, swerve
 
 
 def wheeled_action(agent: Any, wanted: Tensor, to_goal: Tensor, ahead: Tensor, dt: float) -> Tensor:
@@ -28,14 +28,14 @@ def wheeled_action(agent: Any, wanted: Tensor, to_goal: Tensor, ahead: Tensor, d
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         task = env.scenario
         vel, to_goal = seen.vel, seen.to_goal
         offsets = rows(seen.neighbours, 4)[..., :2]
         gaps = length(offsets) - 2 * task.agent_radius
         if task.n_obstacles:
-            offsets = torch.cat([offsets, -seen.surroundings_normal[..., None, :]], -2)
-            gaps = torch.cat([gaps, seen.surroundings_gap[..., None, :]], -2)
+            offsets = torch.cat([offsets, -seen.surroundings__normal[..., None, :]], -2)
+            gaps = torch.cat([gaps, seen.surroundings__gap[..., None, :]], -2)
         gaps = before_goal(gaps, to_goal)
         settling = task.dt if task.control == "velocity" else max(0.2, 2 * task.dt)
         wanted = capped(to_goal / settling, task.max_speed)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, from_frame, left, length, named
+from swarp.scenarios._steering import Parts, capped, dot, from_frame, left, length
 from swarp.scenarios.pusht import GYRATION, RADIUS, TEE
 
 STANDOFF = 0.015  # the gap at which an agent walks
@@ -50,7 +50,7 @@ def expert(env: Any) -> Policy:
     mirror = places.new_tensor([1.0, -1.0])
 
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         task = env.scenario
         axis, local, inward, gap = seen.tee_axis, seen.local, seen.inward, seen.gap
         angle = torch.atan2(seen.goal_axis[..., 1:], seen.goal_axis[..., :1])

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from swarp._world.quadrotor import PITCH, ROLL, YAW
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, length, named, rows, unit
+from swarp.scenarios._steering import Parts, capped, dot, length, rows, unit
 from swarp.scenarios.quadrotor import RATE_SCALE
 
 CRUISE = 1.0  # in m/s
@@ -30,7 +30,7 @@ def expert(env: Any) -> Policy:
     signs = high.new_tensor([ROLL, PITCH, YAW])
 
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         drone, world = env.world.agents[0], env.world
         offset, velocity, up = seen.to_goal, seen.vel, seen.up
         others = rows(seen.neighbours, 6)

@@ -100,6 +100,6 @@ class Hover(Oracle):
             s.held[..., None].to(offset) / self.task.hold_steps,
             (others @ frame).flatten(2),
         ]
-        if self.task.lags:
+        if self.task.motor_lag is not None:
             parts.append(s.thrust / s.max_thrust[..., None])
         return torch.cat(parts, -1)

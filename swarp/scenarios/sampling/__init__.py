@@ -80,7 +80,7 @@ class Sampling(sw.Arena):
     def check(self) -> None:
         self.require_room("{n_agents}", (self.n_agents, 1.25 * RADIUS))
         wide = self.cells_per_metre * RADIUS < 1
-        self.require(wide, "{n_cells} in {half_extent} are too narrow to be reached by the walls")
+        self.require(wide, "of {n_cells} in {half_extent}, those by the walls cannot be reached")
         self.require(self.peak_width * self.side >= 2, "{peak_width} is under one of {n_cells}")
         self.require(
             2 * self.n_agents <= self.side**2, "{n_agents} would start on most of {n_cells}"

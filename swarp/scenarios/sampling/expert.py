@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import best, dot, length, named, unit
+from swarp.scenarios._steering import Parts, best, dot, length, unit
 
 POOR = 0.15  # a cell that holds no more than this is not worth going to
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         pos, vel, within, cells = seen.pos, seen.vel, seen.within, seen.cells
         steps = obs.new_tensor([[x, y] for y in (-2, 0, 2) for x in (-2, 0, 2)])
         offsets = steps - within[..., None, :]

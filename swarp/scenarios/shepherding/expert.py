@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, dot, left, length, named, unit
+from swarp.scenarios._steering import Parts, capped, dot, left, length, unit
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         task = env.scenario
         centre, collect, drive = seen.to_flock, seen.to_collect, seen.to_drive
         to_pen, radius = length(seen.flock_to_pen), seen.flock_radius

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import best, length, named, rows, unit
+from swarp.scenarios._steering import Parts, best, length, rows, unit
 
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        target, listener = named(env, obs[..., 0, :]).target, named(env, obs[..., 1, :])
+        target, listener = Parts(env, obs[..., 0, :]).target, Parts(env, obs[..., 1, :])
         offsets = rows(listener.landmarks, 2)
         belief = listener.heard[..., None] - 0.1 * length(offsets)
         velocity = unit(best(offsets, belief))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import best, length, named, rows, swerve, unit
+from swarp.scenarios._steering import Parts, best, length, rows, swerve, unit
 from swarp.scenarios.tag.oracle import flee
 
 SPREAD = 0.25  # the weight of the pursuers' repulsion from each other
@@ -17,8 +17,8 @@ SPREAD = 0.25  # the weight of the pursuers' repulsion from each other
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
         n = env.scenario.n_pursuers
-        chasing = named(env, obs[..., :n, :], "pursuers.")
-        fleeing = named(env, obs[..., n:, :], "evaders.")
+        chasing = Parts(env, obs[..., :n, :], "pursuers.")
+        fleeing = Parts(env, obs[..., n:, :], "evaders.")
         mates = rows(chasing.mates, 2) if n > 1 else 0 * chasing.pos[..., None, :]
         evaders = rows(chasing.evaders, 3)
         prey = best(evaders[..., :2], evaders[..., 2:])  # the first evader that is still free

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from swarp.evaluation import Policy
-from swarp.scenarios._steering import capped, left, named
+from swarp.scenarios._steering import Parts, capped, left
 
 STANDOFF = 0.04  # the gap at which an agent circles
 WIDEST = 1.1  # radians from straight behind, beyond which an agent does not push
@@ -16,7 +16,7 @@ WIDEST = 1.1  # radians from straight behind, beyond which an agent does not pus
 
 def expert(env: Any) -> Policy:
     def policy(obs: Tensor) -> Tensor:
-        seen = named(env, obs)
+        seen = Parts(env, obs)
         inward, gap, carried = seen.inward, seen.gap, seen.package_vel
         radius = env.world.agents[0].radius
         ring = env.scenario.package_radius + radius
