@@ -61,6 +61,7 @@ def test_a_start_inside_an_obstacle_is_caught():
         only("spawns", Inside, n_obstacles=2)
 
 
+@pytest.mark.slow
 def test_an_oracle_that_disagrees_is_caught(monkeypatch):
     judge = NavigationOracle.judge
 

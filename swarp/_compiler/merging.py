@@ -71,7 +71,8 @@ def join(b: Builder, one: Value, other: Value) -> Value:
         except (ConflictError, ValueError):
             pass
     if isinstance(one, Packed) and isinstance(other, Packed) and signature(one) == signature(other):
-        return replace(one, vector=_join_leaves(one.vector, other.vector))
+        joined = _join_leaves(one.vector, other.vector)
+        return Packed(joined, one.period, one.identities | other.identities)
     containers = {container_kind(one), container_kind(other)}
     if containers == {None}:
         try:

@@ -212,7 +212,7 @@ class Statements(Expressions):
         """Python would show the change through every other name of it, so there must be none."""
         name = target.id if isinstance(target, ast.Name) else ""
         old = self.locals.get(name)
-        own = old.identities if isinstance(old, Items) else frozenset()
+        own = getattr(old, "identities", frozenset[object]())
         others = (identities(value) for other, value in self.locals.items() if other != name)
         held = FOREIGN_LIST.union(*others, *self.iterated)
         if old is None or isinstance(old, Static) or own & held:

@@ -274,7 +274,7 @@ class _Function(Statements):
             raise source.origin.error(str(error)) if is_hook else error from None
         if self.source.origin.is_engine:  # a hook's numbers depend on its name and entity alone
             entity = self.entity if isinstance(self.entity, Code) and self.entity.type is INT else 0
-            stream = f"_branch(wp.uint64({site_of(source.tree.name)}), {entity})"
+            stream = f"_branch(wp.uint64({site_of(function.__name__)}), {entity})"
         else:
             stream = f"_branch({self.stream()}, {getattr(node, 'site', 0)})"
         function, given = self.translator.replace_call(function, arguments)

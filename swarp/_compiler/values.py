@@ -84,6 +84,7 @@ class Packed:
 
     vector: Code
     period: Items | None
+    identities: frozenset[object] = field(default_factory=lambda: frozenset({object()}))
 
 
 @dataclass(frozen=True)
@@ -227,31 +228,29 @@ def leaves(value: Value) -> list[Code]:
 
 def identities(value: Value | Unusable) -> frozenset[object]:
     """The identities of every list in `value`."""
-    if not isinstance(value, Items):
+    if not isinstance(value, Items | Packed):
         return frozenset()
-    return value.identities.union(*map(identities, value.values))
+    return value.identities.union(*map(identities, getattr(value, "values", ())))
+
+
+def _renamed(value: Value, rename: Callable[[frozenset[object]], frozenset[object]]) -> Value:
+    if isinstance(value, Items):
+        value = replace(value, values=tuple(_renamed(item, rename) for item in value.values))
+    if isinstance(value, Items | Packed):
+        return replace(value, identities=rename(value.identities))
+    return value
 
 
 def with_identities(value: Value, more: frozenset[object]) -> Value:
     """`value`, in which each list might also be one of `more`."""
-    if not isinstance(value, Items):
-        return value
-    values = tuple(with_identities(item, more) for item in value.values)
-    return replace(value, values=values, identities=value.identities | more)
+    return _renamed(value, more.union)
 
 
 def as_returned(result: Value, given: frozenset[object]) -> Value:
     """A call's result, whose lists are new or, if the callee did not make them, among `given`."""
-    renamed = {each: {object()} for each in identities(result)}
-    renamed |= {each: {*given, each} for each in FOREIGN_LIST}
-
-    def rename(value: Value) -> Value:
-        if not isinstance(value, Items):
-            return value
-        own = frozenset(new for old in value.identities for new in renamed[old])
-        return replace(value, values=tuple(map(rename, value.values)), identities=own)
-
-    return rename(result)
+    new = {each: {object()} for each in identities(result)}
+    new |= {each: {*given, each} for each in FOREIGN_LIST}
+    return _renamed(result, lambda own: frozenset().union(*(new[each] for each in own)))
 
 
 def signature(value: Value) -> Hashable:

@@ -156,7 +156,7 @@ def unpacked(b: Builder, packed: Packed) -> Items:
 
     turns = range(width(vector) // width(packed.period))
     values = [mapped(item, take) for _ in turns for item in packed.period.values]
-    return Items(list, tuple(values))
+    return Items(list, tuple(values), identities=packed.identities)
 
 
 def container(b: Builder, value: Value) -> Items | None:

@@ -44,7 +44,7 @@ def test_a_logarithm_is_right_for_every_kind_of_number():
     env = swarp.make(Logarithm, n_envs=len(given), device="cpu")
     env.reset()
     env.state.given = given.requires_grad_()[:, None]
-    with pytest.raises(swarp.SimulationError, match="observation in env 2, env 5$") as nan:
+    with pytest.raises(swarp.SimulationError, match=r"observation in env 2, env 5$") as nan:
         env.observe()
     ours = nan.value.result[:, 0, 0]
     torch.testing.assert_close(

@@ -365,6 +365,15 @@ class ChangesAnAliasedList(Task):
         return sum(first)
 
 
+@refused("may have another name")
+class ChangesAnAliasedLongList(Task):
+    def reward(self, e, i):
+        first = [self.x[e, i] * k for k in range(40)]
+        second = first
+        second[0] = 1.0  # here
+        return sum(first)
+
+
 @refused("could join a vector of 2 to a list or add it")
 class AddsAVectorToAList(Task):
     def observe(self, e, i):

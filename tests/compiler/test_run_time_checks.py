@@ -69,7 +69,7 @@ class Risky(swarp.Scenario):
         return [self.pos[e, i], self.shown[e], -self.shown[e]]
 
 
-@pytest.fixture(params=["fused", "block"])
+@pytest.fixture(params=["fused", pytest.param("block", marks=pytest.mark.slow)])
 def env(request):
     env = swarp.make(Risky, n_envs=19, device="cpu", schedule=request.param)
     env.reset()

@@ -75,7 +75,8 @@ def test_an_inherited_expert_counts_only_where_it_finds_its_inputs():
             return 2 * s.obs
 
     assert has_expert(swarp.make(Longer))
-    assert not has_expert(env := swarp.make(Scaled))
+    env = swarp.make(Scaled)
+    assert not has_expert(env)
     with pytest.raises(LookupError, match="needs an observation with a part named 'vel'"):
         swarp.expert(env)(env.reset())
 

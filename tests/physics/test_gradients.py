@@ -114,6 +114,7 @@ def test_contacts_are_finite_equal_and_opposite_in_float32(separation):
     assert all(gradient.isfinite().all() for gradient in gradients)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 @pytest.mark.xdist_group("pushers")
 def test_bodies_and_agents_at_one_point_are_finite():

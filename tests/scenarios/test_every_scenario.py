@@ -193,15 +193,23 @@ def test_the_single_launch_gives_the_fused_bits_in_either_order_of_threads(name)
 
 @every
 @pytest.mark.slow
+@pytest.mark.many_builds
 def test_the_phased_graph_gives_the_fused_bits(name):
     actions, expected = skilled_and_blind(name, **BATCH)
     assert_same(episodes(started(name, use_graph=True, **BATCH), actions), expected)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", BUILT_IN)
+OWN_PHYSICS = ("quadrotor", "maze", "joint_passage", "shepherding", "speaker_listener")
+"""With the tasks of `--tasks`, their steps have every feature of the built-in worlds."""
+
+
+def gpu_build(name, plan):
+    always = name in OWN_PHYSICS and plan is None
+    return pytest.param(name, plan, marks=pytest.mark.slow if always else MANY_BUILDS)
+
+
 @pytest.mark.parametrize(
-    "gradient_of", [None, pytest.param("step", marks=MANY_BUILDS)], ids=["forward", "backward"]
+    ("name", "gradient_of"), [gpu_build(name, plan) for name in BUILT_IN for plan in (None, "step")]
 )
 def test_it_compiles_for_gpus_without_spills(name, gradient_of, tmp_path, request):
     build = build_of(swarp.make(name, device="cpu", schedule="block"), gradient_of)

@@ -83,9 +83,8 @@ class Formation(sw.Holding):
             self.slot[e, i] = centre + corner * self.circumradius
 
     def start_is_free(self, e: int, i: int, p: vec2) -> bool:
-        return d.norm(p - self.slot[e, i]) >= 2.0 * self.tolerance and super().start_is_free(
-            e, i, p
-        )
+        away = d.norm(p - self.slot[e, i]) >= 2.0 * self.tolerance
+        return away and super().start_is_free(e, i, p)
 
     def to_slot(self, e: int, i: int) -> real:
         return d.norm(self.slot[e, i] - self.pos[e, i])

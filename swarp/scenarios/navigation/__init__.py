@@ -81,9 +81,8 @@ class Navigation(sw.Arena):
             "bicycle": sw.Bicycle(),
         }
         agent = models[self.dynamics].replace(radius=self.agent_radius, max_speed=self.max_speed)
-        return self.arena(
-            agent, obstacles=[sw.Circle(radius=self.obstacle_radius)] * self.n_obstacles
-        )
+        obstacles = [sw.Circle(radius=self.obstacle_radius)] * self.n_obstacles
+        return self.arena(agent, obstacles=obstacles)
 
     def reset_env(self, e: int) -> None:
         if self.n_obstacles:  # an agent fits between any two, and between each and the walls
@@ -94,9 +93,8 @@ class Navigation(sw.Arena):
         super().reset(e, i)
         if self.dynamics != "holonomic":
             self.heading[e, i] = d.uniform(self, e, i, 3, -math.pi, math.pi)
-        self.goal[e, i] = d.sample(
-            self, e, i, 1, self.extent - self.radius[e, i], self.goal_is_free
-        )
+        room = self.extent - self.radius[e, i]
+        self.goal[e, i] = d.sample(self, e, i, 1, room, self.goal_is_free)
 
     def goal_is_free(self, e: int, i: int, p: vec2) -> bool:
         room, away = 1.5 * self.radius[e, i], d.norm(p - self.pos[e, i]) >= 2.0 * self.goal_radius
@@ -113,10 +111,12 @@ class Navigation(sw.Arena):
     def update(self, e: int, i: int) -> None:
         self.distance[e, i] = self.to_goal(e, i)
         self.progress[e, i] = d.progress(self.to_goal, e, i)
-        gaps = [d.neighbour_gap(self, e, i, k) for k in range(self.n_neighbours)]
-        gaps.append(self.surroundings(e, i)["gap"])
-        self.crowding[e, i] = sum([d.ramp(gap, self.margin) for gap in gaps])
-        self.collisions[e, i] = sum([gap < 0.1 * self.radius[e, i] for gap in gaps])
+        wall, close = self.surroundings(e, i)["gap"], 0.1 * self.radius[e, i]
+        near = range(self.n_neighbours)
+        crowding = sum(d.ramp(d.neighbour_gap(self, e, i, k), self.margin) for k in near)
+        self.crowding[e, i] = crowding + d.ramp(wall, self.margin)
+        touching = sum(d.neighbour_gap(self, e, i, k) < close for k in near)
+        self.collisions[e, i] = touching + (wall < close)
 
     def own_reward(self, e: int, i: int) -> real:
         return self.progress[e, i] - self.crowding_penalty * self.crowding[e, i]
