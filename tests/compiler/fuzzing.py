@@ -145,6 +145,7 @@ def pythons(function, floats, ints, vector=PAIR):
 class Report:
     counts: Counter = field(default_factory=Counter)
     refusals: Counter = field(default_factory=Counter)
+    smooth: set = field(default_factory=set)  # the seeds that compiled with their gradient
     differences: list = field(default_factory=list)
 
 
@@ -204,21 +205,24 @@ def judge(function, floats, ints, direction, weights, ours, failed, slope):
         return f"it gives {ours}, and Python {wanted}"
     if slope is None:
         return "values"
-    expected = (ahead - behind) @ weights / (2 * STEP)
-    if not abs(slope - expected) < 1e-6 * (scale + abs(expected)) * 10:
-        return f"its slope is {slope}, and Python's {expected}"
-    return "gradients"
+    for step in (STEP, STEP / 32):  # the smaller is for functions that wave too fast for the other
+        ahead, behind = (pythons(function, floats + s * direction, ints) for s in (step, -step))
+        expected = (ahead - behind) @ weights / (2 * step)
+        if abs(slope - expected) < 1e-5 * (scale + abs(expected)):
+            return "gradients"
+    return f"its slope is {slope}, and Python's {expected}"
 
 
-def fuzz(seeds, folder, report=None, **settings):
-    """Compare the programs of `seeds`, in one compile. `settings` are those of `swarp.make`."""
+def fuzz(seeds, folder, report=None, write=program, **settings):
+    """Compare the programs that `write` gives for `seeds`, in one compile."""
     report, path = report or Report(), Path(folder) / f"programs_{seeds[0]}.py"
-    path.write_text(text := HEADER + "".join(map(program, seeds)))
+    path.write_text(text := HEADER + "".join(map(write, seeds)))
     names, python = runpy.run_path(str(path)), as_python(text)
     layout = Layout(Fuzzed(), KernelSettings())
     translator = translator_for(layout, roots(layout, "fused", auto_reset=False))
     chosen = accepted(translator, names, seeds, path, report)
     report.counts.update(programs=len(seeds), compiled=len(chosen), smooth=sum(chosen.values()))
+    report.smooth |= {seed for seed in chosen if chosen[seed]}
     functions, n_envs = [names[f"program_{seed}"] for seed in chosen], INPUTS * len(chosen)
     options = {"programs": tuple(functions), "smooth": tuple(chosen.values()), "device": "cpu"}
 
