@@ -187,14 +187,14 @@ def judge(function, floats, ints, direction, weights, ours, failed, slope):
     """What Python finds of one input: a word if all is well, or else a sentence."""
     try:
         wanted = pythons(function, floats, ints)
-    except (IndexError, UnboundLocalError, ValueError, ArithmeticError) as error:
+    except (IndexError, NameError, ValueError, ArithmeticError) as error:
         must_fail = isinstance(error, IndexError) or "integer" in str(error)
         if must_fail and not failed:
             return f"no check failed, where Python raises {error!r}"
         return "errors" if failed else "undefined"
     try:
         ahead, behind = (pythons(function, floats + s * direction, ints) for s in (STEP, -STEP))
-    except (IndexError, UnboundLocalError, ValueError, ArithmeticError):
+    except (IndexError, NameError, ValueError, ArithmeticError):
         return "ties"
     scale = 1 + np.abs(wanted).max()
     if scale > 1e6 or np.abs(ahead + behind - 2 * wanted).max() > 1e-9 * scale:
