@@ -136,7 +136,8 @@ def test_every_schedule_and_order_of_threads_gives_the_same_bits(world, n, dtype
 @pytest.mark.parametrize(("world", "n", "dtype"), CELLS[1::2])
 @pytest.mark.parametrize("runner", ["fused", "block", "graph"])
 def test_the_gradient_is_that_of_finite_differences(world, n, dtype, runner):
-    env = made(world, n, dtype=dtype, n_envs=32 if n == SMALL else 96, **RUNNERS[runner])
+    crowded = 192 if world is bodies else 96  # few envs of a large team are away from every kink
+    env = made(world, n, dtype=dtype, n_envs=32 if n == SMALL else crowded, **RUNNERS[runner])
     for actions in random_actions(env, 4, seed=1):
         env.step(actions)
     env.state.max_speed *= 1.01  # what has reached a limit is at a kink

@@ -20,7 +20,7 @@ def test_they_agree_with_the_oracle_and_with_finite_differences():
         channel=Channel(size=256, discrete=False),
         n_neighbours=64,
     )
-    env = sandbox(world, n_envs=16, lidar=Lidar(n_rays=360, range=0.2))
+    env = sandbox(world, n_envs=128, lidar=Lidar(n_rays=360, range=0.2))
     assert (env.obs_dim, env.act_dim) == (428, 258)
     assert not any(oracle_mismatch(env, 3, envs=2).values())
     errors = gradient_errors(env, 0.3 * random_actions(env, 1), ["pos"])

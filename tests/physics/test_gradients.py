@@ -30,7 +30,7 @@ def sixteen(n_envs=64, substeps=1, room=1.0, **options):
     return sandbox(config, n_envs=n_envs, **options)
 
 
-def pushers(n_envs=256, room=1.0):
+def pushers(n_envs=512, room=1.0):
     rubbing = {"friction": 0.3, "table_friction": 0.02, "drag": 0.2}
     config = WorldConfig(
         agents=[Holonomic(control="force", friction=0.2)] * 17,

@@ -52,6 +52,7 @@ def test_a_timeout_keeps_the_last_observations_value_and_an_ending_does_not(tiny
     assert getattr(rollout, ending)[t].all()
     assert not torch.equal(part.final_obs[t], part.obs[t + 1])
     with torch.no_grad():
+        learner.critic.last.bias += 10.0  # an untrained critic's values are too near zero to tell
         value = norm.denormalize(learner.critic(part.actor.normalizer(part.final_obs[t]), None))
     assert value.abs().min() > 1e-4
     learner.estimate()
