@@ -111,12 +111,10 @@ class Navigation(sw.Arena):
     def update(self, e: int, i: int) -> None:
         self.distance[e, i] = self.to_goal(e, i)
         self.progress[e, i] = d.progress(self.to_goal, e, i)
-        wall, close = self.surroundings(e, i)["gap"], 0.1 * self.radius[e, i]
-        near = range(self.n_neighbours)
-        crowding = sum(d.ramp(d.neighbour_gap(self, e, i, k), self.margin) for k in near)
-        self.crowding[e, i] = crowding + d.ramp(wall, self.margin)
-        touching = sum(d.neighbour_gap(self, e, i, k) < close for k in near)
-        self.collisions[e, i] = touching + (wall < close)
+        gaps = [d.neighbour_gap(self, e, i, k) for k in range(self.n_neighbours)]
+        gaps.append(self.surroundings(e, i)["gap"])
+        self.crowding[e, i] = sum(d.ramp(gap, self.margin) for gap in gaps)
+        self.collisions[e, i] = sum(gap < 0.1 * self.radius[e, i] for gap in gaps)
 
     def own_reward(self, e: int, i: int) -> real:
         return self.progress[e, i] - self.crowding_penalty * self.crowding[e, i]
