@@ -171,8 +171,14 @@ class Options:
         """Raise ValueError if the options contradict each other."""
 
     def options(self) -> dict[str, Any]:
-        """Every option by name."""
-        return {name: getattr(self, name) for name in self.hints}
+        """Every option by name, as it was given."""
+        derived = vars(self).get("_derived", ())
+        return {name: None if name in derived else getattr(self, name) for name in self.hints}
+
+    def derive(self, name: str, value: Any) -> None:
+        """In `check`, give an option that is None its `value`. `replace` then derives it anew."""
+        if getattr(self, name) is None:
+            vars(self).update({name: value, "_derived": {name, *vars(self).get("_derived", ())}})
 
     def replace(self, **options: Any) -> Self:
         """A checked copy with some options changed."""

@@ -105,7 +105,7 @@ class InPlaceBackend(Backend):
 
     def _make_runner(self, build: Build) -> Runner:
         world = self.layout.world
-        work = (world.n_agents + 4 * world.n_parts) * world.substeps
+        work = (world.n_agents + 4 * world.n_parts) * world.n_substeps
         work *= self.layout.kernel_settings.frame_skip
         return runner_for(build, self.batch, work, graph=self.graph)
 

@@ -125,13 +125,17 @@ class Layout:
         self._add(Role.STATE, "heading", n)
         if world.has_inertia:
             self._add(Role.STATE, "held_back", n, width=world.dims)
-        if world.linkage.n_agents or any("spin" in model.state for model in world.kinds):
+        if world.has_turning_agents or any("spin" in model.state for model in world.kinds):
             self._add(Role.STATE, "spin", n)
         for model in world.kinds:
             for name, declaration in model.declared.items():
                 self.fields[name] = declaration.field(name, model, n, model.dims)
         for name in dict.fromkeys(name for model in world.kinds for name in model.parameters):
-            self._add_parameter(name, [agent.parameters.get(name, 0.0) for agent in world.agents])
+            if name != "restitution" or world.bounces:
+                values = [agent.parameters.get(name, 0.0) for agent in world.agents]
+                self._add_parameter(name, values)
+        if world.has_turning_agents:
+            self._add_parameter("outline", [agent.outline for agent in world.agents])
         if len(world.kinds) > 1:
             kinds = [model.kind for model in world.kinds]
             self._add_parameter("kind", [kinds.index(agent.kind) for agent in world.agents])

@@ -84,7 +84,7 @@ def program_for(layout: Layout, host: Mapping[str, Any], real_size: int) -> Prog
     """An earlier env's program if it has the same structure, or else a new one."""
     schedule = dataclasses.replace(host["schedule"], auto_reset=0.0)
     world, fields = layout.world, tuple(layout.fields.values())
-    key = (type(layout.scenario), real_size, schedule, fields, world.groups, world.linkage.entity)
+    key = (type(layout.scenario), real_size, schedule, fields, world.groups, world.linkage.movers)
     with building():
         for program in _programs[key]:
             if program.context.changed(host) is None and not program.context.names.changed():

@@ -10,7 +10,7 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec2, vec3
 from swarp._core.intrinsics import differentiating, vector
-from swarp._core.maths import cross, planar
+from swarp._core.maths import cross, direction, planar
 from swarp._physics.geometry import part_pose
 from swarp._physics.manifold import from_core
 
@@ -28,6 +28,15 @@ def part_shape(self: Sim, e: int, k: int) -> Any:
         self.part_core[e, k],
         self.part_rounding[e, k],
     )
+
+
+def agent_shape(self: Sim, e: int, i: int) -> Any:
+    """An agent's outline in the plane, as a shape record."""
+    radius = self.radius[e, i]
+    if not self.world.has_shaped_agents:
+        return vector(planar(self.pos[e, i]), 1.0, 0.0, 0.0, 0.0, radius)
+    outline = self.outline[e, i] * radius
+    return vector(self.pos[e, i], direction(self.heading[e, i]), outline[0], outline[1], outline[2])
 
 
 def obstacle_shape(self: Sim, e: int, m: int) -> Any:

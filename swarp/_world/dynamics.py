@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import math
 from functools import cached_property
 from typing import Any, ClassVar
 
-from swarp._core.fields import Sim, vec2
+from swarp._core.fields import Sim, real, vec2
 from swarp._core.maths import direction
 from swarp._core.options import bounded
-from swarp._world.shapes import Solid
+from swarp._world.shapes import Shape, Solid
 
 Limit = tuple[str, bool]
 
@@ -25,7 +26,7 @@ def unsigned(option: str) -> Limit:
 
 
 class Dynamics(Solid):
-    """An agent: a disc or ball, and its equations of motion.
+    """An agent: a disc, a ball or a `shape`, and its equations of motion.
 
     A model gives `actions`, one `signed` or `unsigned` limit a slot, and the device function
     `rates(self, e, i, u, *state)`. Its parameters after `u` name the state fields that it moves,
@@ -33,10 +34,17 @@ class Dynamics(Solid):
     model is kinematic: its velocity is the rate of `pos`.
 
     Each float option becomes a field of that name, read as `self.mass[e, i]`.
+
+    Attributes:
+        shape: its outline, with x along its heading. Contacts then turn it, and `radius` is set to
+            that of the circle around it.
+        wheeled: a class attribute. The ground then holds it to the motion that `rates` gives, with
+            a force of up to `friction` times its weight.
     """
 
     sees_fields: ClassVar[bool] = True
     dims: ClassVar[int] = 2
+    wheeled: ClassVar[bool] = False
     actions: ClassVar[Any] = ()
     rates: ClassVar[Any]
 
@@ -44,6 +52,25 @@ class Dynamics(Solid):
     mass: float = bounded(1.0, above=0.0)
     max_speed: float = bounded(1.0, above=0.0)
     friction: float = bounded(0.0, least=0.0)
+    shape: Shape | None = None
+
+    @property
+    def is_servo(self) -> bool:
+        """Whether its action is a velocity that it tracks with at most `max_force`."""
+        return False
+
+    @property
+    def outline(self) -> tuple[float, float, float, float]:
+        """Its core's half sizes, its rounding and its radius of gyration, each over `radius`."""
+        if (shape := self.shape) is None:
+            return 0.0, 0.0, 1.0, math.sqrt(0.5)
+        (x, y), gyration = shape.core, math.sqrt(shape.polar_moment / shape.area)
+        size = shape.bound
+        return x / size, y / size, shape.rounding / size, gyration / size
+
+    def spin_drag(self: Sim, e: int, i: int) -> real:
+        """Device code: the rate in 1/s at which a spin that `rates` does not move decays."""
+        return 0.0
 
     def begin(self: Sim, e: int, i: int) -> None:
         """Device code: set the state that does not start an episode at zero."""
@@ -68,8 +95,8 @@ class Dynamics(Solid):
     @cached_property
     def kind(self) -> tuple[Any, ...]:
         """A key that is equal for agents that run the same compiled code."""
-        options = self.options().items()
-        return (type(self), *(item for item in options if item[0] not in self.parameters))
+        fields = {*self.parameters, "shape"}
+        return (type(self), *(item for item in self.options().items() if item[0] not in fields))
 
     @cached_property
     def state(self) -> tuple[str, ...]:
@@ -98,3 +125,9 @@ class Dynamics(Solid):
             raise TypeError(f"{name} needs a method rates(self, e, i, u, pos, ...)")
         if any(limit not in self.parameters for limit, _ in self.actions):
             raise TypeError(f"{name}.actions must list signed() or unsigned() of float options")
+        if shape := self.shape:
+            if shape != shape.replace(pos=(0, 0), angle=0, **Solid().options()) or not shape.area:
+                raise ValueError(
+                    f"an agent's shape needs some area, and takes only its sizes: got {shape}"
+                )
+            object.__setattr__(self, "radius", shape.bound)

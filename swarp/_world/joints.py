@@ -37,12 +37,17 @@ class Anchor(Options):
 
 
 class Joint(Options):
-    """Ties the anchor `a` to the anchor `b`. The two things no longer collide with each other."""
+    """Ties the anchor `a` to the anchor `b`. While it does, the two do not collide.
+
+    Attributes:
+        engaged: whether it holds as an episode starts. Hooks switch it by `joint_engaged[e, j]`.
+    """
 
     axes: ClassVar[tuple[Axis, ...]] = ()
 
     a: Anchor
     b: Anchor
+    engaged: bool = True
 
     def check(self) -> None:
         if not self.axes:
@@ -87,20 +92,20 @@ class Fixed(Joint):
 
 
 class Linkage:
-    """The links, which are the agents and bodies that joints hold, and the solver's rows.
+    """The joints as the solver's rows. A mover is an agent, or `n_agents` plus a body.
 
     Attributes:
-        entity: each link's agent, or `n_agents` plus its body.
-        assembly, row_assembly: the label of each link's connected component, and of each row's.
-        joint, axis, first, second: for each row, its joint, its `Axis`, and its links or -1.
-        pairs: the two entities of each joint that is not anchored in the world.
+        ends: the two movers of each joint, with -1 for the world.
+        movers: all that a joint holds, in order.
+        joint, axis, first, second: for each row, its joint, its `Axis`, and its two movers.
+        most_rows: the most rows that hold one mover.
     """
 
     def __init__(self, joints: Sequence[Joint], n_agents: int, n_bodies: int) -> None:
         if len(joints) > MAX_JOINTS:
             raise ValueError(f"a world has at most {MAX_JOINTS} joints, got {len(joints)}")
 
-        def entity(anchor: Anchor) -> int:
+        def mover(anchor: Anchor) -> int:
             agent, body = anchor.agent, anchor.body
             for name, index, count in (("agent", agent, n_agents), ("body", body, n_bodies)):
                 if index is not None and index >= count:
@@ -109,18 +114,10 @@ class Linkage:
                 return n_agents + body
             return -1 if agent is None else agent
 
-        ends = [(entity(joint.a), entity(joint.b)) for joint in joints]
-        self.entity = tuple(sorted({end for pair in ends for end in pair} - {-1}))
-        self.pairs = tuple((a, b) for a, b in ends if min(a, b) >= 0)
-        label = {end: end for end in self.entity}
-        for a, b in self.pairs:
-            label = {end: label[a] if old == label[b] else old for end, old in label.items()}
-        self.assembly = tuple(label.values())
+        self.ends = tuple((mover(joint.a), mover(joint.b)) for joint in joints)
+        self.movers = tuple(sorted({end for pair in self.ends for end in pair} - {-1}))
         rows = [(j, int(axis)) for j, joint in enumerate(joints) for axis in joint.axes]
         self.joint, self.axis = (tuple(row[k] for row in rows) for k in range(2))
-        link = {end: k for k, end in enumerate(self.entity)} | {-1: -1}
-        self.first, self.second = (tuple(link[ends[j][k]] for j in self.joint) for k in range(2))
-        self.row_assembly = tuple(label[max(ends[j])] for j in self.joint)
-        self.n_links, self.n_rows = len(self.entity), len(rows)
-        self.n_agents = sum(end < n_agents for end in self.entity)
-        self.holds_body = tuple(int(n_agents + b in link) for b in range(n_bodies))
+        self.first, self.second = (tuple(self.ends[j][k] for j in self.joint) for k in range(2))
+        self.n_rows = len(rows)
+        self.most_rows = max(map((self.first + self.second).count, self.movers), default=0)

@@ -11,13 +11,13 @@ from swarp._world.dynamics import Dynamics, Limit, signed
 
 
 class Holonomic(Dynamics):
-    """A disc that moves in any direction. Its speed never exceeds `max_speed`.
+    """An agent that moves in any direction. Its speed never exceeds `max_speed`.
 
     Attributes:
         control: "velocity" takes a velocity, which applies instantly. "servo" takes a velocity and
             tracks it with a force of at most `max_force`, which suits pushing. "force" takes a
             force, each component at most `max_force`.
-        drag: under force control, the rate in 1/s at which velocity decays.
+        drag: under force control, the rate in 1/s at which velocity and spin decay.
     """
 
     control: Literal["velocity", "servo", "force"] = "velocity"
@@ -27,6 +27,13 @@ class Holonomic(Dynamics):
     @property
     def actions(self) -> tuple[Limit, ...]:
         return (signed("max_force" if self.control == "force" else "max_speed"),) * 2
+
+    @property
+    def is_servo(self) -> bool:
+        return self.control == "servo"
+
+    def spin_drag(self: Sim, e: int, i: int) -> real:
+        return self.drag[e, i] if self.control == "force" else 0.0
 
     @property
     def rates(self) -> Any:
@@ -57,6 +64,7 @@ class Stationary(Dynamics):
 class DifferentialDrive(Dynamics):
     """A unicycle. Its action is a forward speed and a turn rate in rad/s. Both apply instantly."""
 
+    wheeled: ClassVar[bool] = True
     actions: ClassVar[Any] = (signed("max_speed"), signed("max_turn_rate"))
 
     max_turn_rate: float = bounded(6.0, above=0.0)
@@ -71,6 +79,7 @@ class Bicycle(Dynamics):
     Its action is a speed and the front wheel's steering angle in radians. Both apply instantly.
     """
 
+    wheeled: ClassVar[bool] = True
     actions: ClassVar[Any] = (signed("max_speed"), signed("max_steer"))
 
     wheelbase: float = bounded(0.08, above=0.0)

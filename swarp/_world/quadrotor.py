@@ -37,6 +37,7 @@ class Quadrotor(Dynamics):
     control: Literal["thrust", "rates"] = "thrust"
     mass: float = 0.0319
     max_speed: float = 5.0
+    friction: float = 0.5
     arm: float = bounded(0.046, above=0.0)
     inertia_x: float = bounded(16.8e-6, above=0.0)
     inertia_y: float = bounded(16.8e-6, above=0.0)

@@ -11,10 +11,12 @@ from swarp._core.options import Options, bounded
 
 class Solid(Options):
     """Anything that collides. Two solids collide if each one's `layer` shares a bit with the
-    other's `collides_with`. The arena's walls stop everything."""
+    other's `collides_with`. The arena's walls stop everything. They bounce with the larger of
+    their `restitution`s."""
 
     layer: int = bounded(1, least=0, most=2**31 - 1)
     collides_with: int = bounded(-1, least=-(2**31), most=2**31 - 1)
+    restitution: float = bounded(0.0, least=0.0, most=1.0)
 
 
 class Shape(Solid):
@@ -30,6 +32,11 @@ class Shape(Solid):
     @property
     def rounding(self) -> float:
         return 0.0
+
+    @property
+    def bound(self) -> float:
+        """The distance from its centre to its furthest point."""
+        return math.hypot(*self.core) + self.rounding
 
     @property
     def area(self) -> float:
@@ -93,8 +100,11 @@ class Body(Options):
         friction: its Coulomb coefficient against what it touches.
         table_friction: its Coulomb coefficient against the ground.
         drag: the rate in 1/s at which its velocity and spin decay.
-        max_speed: the limit on its speed, with spin counted at the radius of gyration.
+        max_speed: a brake holds its speed to this, with spin counted at the radius of gyration.
         scripted: its velocity comes from the scenario's `steer`. It still collides, with its mass.
+        restitution: the share of an impact's speed with which it rebounds.
+        inertia: its moment of inertia about its centroid. By default it follows from the areas.
+        centre: its centroid, in the shapes' frame. By default it is the centre of their area.
     """
 
     shapes: Sequence[Shape]
@@ -104,12 +114,19 @@ class Body(Options):
     friction: float = bounded(0.0, least=0.0)
     table_friction: float = bounded(0.0, least=0.0)
     drag: float = bounded(0.0, least=0.0)
-    max_speed: float = bounded(2.0, above=0.0)
+    max_speed: float = bounded(1000.0, above=0.0)
     scripted: bool = False
+    restitution: float = bounded(0.0, least=0.0, most=1.0)
+    inertia: float | None = bounded(None, above=0.0)
+    centre: tuple[float, float] | None = None
 
     def check(self) -> None:
         if self.area == 0:
             raise ValueError(f"a body needs shapes with some area, got {self.shapes}")
+        if any(shape.restitution for shape in self.shapes):
+            raise ValueError("give restitution to the Body, and not to its shapes")
+        moment = sum(s.polar_moment + s.area * math.hypot(*s.pos) ** 2 for s in self.parts)
+        self.derive("inertia", self.mass * moment / self.area)
 
     @cached_property
     def area(self) -> float:
@@ -118,6 +135,8 @@ class Body(Options):
     @cached_property
     def centroid(self) -> tuple[float, float]:
         """The centre of mass, in the frame in which its shapes are given."""
+        if self.centre is not None:
+            return self.centre
         x, y = (sum(s.area * s.pos[k] for s in self.shapes) / self.area for k in range(2))
         return x, y
 
@@ -130,13 +149,8 @@ class Body(Options):
     @cached_property
     def gyration(self) -> float:
         """The radius of gyration."""
-        moment = sum(s.polar_moment + s.area * math.hypot(*s.pos) ** 2 for s in self.parts)
-        return math.sqrt(moment / self.area)
-
-    @property
-    def inertia(self) -> float:
-        """The moment of inertia about its centroid."""
-        return self.mass * self.gyration**2
+        assert self.inertia is not None
+        return math.sqrt(self.inertia / self.mass)
 
 
 def occupancy(half_extent: float, *discs: tuple[int, float]) -> float:

@@ -22,6 +22,12 @@ MAX_SUBSTEPS = 256
 MAX_GRID_SIDE = 2048
 MAX_RUNS = 4
 
+RIGID_SUBSTEPS = 8
+"""The default where things turn or bounce: errors in their paths grow with a substep's length."""
+
+SWINGING_SUBSTEPS = 16
+"""The default where joints hang under gravity, and so swing fast."""
+
 
 class Integrator(enum.Enum):
     """How agents' free motion is integrated over a substep."""
@@ -68,11 +74,12 @@ class WorldConfig(Options):
         half_extent: the arena spans ±half_extent in x and y; give a pair for a rectangle.
         obstacles: fixed shapes. A scenario may move them for each env at reset.
         bodies: movable rigid bodies.
-        wall_grid: walls on a grid, which then sets the arena's size. It rules out bodies.
+        wall_grid: walls on a grid, which then sets the arena's size.
         height: with flying agents, the arena spans 0 to `height` in z, and so does every shape.
         gravity: in m/s², along -z.
         dt: seconds in a step.
-        substeps: physics updates in a step. Contacts are solid at any number.
+        substeps: physics updates in a step. By default 1 for discs that do not bounce, 16 for
+            joints under `planar_gravity`, and otherwise 8.
         n_neighbours: how many nearest agents the field `neighbour[e, i, k]` lists.
         neighbour_range: leaves agents whose centres are further off out of `neighbour`.
         search: how nearby agents are found. Results are the same; "auto" picks the faster.
@@ -81,6 +88,8 @@ class WorldConfig(Options):
         alive_mask: adds the state `alive[e, i]`, by which agents leave and join in an episode.
         joints: between agents, bodies and the world.
         planar_gravity: an acceleration in the plane, of bodies and of agents with inertia.
+        contact_forces: gives `contact_force` also to a world of discs without inertia, which has
+            none otherwise. It then takes the solver, and steps more slowly.
     """
 
     agents: Sequence[Dynamics]
@@ -91,7 +100,7 @@ class WorldConfig(Options):
     height: float = bounded(2.0, above=0.0)
     gravity: float = bounded(9.81, least=0.0)
     dt: float = bounded(0.05, above=0.0)
-    substeps: int = bounded(1, least=1, most=MAX_SUBSTEPS)
+    substeps: int | None = bounded(None, least=1, most=MAX_SUBSTEPS)
     integrator: Integrator = Integrator.EULER
     n_neighbours: int = bounded(0, least=0, most=64)
     neighbour_range: float | None = bounded(None, above=0.0)
@@ -101,16 +110,20 @@ class WorldConfig(Options):
     alive_mask: bool = False
     joints: Sequence[Joint] = ()
     planar_gravity: tuple[float, float] | None = None
+    contact_forces: bool = False
 
     def __repr__(self) -> str:
         """Leaves out optional features that are unused. Snapshots compare options by this text."""
-        unused = {"groups", "channel", "alive_mask", "joints", "planar_gravity"}
+        unused = {"groups", "channel", "alive_mask", "joints", "planar_gravity", "contact_forces"}
         shown = (f"{k}={v!r}" for k, v in self.options().items() if v or k not in unused)
         return f"{type(self).__qualname__}({', '.join(shown)})"
 
     def check(self) -> None:
         if not 1 <= self.n_agents <= MAX_AGENTS:
             raise ValueError(f"a world has 1 to {MAX_AGENTS} agents, got {self.n_agents}")
+        if self.joints and self.planar_gravity:
+            self.derive("substeps", SWINGING_SUBSTEPS)
+        self.derive("substeps", RIGID_SUBSTEPS if self.has_rigid_motion else 1)
         radius = max(agent.radius for agent in self.agents)
         if radius >= min(self.arena):
             raise ValueError(f"an agent of radius {radius} does not fit half_extent={self.arena}")
@@ -118,21 +131,19 @@ class WorldConfig(Options):
             raise ValueError(f"an agent of radius {radius} does not fit height={self.height}")
         if self.n_solids > MAX_SHAPES:
             raise ValueError(f"a world has at most {MAX_SHAPES} shapes, got {self.n_solids}")
-        if self.wall_grid and self.bodies:
-            raise ValueError(
-                "bodies do not collide with a wall_grid: use obstacles for their walls"
-            )
         reach = max(agent.radius + agent.max_speed * self.h for agent in self.agents)
         if self.wall_grid and reach > self.wall_grid.cell:
             raise ValueError(
                 f"an agent's radius and one substep's travel come to {reach:g}, over a cell of "
                 f"{self.wall_grid.cell}: use larger cells or more substeps"
             )
-        if self.dims == 3 and (self.joints or self.planar_gravity):
-            raise ValueError("joints and planar_gravity need a world without flying agents")
-        for entity in self.linkage.entity[: self.linkage.n_agents]:
-            if not self.agents[entity].max_speed:
-                raise ValueError(f"agent {entity} never moves: anchor its joint in the world")
+        if self.dims == 3 and (self.joints or self.planar_gravity or self.has_shaped_agents):
+            raise ValueError(
+                "joints, planar_gravity and agents' shapes need a world without flying agents"
+            )
+        for mover in self.linkage.movers:
+            if mover < self.n_agents and not self.agents[mover].max_speed:
+                raise ValueError(f"agent {mover} never moves: anchor its joint in the world")
         self._check_groups()
 
     def _check_groups(self) -> None:
@@ -244,6 +255,40 @@ class WorldConfig(Options):
         """Whether any agent keeps its velocity from one substep to the next."""
         return any("vel" in model.state for model in self.kinds)
 
+    @cached_property
+    def has_shaped_agents(self) -> bool:
+        return any(agent.shape for agent in self.agents)
+
+    @cached_property
+    def has_turning_agents(self) -> bool:
+        """Whether a contact or a joint may turn some agent."""
+        return self.has_shaped_agents or any(m < self.n_agents for m in self.linkage.movers)
+
+    @cached_property
+    def bounces(self) -> bool:
+        return any(each.restitution for each in (*self.agents, *self.obstacles, *self.bodies))
+
+    @property
+    def has_rigid_motion(self) -> bool:
+        """Whether anything turns under a force, or bounces."""
+        return bool(self.bodies or self.has_turning_agents or self.bounces)
+
+    @cached_property
+    def uses_solver(self) -> bool:
+        """Whether forces matter. If not, agents' moves are only projected clear of one another."""
+        grips = any(agent.wheeled and agent.friction for agent in self.agents)
+        return self.has_inertia or self.has_rigid_motion or grips or self.contact_forces
+
+    @property
+    def n_movers(self) -> int:
+        """The number of agents plus that of bodies."""
+        return self.n_agents + self.n_bodies
+
+    @property
+    def freedoms(self) -> int:
+        """How many numbers a move has in the solver: x, y and, if any mover needs it, z or a turn."""
+        return 3 if self.bodies or self.has_turning_agents else self.dims
+
     @property
     def mixed_dims(self) -> bool:
         """Whether some agents fly and others do not."""
@@ -291,6 +336,11 @@ class WorldConfig(Options):
         return (*self.arena, self.height)[: self.dims]
 
     @property
+    def n_substeps(self) -> int:
+        assert self.substeps is not None
+        return self.substeps
+
+    @property
     def h(self) -> float:
         """Seconds in a substep."""
-        return self.dt / self.substeps
+        return self.dt / self.n_substeps

@@ -211,7 +211,7 @@ class Oracle(Backend):
             controlled = [i < stop for first, stop, end in world.spans for i in range(first, end)]
             actions = actions.where(actions.new_tensor(controlled).bool()[:, None], self.script(s))
         bad_message = dynamics.speak(s, world, actions) if world.channel else False
-        for _ in range(world.substeps):
+        for _ in range(world.n_substeps):
             heading = s.heading
             move, bad = dynamics.drive(s, world, actions, self.task.action_noise)
             move, held = joints.solve(s, world, heading, move, command)

@@ -119,7 +119,7 @@ class _Self:
 
 
 def _physics_plans(planner: Planner) -> dict[str, Plan]:
-    substeps = Repeat(range(planner.layout.world.substeps), planner.substep())
+    substeps = Repeat(range(planner.layout.world.n_substeps), planner.substep())
     plans: dict[str, Plan] = {"move": [*planner.decoding(), *planner.commanding(), substeps]}
     if planner.layout.world.n_neighbours:
         plans["neighbours"] = [*planner.fill_grid(), planner.pairwise(find_neighbours)]

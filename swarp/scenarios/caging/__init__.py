@@ -101,7 +101,7 @@ class Caging(sw.Holding):
 
     def world(self) -> sw.WorldConfig:
         disc = sw.Body(shapes=[sw.Circle(radius=self.disc)], scripted=True)
-        return self.arena(sw.Holonomic(), bodies=[disc])
+        return self.arena(sw.Holonomic(), bodies=[disc], substeps=1)
 
     def draw(self, canvas: Any, state: Any) -> None:
         canvas.circle(state.body_pos[0], self.cage, "goal" if state.held else "muted", fill=0.1)

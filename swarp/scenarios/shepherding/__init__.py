@@ -119,7 +119,7 @@ class Shepherding(sw.Holding):
     def world(self) -> sw.WorldConfig:
         disc = sw.Circle(radius=SHEEP_RADIUS)
         sheep = sw.Body(shapes=[disc], max_speed=self.sheep_speed, scripted=True)
-        return self.arena(sw.Holonomic(), bodies=[sheep] * self.n_sheep)
+        return self.arena(sw.Holonomic(), bodies=[sheep] * self.n_sheep, substeps=1)
 
     def draw(self, canvas: Any, state: Any) -> None:
         canvas.goals("pen", self.pen_radius, "pen")
