@@ -48,7 +48,7 @@ def parts_may_meet(self: Sim, e: int, k: int, other: int) -> bool:
     return (
         a != b
         and not (
-            self.world.joints and joined(self, self.world.n_agents + a, self.world.n_agents + b)
+            self.world.joints and joined(self, e, self.world.n_agents + a, self.world.n_agents + b)
         )
         and within(centre_of(mine) - centre_of(theirs), bound_of(mine) + bound_of(theirs) + swept)
         and filters_meet(

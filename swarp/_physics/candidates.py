@@ -107,7 +107,7 @@ def filtered_in(self: Sim, e: int, i: int, j: int) -> bool:
     layer, mask = layer_of(self, e, i), self.collides_with[e, i]
     if j < self.world.n_agents:
         meet = filters_meet(layer, mask, layer_of(self, e, j), self.collides_with[e, j])
-        return meet and not joined(self, i, j)
+        return meet and not joined(self, e, i, j)
     if self.world.n_obstacles > 0 and j < first_part(self):
         m = j - self.world.n_agents
         return filters_meet(
@@ -117,7 +117,7 @@ def filtered_in(self: Sim, e: int, i: int, j: int) -> bool:
         k = j - first_part(self)
         body = self.world.n_agents + self.world.part_body[k]
         meet = filters_meet(layer, mask, self.part_layer[e, k], self.part_collides_with[e, k])
-        return meet and not joined(self, i, body)
+        return meet and not joined(self, e, i, body)
     return True
 
 

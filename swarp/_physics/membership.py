@@ -42,9 +42,10 @@ def layer_of(self: Sim, e: int, i: int) -> int:
     return self.layer[e, i]
 
 
-def joined(self: Sim, one: int, other: int) -> bool:
-    """Whether a joint ties two entities: agents by their indices, and bodies after those."""
-    for a, b in self.world.linkage.pairs:
-        if (one == a and other == b) or (one == b and other == a):
-            return True
+def joined(self: Sim, e: int, one: int, other: int) -> bool:
+    """Whether a joint now ties two movers: agents by their indices, and bodies after those."""
+    for j, (a, b) in enumerate(self.world.linkage.ends):
+        if min(a, b) >= 0 and min(one, other) == min(a, b) and max(one, other) == max(a, b):
+            if self.joint_engaged[e, j]:
+                return True
     return False

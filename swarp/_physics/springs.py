@@ -82,7 +82,7 @@ def agent_may_meet(self: Sim, e: int, k: int, i: int, swept: real) -> bool:
             layer_of(self, e, i),
             self.collides_with[e, i],
         )
-        and not joined(self, i, body)
+        and not joined(self, e, i, body)
     )
 
 

@@ -120,4 +120,5 @@ class Linkage:
         self.joint, self.axis = (tuple(row[k] for row in rows) for k in range(2))
         self.first, self.second = (tuple(self.ends[j][k] for j in self.joint) for k in range(2))
         self.n_rows = len(rows)
+        self.holds_body = (0,) * n_bodies
         self.most_rows = max(map((self.first + self.second).count, self.movers), default=0)

@@ -130,9 +130,10 @@ def may_touch(s: Any, world: Any, rows: str, columns: str) -> Tensor:
         "obstacle_": [-1] * world.n_obstacles,
     }
     ours, theirs = (layer.new_tensor(entities[kind]) for kind in (rows, columns))
-    for pair in world.linkage.pairs:
-        for a, b in (pair, pair[::-1]):
-            allowed = allowed & ~((ours[:, None] == a) & (theirs == b))
+    for j, pair in enumerate(world.linkage.ends):
+        for a, b in (pair, pair[::-1]) if min(pair) >= 0 else ():
+            tied = (ours[:, None] == a) & (theirs == b) & s.joint_engaged[:, j, None, None]
+            allowed = allowed & ~tied
     return allowed
 
 
