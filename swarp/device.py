@@ -36,6 +36,7 @@ from swarp._physics.random import (
     uniform_box,
     uniform_int,
 )
+from swarp._physics.solver.joints import engage
 from swarp._physics.spawn import apart, clear_of_shapes, sample, scatter
 from swarp._physics.terms import mean, progress
 from swarp._physics.wall_grid import cell_centre, column_at, is_wall, row_at, tile_gap
@@ -56,6 +57,7 @@ __all__ = [
     "cross",
     "crowding",
     "direction",
+    "engage",
     "facing",
     "from_frame",
     "heard",

@@ -239,6 +239,17 @@ def _alarm(b: Builder) -> Value:
     return NONE
 
 
+@_handles(intrinsics.seed_gradient)
+def _seed_gradient(b: Builder, value: Value) -> Value:
+    b.emit(f"_seed_gradient(_t, {b.convert(value, REAL)})")
+    return NONE
+
+
+@_handles(intrinsics.epsilon)
+def _epsilon(b: Builder) -> Value:
+    return Code("_epsilon()", REAL)
+
+
 @_handles(intrinsics.vectorising)
 def _vectorising(b: Builder) -> Value:
     return Static(b.context.roots["schedule"].fused)

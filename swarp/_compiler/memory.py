@@ -130,7 +130,8 @@ class Memory:
         self.copied: list[str] = []
         self.offsets: dict[str, int] = {}
         self.scratch_bytes = 0  # for one env
-        for field in sorted(fields, key=lambda field: list(Role).index(field.role)):
+        stored = (field for field in fields if not field.gradient_of)
+        for field in sorted(stored, key=lambda field: list(Role).index(field.role)):
             inner = field.role is Role.SCRATCH or (gradients and field.role is Role.OUTPUT)
             self.external += [] if inner else [field.name]
             if not inner and field.name in overwritten and field.name not in self.transposed:
@@ -166,6 +167,8 @@ class Memory:
 
     def element(self, field: Field, *, grad: bool = False) -> tuple[str, int]:
         """C++ for the address of the accessor's element, and the distance between its parts."""
+        if field.gradient_of:
+            return self.element(field.gradient_of, grad=True)
         width, cell = field.width or 1, self.cell(field, grad=grad)
         pointer = f"({cell}*)"
         if field.name in self.transposed:
@@ -175,6 +178,8 @@ class Memory:
             column = f"({index}) * {width * self.tile} + ((long)e - (long){word(Entry.FIRST)})"
             return f"{pointer}({self.scratch(field.name, grad=grad)}) + ({column})", self.tile
         index = "(unsigned)e - BLOCK_FIRST" if field.name in self.shared else "(unsigned)e"
+        reused = field.workspace and self.tile and not self.gradients  # by all of a tile's envs
+        index = "0u" if reused else index
         for axis, size in enumerate(field.shape):
             index = f"({index}) * {size}u + (unsigned)i{axis}"
         if field.name in self.shared:
@@ -183,7 +188,7 @@ class Memory:
             base = f"{pointer}GLOBAL({self.entry(field.name, grad=grad)})"
         else:
             base = f"{pointer}({self.scratch(field.name, grad=grad)})"
-            base += f" - {word(Entry.FIRST)} * {field.count * width}" if self.tile else ""
+            base += f" - {word(Entry.FIRST)} * {field.count * width}" if self.tile and not reused else ""
         return f"(({cell}(*)[{width}])({base}))[(wp::int32)({index})]", 1
 
     def cell(self, field: Field, *, grad: bool) -> str:
@@ -215,7 +220,7 @@ class Memory:
             f"wp::vec_t<{field.width}, {self.ctype(field)}>" if field.width else self.ctype(field)
         )
         # Two floats that are only moved get packed into one value, which LLVM cannot vectorise.
-        packed = self.tile and field.scalar == "real" and field.width > 0
+        packed = self.tile and field.scalar == "real" and field.width > 0 and not field.workspace
         anew = " + 0" if packed else ""
         forward = {
             "load": f"{ctype} r; {each}{''.join(f'r{c} = {p}{anew}; ' for p, c in parts)}return r;",
@@ -228,7 +233,8 @@ class Memory:
         if sink and kind == "store" and field.role is Role.SCRATCH:
             forward = ""  # the compiler then drops what computes the value
         adjoint = ""
-        if self.gradients and field.scalar == "real" and kind in ("load", "unstore"):
+        differentiable = field.scalar == "real" and not (field.workspace or field.gradient_of)
+        if self.gradients and differentiable and kind in ("load", "unstore"):
             if kind == "load":
                 add = "{} += {};" if self.tile else "wp::atomic_add(&{}, {});"
                 adds = [add.format(p, f"adj_ret{c}") for p, c in parts]
@@ -277,4 +283,10 @@ def _number(t: Table, k: int) -> real: ...
 
 @wp.func_native("*(volatile int*){word(Entry.ALARM)} = 1;")
 def _alarm(t: Table): ...
+
+@wp.func_native("", "adj_value += 1;")
+def _seed_gradient(t: Table, value: real): ...
+
+@wp.func_native("return {2.0 ** (-23 if self.real_size == 4 else -52)!r};")
+def _epsilon() -> real: ...
 """

@@ -52,6 +52,8 @@ class Field:
     ragged: bool = False  # the leading axis is not the env, and has any length
     summary: bool = False  # scratch that is a function of the state
     bounds: tuple[int, int] | None = None  # the least and greatest int that the engine stores
+    workspace: bool = False  # scratch that one phase of a whole env fills anew; it has no gradient
+    gradient_of: Field | None = None  # it has no memory, and names that field's gradient
 
     @property
     def count(self) -> int:

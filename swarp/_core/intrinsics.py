@@ -58,6 +58,16 @@ def differentiating() -> bool:
     _device_only("differentiating")
 
 
+def seed_gradient(value: Any) -> None:
+    """In an adjoint, add the gradient of `value` to those of the fields that it depends on."""
+    _device_only("seed_gradient")
+
+
+def epsilon() -> Any:
+    """The gap between 1 and the next float."""
+    _device_only("epsilon")
+
+
 def count_up(element: Any, value: int) -> int:
     """Atomically add `value` to a field's `element`, and return its old value."""
     _device_only("count_up")

@@ -27,9 +27,19 @@ def _logs(planner: Planner, names: set[str], substeps: int) -> list[tuple[Field,
     return result
 
 
-def _adjoint(stage: Stage) -> Stage:
+def _adjoint(stage: Stage) -> list[Stage]:
     """A stage's adjoint. It may load more fields, since it recomputes what the stage caches."""
-    return replace(stage, mode=Mode.ADJOINT)
+    if stage.discrete:
+        return []
+    if stage.reverse:
+        return [replace(each, turn=stage.turn) for each in stage.reverse()]
+    return [replace(stage, mode=Mode.ADJOINT)]
+
+
+def _adjoint_loads(stage: Stage) -> set[str]:
+    """The fields whose values a stage's adjoint needs. It fills a workspace anew."""
+    accesses = (access for each in _adjoint(stage) for access in each.accesses)
+    return {a.field.name for a in accesses if not (a.store or a.field.workspace)}
 
 
 def backward(planner: Planner, name: str) -> Plan:
@@ -44,11 +54,11 @@ def backward(planner: Planner, name: str) -> Plan:
     for place, item in enumerate(plan):
         stages = list(stages_of([item]))
         substeps = item.substeps if isinstance(item, Repeat) else range(1)
-        read |= {name for stage in stages if not stage.discrete for name in _adjoint(stage).loads}
+        read |= {name for stage in stages for name in _adjoint_loads(stage)}
         later = {
             name
             for stage in stages_of(plan[place if isinstance(item, Repeat) else place + 1 :])
-            for name in stage.loads | (set() if stage.discrete else _adjoint(stage).loads)
+            for name in stage.loads | _adjoint_loads(stage)
         }
         later.add("restart")  # it says where gradients are cut
         later.discard("agent_fault")
@@ -62,7 +72,7 @@ def backward(planner: Planner, name: str) -> Plan:
                 for phase in (phases.save, phases.undo)
             )
             forwards += [*save, stage] if rerun else []
-            backwards[:0] = undo if stage.discrete else [*undo, _adjoint(stage)]
+            backwards[:0] = [*undo, *_adjoint(stage)]
         redo.append(Repeat(substeps, forwards))
         reverse.insert(0, Repeat(substeps[::-1], backwards))
     drawn = [

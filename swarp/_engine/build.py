@@ -65,6 +65,7 @@ def _loaded(context: Context, plans: Collection[Plan], stages: Sequence[Stage]) 
     loaded = {name for stage in stages for name in stage.loads | {stage.entity_mask}}
     loaded |= {item.again.name for plan in plans for item in plan if isinstance(item, Rounds)}
     loaded |= {f.name for f in context.fields.values() if f.role not in (Role.OUTPUT, Role.SCRATCH)}
+    loaded |= {f.name for f in context.fields.values() if f.gradient_of}
     # The adjoint of a hook's store clears its gradient, since the hook may have stored twice.
     stored = {a.field.name for s in stages if s.mode is Mode.ADJOINT for a in s.accesses if a.store}
     return loaded | stored.intersection(context.roots["scenario"].declared)

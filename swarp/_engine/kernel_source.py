@@ -77,7 +77,7 @@ class Source:
     def guards(self, stage: Stage) -> list[str]:
         """For the adjoint of a stage that only writes outputs, a test that one has a gradient."""
         sinks = set(self.memory.differentiable) - self.loaded
-        if stage.mode is not Mode.ADJOINT or not stage.stores <= sinks:
+        if stage.mode is not Mode.ADJOINT or not stage.stores or not stage.stores <= sinks:
             return []
         bases = [self.memory.entry(name, grad=True) for name in sorted(stage.stores)]
         return [self.native("wanted", f"return {' || '.join(bases)};", returns="bool")]

@@ -13,7 +13,6 @@ import numpy as np
 from swarp._core.fields import Field, Role, Scalar
 from swarp._core.options import suggest
 from swarp._engine.misspellings import check_hook_names
-from swarp._physics import candidates
 from swarp._world.action_space import ActionMode, ActionSpace
 from swarp._world.joints import Anchor
 from swarp._world.shapes import Shape
@@ -78,6 +77,8 @@ class Layout:
         self._add_bookkeeping()
         self._add_agents()
         self._add_shapes("obstacle", world.obstacles)
+        if world.obstacles and world.bounces:
+            self._add_parameter("obstacle_restitution", [s.restitution for s in world.obstacles])
         self._add_bodies()
         self._add_wall_grid()
         self._add_groups()
@@ -123,8 +124,9 @@ class Layout:
         self._add(Role.OUTPUT, "rewards", n)
         self._add(Role.STATE, "pos vel", n, width=world.dims)
         self._add(Role.STATE, "heading", n)
-        if world.has_inertia:
-            self._add(Role.STATE, "held_back", n, width=world.dims)
+        if world.uses_solver:
+            self._add(Role.STATE, "contact_force", n, width=world.dims)
+            self._add(Role.OUTPUT, "unconverged", scalar="bool")
         if world.has_turning_agents or any("spin" in model.state for model in world.kinds):
             self._add(Role.STATE, "spin", n)
         for model in world.kinds:
@@ -140,16 +142,7 @@ class Layout:
             kinds = [model.kind for model in world.kinds]
             self._add_parameter("kind", [kinds.index(agent.kind) for agent in world.agents])
 
-        possible = n - 1 + world.n_solids + world.n_tiles + 2 * world.dims
-        self._add(Role.SCRATCH, "move moved midway remaining", n, width=world.dims)
-        self._add(Role.SCRATCH, "n_candidates agent_fault", n, scalar="int32")
-        self._add(
-            Role.SCRATCH,
-            "contact_candidates",
-            n,
-            min(possible, candidates.CAPACITY),
-            scalar="int32",
-        )
+        self._add(Role.SCRATCH, "agent_fault", n, scalar="int32")
         if world.n_neighbours:
             shape, known = (n, world.n_neighbours), (-1, n - 1)
             self.fields["neighbour"] = Field(
@@ -169,13 +162,12 @@ class Layout:
         self._add_shapes("part", [part for body in bodies for part in body.parts])
         for name in ("mass", "gyration", "friction", "table_friction", "drag", "max_speed"):
             self._add_parameter(f"body_{name}", [getattr(body, name) for body in bodies])
+        if self.world.bounces:
+            self._add_parameter("body_restitution", [body.restitution for body in bodies])
         self._add_parameter("body_start", [(*body.pos, body.angle) for body in bodies])
-        self._add(Role.STATE, "body_pos body_vel", len(bodies), width=2)
+        self._add(Role.STATE, "body_pos body_vel body_contact_force", len(bodies), width=2)
         self._add(Role.STATE, "body_angle body_spin", len(bodies))
-        self._add(Role.SCRATCH, "body_command body_move body_moved", len(bodies), width=3)
-        self._add(Role.SCRATCH, "body_near", len(bodies), scalar="int32")
-        self._add(Role.SCRATCH, "part_near", self.world.n_parts, scalar="int32")
-        self._add(Role.SCRATCH, "part_at part_turn", self.world.n_parts, width=2)
+        self._add(Role.SCRATCH, "body_command", len(bodies), width=3)
 
     def _add_wall_grid(self) -> None:
         if (grid := self.world.wall_grid) and grid.per_env:
@@ -215,13 +207,7 @@ class Layout:
 
         self._add_parameter("joint_anchors", [point(joint.a) + point(joint.b) for joint in joints])
         self._add_parameter("joint_rest", [joint.rest for joint in joints])
-        links, rows = self.world.linkage.n_links, self.world.linkage.n_rows
-        self._add(Role.SCRATCH, "link_free link_move link_limit", links, width=3)
-        self._add(Role.SCRATCH, "link_pose", links, width=4)
-        self._add(Role.SCRATCH, "link_springs", links, width=9)
-        self._add(Role.SCRATCH, "row_start row_share row_error row_found row_change row_pull", rows)
-        self._add(Role.SCRATCH, "row_slope row_give", rows, width=6)
-        self._add(Role.SCRATCH, "row_inverse", rows, rows)
+        self._add(Role.STATE, "joint_engaged", len(joints), scalar="bool")
 
     def _fill_tables(self) -> None:
         given, owner = self.scenario.table_values(), type(self.scenario).__name__

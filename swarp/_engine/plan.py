@@ -10,25 +10,14 @@ from swarp._compiler.translate import Translator
 from swarp._core.fields import Field, Role
 from swarp._engine import discrete_actions, phases, reset_phases
 from swarp._engine.layout import RESULTS, Layout
+from swarp._engine.physics_plan import PhysicsPlanner
 from swarp._engine.resets import ResetPlanner
-from swarp._engine.stage_maker import StageMaker
 from swarp._engine.stages import REPORTS, Plan, Repeat, Stage
-from swarp._physics import (
-    bodies,
-    broadphase,
-    candidates,
-    contacts,
-    integration,
-    joints,
-    links,
-    messages,
-    neighbour_grid,
-    solids,
-)
+from swarp._physics import integration, messages
 from swarp._sensors import neighbours
 
 
-class Planner(StageMaker):
+class Planner(PhysicsPlanner):
     """Builds the plans of one layout, whose groups observe `obs_dims` numbers."""
 
     def __init__(
@@ -36,18 +25,6 @@ class Planner(StageMaker):
     ) -> None:
         super().__init__(layout, translator)
         self.views = tuple(zip(layout.hooks("observe"), obs_dims, strict=False))
-
-    def fill_grid(self, *, reaches: bool = True) -> list[Stage]:
-        """A counting sort of the agents into the neighbour grid's cells, if there is a grid."""
-        if not self.schedule.grid:
-            return []
-        columns, rows = self.schedule.grid
-        sorting = [(neighbour_grid.empty_cell, columns * rows), (neighbour_grid.enter_cell, self.n)]
-        if reaches:
-            sorting.append((neighbour_grid.note_reach, self.n))
-        sorting += [(neighbour_grid.count_row, rows), (neighbour_grid.number_row, rows)]
-        sorting.append((neighbour_grid.place_in_order, self.n))
-        return [self.discrete(function, n_entities, simd=False) for function, n_entities in sorting]
 
     @cached_property
     def summarizing(self) -> list[Stage]:
@@ -95,68 +72,6 @@ class Planner(StageMaker):
         observe = self.hook(phases.observe, self.n, {"obs"}, views=self.views)
         return self.with_searches([self.scalar(self.stateless(observe))])
 
-    def joint_solver(self) -> list[Stage]:
-        linkage = self.layout.world.linkage
-        n, rows = linkage.n_links, linkage.n_rows
-        solve = [
-            self.stage(joints.measure_row, rows),
-            self.discrete(joints.solve_rows, 1),
-            self.stage(joints.tighten_row, rows),
-            self.stage(joints.pull_link, n),
-        ]
-        smooth, rough = (self.stage(joints.press_link, n, with_friction=r) for r in (False, True))
-        stages = [
-            self.stage(links.free_link, n),
-            self.stage(joints.aim_row, rows),
-            *[smooth, *solve] * (joints.ROUNDS - 1),
-            rough,
-            *solve,
-            self.stage(links.limit_link, n),
-            self.stage(links.slow_link, n),
-            self.stage(joints.limit_row, rows),
-            self.stage(links.move_link, n),
-        ]
-        return [self.scalar(stage) for stage in stages]
-
-    def substep(self) -> list[Stage]:
-        world, n = self.layout.world, self.n
-        free, solving, after = (
-            [self.split_by_role(self.stage(integration.integrate, self.n))],
-            [],
-            [],
-        )
-        if world.bodies:
-            free[:0] = [
-                self.stage(solids.pose_part, world.n_parts),
-                self.stage(bodies.coast_body, world.n_bodies),
-            ]
-            if self.schedule.touches:
-                free.append(self.discrete(solids.note_touch, world.n_parts * n))
-            if not all(world.linkage.holds_body):
-                across = self.schedule.across_envs
-                solving = [
-                    self.discrete(bodies.broadphase_part, world.n_parts, simd=across),
-                    self.stage(bodies.slide_body, world.n_bodies),
-                    self.scalar(self.stage(bodies.solve_body, world.n_bodies), "body_near"),
-                ]
-            after = [self.stage(bodies.settle_body, world.n_bodies)]
-        if world.joints:
-            posing = self.scalar(self.stage(links.pose_link, world.linkage.n_links))
-            free = [posing, *free, *self.joint_solver()]
-        return [
-            *free,
-            self.stage(contacts.coast, n),
-            *solving,
-            *self.fill_grid(),
-            self.pairwise(broadphase.broadphase),
-            *([self.discrete(broadphase.broadphase_grid_walls, n)] if world.wall_grid else []),
-            self.scalar(self.discrete(candidates.list_candidates, n), entity_mask="n_candidates"),
-            self.scalar(self.stage(contacts.collide, n), entity_mask="n_candidates"),
-            self.scalar(self.stage(contacts.follow, n), entity_mask="n_candidates"),
-            self.stage(contacts.settle, n),
-            *after,
-        ]
-
     def needing_zeros(self, info: Sequence[Field], hooks: Sequence[Stage]) -> list[Field]:
         """The info that must start at zero: all but what is unused or surely set before use."""
         result = []
@@ -180,11 +95,17 @@ class Planner(StageMaker):
         return [replace(stage, fusion_group="decode")]
 
     def commanding(self) -> list[Stage]:
-        """The stages that turn actions into commands and messages."""
+        """The stages that turn actions into commands and messages, and zero the mean forces."""
         functions = [integration.clamp_action]
         if self.layout.world.channel:
             functions.append(messages.speak)
-        return [self.split_by_role(self.stage(function, self.n)) for function in functions]
+        stages = [self.split_by_role(self.stage(function, self.n)) for function in functions]
+        return [*self.clearing("contact_force", "body_contact_force"), *stages]
+
+    def clearing(self, *names: str) -> list[Stage]:
+        """The stages that zero those of the solver's fields that the world has."""
+        fields = [self.layout.fields[name] for name in names if name in self.layout.fields]
+        return self.elementwise(phases.clear, fields=fields if self.layout.world.uses_solver else [])
 
     def frame(self) -> tuple[list[Stage], list[Stage], list[Stage]]:
         """One frame's stages: those before its substeps, those of a substep, and those after."""
@@ -256,7 +177,7 @@ class Planner(StageMaker):
         """A whole step but for its auto-reset."""
         substeps = self.context.lookup(("world", "substeps"))
         frames = self.context.lookup(("kernel_settings", "frame_skip"))
-        decode = self.decoding()
+        decode = [*self.clearing("unconverged"), *self.decoding()]
         opening, substep, closing = self.frame()
         observe = self.observing(
             self.hook(

@@ -8,7 +8,7 @@ from swarp._core.errors import Fault
 from swarp._core.fields import Sim
 from swarp._core.intrinsics import vector
 from swarp._core.maths import planar
-from swarp._physics.integration import is_kind
+from swarp._physics.membership import is_kind
 from swarp._physics.random import episode_key, uniform
 
 START_DRAW = -1023
@@ -23,6 +23,8 @@ def begin_episode(self: Sim, e: int, i: int) -> None:
     episode = self.episode[e] + 1
     self.episode[e] = episode
     self.episode_key[e] = episode_key(self, e, episode)
+    for j in range(len(self.world.linkage.engaged)):
+        self.joint_engaged[e, j] = self.world.linkage.engaged[j] == 1
 
 
 def begin_agent(self: Sim, e: int, i: int) -> None:

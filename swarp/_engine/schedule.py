@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from swarp._core.fields import Field, Role
@@ -17,9 +17,6 @@ SMALL_TEAM = 16
 
 LANES = 8
 """Agents in a packet of a larger team, which is tested at once. More would spill registers."""
-
-MAX_TOUCHES = 32
-"""With up to this many (agent, body shape) pairs, every pair's contact is cached each substep."""
 
 GRID_FROM = 88
 """The team size from which a grid is faster, as `benchmarks/crossover.py` measures on a CPU."""
@@ -46,7 +43,6 @@ class Schedule:
     lanes: int
     grid: tuple[int, ...]  # columns and rows, or empty for all pairs
     across_envs: bool  # each vector lane plays one env
-    touches: bool  # see MAX_TOUCHES
     auto_reset: float  # a float, so that one compiled kernel serves both settings
 
     @classmethod
@@ -63,8 +59,7 @@ class Schedule:
             grid = min(columns, n), min(rows, n)
         across_envs = fused and transposing and not grid and n <= SMALL_TEAM
         lanes = min(n, LANES) if fused and not across_envs else 1
-        touches = across_envs and 0 < n * world.n_parts <= MAX_TOUCHES
-        return cls(kind, lanes, grid, across_envs, touches, float(auto_reset))
+        return cls(kind, lanes, grid, across_envs, float(auto_reset))
 
     @property
     def fused(self) -> bool:
@@ -76,7 +71,7 @@ class Schedule:
         return self.lanes == 1 and not self.grid
 
     def fields(self, layout: Mapping[str, Field]) -> dict[str, Field]:
-        """The scratch that goes with the `layout`: the grid, and the fused schedule's caches."""
+        """The scratch that goes with the `layout`: the grid, and the fused schedule's cache."""
         [n], fields = layout["pos"].shape, []
         if self.grid:
             cells, rows = math.prod(self.grid), self.grid[1]
@@ -85,17 +80,6 @@ class Schedule:
                 for name, size in zip(GRID_FIELDS, (cells, cells, rows, n, n, n), strict=False)
             ]
             fields.append(Field("longest_reach", Role.SCRATCH))
-        if self.fused and "contact_candidates" in layout:
-            width = layout["pos"].width + 1
-            fields.append(
-                replace(
-                    layout["contact_candidates"], name="candidate_sides", scalar="real", width=width
-                )
-            )
-        if self.touches and "part_at" in layout:
-            fields.append(
-                Field("part_touches", Role.SCRATCH, width=5, shape=(layout["part_at"].count, n))
-            )
         if self.fused and "neighbour" in layout:
             fields.append(Field("neighbour_sq", Role.SCRATCH, shape=layout["neighbour"].shape))
         return {field.name: field for field in fields}

@@ -31,6 +31,7 @@ class Stage:
     simd: bool = True  # worth running for several entities at once in a CPU's vector registers
     cuts: tuple[int, ...] = ()  # the entities at which another model or group, and branch, begins
     fusion_group: str = ""  # on the CPU, only stages of the same group share a loop
+    reverse: Callable[[], list[Stage]] | None = None  # makes the stages that serve as its adjoint
 
     @cached_property
     def routine(self) -> Routine:

@@ -1,4 +1,4 @@
-"""The broadphase: marks the agents that may make contact. Most do not, and skip the solver."""
+"""The broadphase: marks the agents and bodies that may make contact. Most do not, and skip the solver."""
 
 from typing import Any
 
@@ -6,8 +6,10 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec, vec2
 from swarp._core.intrinsics import unrolled, vector
-from swarp._core.maths import greater, planar, simd_hint, to_frame
+from swarp._core.maths import greater, lesser, planar, simd_hint, to_frame
 from swarp._physics.candidates import reach
+from swarp._physics.manifold import from_core, half_width
+from swarp._physics.movers import shift_of
 from swarp._physics.neighbour_grid import agent_in, longest_reach, n_rows, run_start, run_stop
 from swarp._physics.packets import across_lanes, lane_agent, lane_is_used, packet_cells
 from swarp._physics.records import axis_of, centre_of, half_x, half_y, rounding_of
@@ -34,11 +36,27 @@ def may_hit(shape: Any, p: vec2, move: vec2, radius: real) -> bool:
     return (radius + rounding_of(shape)) * wp.sqrt(squared) >= squared + x * step[0] + y * step[1]
 
 
+def free_moves(self: Sim) -> Any:
+    """The field of the moves that agents make if they meet nothing."""
+    return self.mover_lone if self.world.uses_solver else self.move
+
+
+def free_move(self: Sim, e: int, i: int) -> vec:
+    return shift_of(self, self.mover_lone[e, i]) if self.world.uses_solver else self.move[e, i]
+
+
+def part_sweep(self: Sim, e: int, k: int) -> real:
+    return sweep(self, e, k, self.mover_lone[e, self.world.n_agents + self.world.part_body[k]])
+
+
 def walls_crossed(self: Sim, e: int, i: int) -> int:
-    p, r = self.pos[e, i] + self.move[e, i], self.radius[e, i]
-    count = 0
+    p, r = self.pos[e, i], self.radius[e, i]
+    after, count = p + free_move(self, e, i), 0
     for k in unrolled(self.world.dims):
-        count += int(greater(self.world.lower[k] - p[k], p[k] - self.world.upper[k]) + r > 0.0)
+        low, high = after[k], after[k]
+        if self.world.uses_solver:  # it also undoes an overlap that the move would leave
+            low, high = lesser(low, p[k]), greater(high, p[k])
+        count += int(greater(self.world.lower[k] - low, high - self.world.upper[k]) + r > 0.0)
     return count
 
 
@@ -47,11 +65,28 @@ def solid_and_sweep(self: Sim, e: int, m: int) -> tuple[Any, real]:
     if self.world.n_parts == 0 or (self.world.n_obstacles > 0 and m < self.world.n_obstacles):
         return obstacle_shape(self, e, m), 0.0
     k = m - self.world.n_obstacles
-    return part_shape(self, e, k), sweep(self, e, k, self.body_moved[e, self.world.part_body[k]])
+    return part_shape(self, e, k), part_sweep(self, e, k)
+
+
+def broadphase_part(self: Sim, e: int, k: int) -> None:
+    """Mark a body's shape that may meet a wall or another shape. Agents mark themselves."""
+    shape, swept = part_shape(self, e, k), part_sweep(self, e, k)
+    centre, found = centre_of(shape), self.world.n_tiles
+    for axis, normal in enumerate((vec2(1.0, 0.0), vec2(0.0, 1.0))):
+        extent = abs(centre[axis]) + half_width(shape, normal) + rounding_of(shape)
+        found += int(extent + swept > self.world.arena[axis])
+    for m in range(self.world.n_solids if self.world.n_bodies > 1 else self.world.n_obstacles):
+        other, theirs = solid_and_sweep(self, e, m)
+        outward, distance = from_core(other, centre)
+        gap = distance - half_width(shape, outward) - rounding_of(shape) - rounding_of(other)
+        part = m - self.world.n_obstacles
+        own = part >= 0 and self.world.part_body[max(part, 0)] == self.world.part_body[k]
+        found += int(gap <= swept + theirs and not own)
+    self.part_near[e, k] = found
 
 
 def broadphase_grid_walls(self: Sim, e: int, i: int) -> None:
-    at, move = planar(self.pos[e, i]), planar(self.move[e, i])
+    at, move = planar(self.pos[e, i]), planar(free_move(self, e, i))
     self.n_candidates[e, i] += int(meets_grid_wall(self, e, at, move, self.radius[e, i]))
 
 
@@ -59,7 +94,7 @@ def broadphase(self: Sim, e: int, packet: int) -> None:
     """Set `n_candidates` to 0 for exactly those agents of a packet that move freely."""
     lanes = self.schedule.lanes
     points = across_lanes(self, e, packet, self.pos)
-    moves = across_lanes(self, e, packet, self.move)
+    moves = across_lanes(self, e, packet, free_moves(self))
     radii, reaches = wp.vector(0.0, length=lanes), wp.vector(0.0, length=lanes)
     bounds, found = wp.vector(0.0, length=lanes), wp.vector(0, length=lanes)
     for lane in range(lanes):
@@ -75,6 +110,8 @@ def broadphase(self: Sim, e: int, packet: int) -> None:
         )
         # Start one lower, because each agent will also find itself.
         found[lane] = (crosses & int(cluttered or self.friction[e, i] > 0.0)) - 1
+        if self.world.uses_solver:  # the tests below are for discs
+            bounds[lane], found[lane] = radii[lane], crosses + int(self.world.has_shaped_agents) - 1
     cells = packet_cells(self, points, reaches + wp.vector(longest_reach(self, e), length=lanes))
     for row in range(n_rows(self, cells)):
         for rank in (
@@ -83,7 +120,7 @@ def broadphase(self: Sim, e: int, packet: int) -> None:
             else range(run_start(self, e, cells, row), run_stop(self, e, cells, row))
         ):
             j = agent_in(self, e, rank)
-            p, theirs, r = self.pos[e, j], self.move[e, j] * -2.0, self.radius[e, j]
+            p, theirs, r = self.pos[e, j], free_move(self, e, j) * -2.0, self.radius[e, j]
             for lane in range(lanes):
                 offset = vector([p[k] - points[k, lane] for k in unrolled(self.world.dims)])
                 mine = vector([2.0 * moves[k, lane] for k in unrolled(self.world.dims)])

@@ -1,4 +1,4 @@
-"""An agent's contact candidates: what it could touch in a substep, and how far off each is.
+"""For the projection: what an agent could touch in a substep, and how far off each is.
 
 Candidates are numbered agents first, then obstacles, bodies' shapes, the eight cells around its own
 on a wall grid, and the arena's walls (two an axis).
@@ -10,9 +10,9 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec
 from swarp._core.intrinsics import differentiating, unrolled, vector
-from swarp._core.maths import TINY, lift, planar
-from swarp._physics.geometry import obstacle_distance, obstacle_gap
-from swarp._physics.membership import joined, layer_of
+from swarp._core.maths import lift, planar
+from swarp._physics.geometry import between_agents, obstacle_distance, obstacle_gap, to_wall
+from swarp._physics.membership import layer_of
 from swarp._physics.neighbour_grid import (
     agent_in,
     cells_around,
@@ -21,7 +21,7 @@ from swarp._physics.neighbour_grid import (
     run_start,
     run_stop,
 )
-from swarp._physics.solids import filters_meet, touch
+from swarp._physics.solids import filters_meet
 from swarp._physics.wall_grid import column_at, row_at, side_distance
 
 CAPACITY = 20
@@ -40,10 +40,6 @@ def first_wall(self: Sim) -> int:
     return self.world.n_agents + self.world.n_solids + self.world.n_tiles
 
 
-def is_part(self: Sim, j: int) -> bool:
-    return self.world.n_parts > 0 and first_part(self) <= j < first_wall(self)
-
-
 def travel(self: Sim, e: int, i: int) -> real:
     """The furthest that an agent moves in a substep."""
     return self.max_speed[e, i] * self.world.h
@@ -54,46 +50,14 @@ def reach(self: Sim, e: int, i: int) -> real:
     return self.radius[e, i] + travel(self, e, i)
 
 
-def to_wall(self: Sim, w: int, p: vec) -> tuple[vec, real]:
-    """The direction and distance from `p` to wall `w`."""
-    normal, distance = vec(0.0), 0.0
-    for k in unrolled(self.world.dims):
-        if w >> 1 == k:
-            side = wp.where(w & 1 == 0, -1.0, 1.0)
-            normal = vector([side if axis == k else 0.0 for axis in unrolled(self.world.dims)])
-            distance = wp.where(w & 1 == 0, p[k] - self.world.lower[k], self.world.upper[k] - p[k])
-    return normal, distance
-
-
-def against_part(self: Sim, e: int, i: int, j: int) -> tuple[vec, real, vec]:
-    """The direction to a body's shape and the gap as the substep begins, and that point's move."""
-    k = j - first_part(self)
-    out, across, gap = touch(self, e, k, i)
-    moved = self.body_moved[e, self.world.part_body[k]]
-    move = planar(out) * wp.dot(out, moved) + planar(across) * wp.dot(across, moved)
-    return lift(self, -planar(out)), gap, lift(self, move)
-
-
 def separation(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
-    """The direction from agent `i` to candidate `j` and the gap, with agents' positions in `at`.
-
-    Bodies have made their moves by now, so the gap to one counts its move.
-    """
+    """The direction from agent `i` to candidate `j` and the gap, with agents' positions in `at`."""
     p = at[e, i]
     if j < self.world.n_agents:
-        offset = at[e, j] - p
-        squared = wp.dot(offset, offset)
-        touching = self.radius[e, i] + self.radius[e, j]
-        if squared > TINY:
-            distance = wp.sqrt(squared)
-            return offset / distance, distance - touching
-        return lift(self, vector(wp.where(i < j, 1.0, -1.0), 0.0)), -touching
+        return between_agents(self, e, i, j, at)
     if self.world.n_obstacles > 0 and j < first_part(self):
         outward, distance = obstacle_distance(self, e, j - self.world.n_agents, p)
         return lift(self, -outward), distance - self.radius[e, i]
-    if self.world.n_parts > 0 and j < first_wall(self):
-        inward, gap, move = against_part(self, e, i, j)
-        return inward, gap + wp.dot(inward, move - (p - self.pos[e, i]))
     if self.world.wall_grid and j < first_wall(self):
         x, y = column_at(self, self.pos[e, i]), row_at(self, self.pos[e, i])
         outward, distance = side_distance(self, e, x, y, j - first_grid_wall(self), planar(p))
@@ -106,18 +70,12 @@ def filtered_in(self: Sim, e: int, i: int, j: int) -> bool:
     """Whether the collision filters let agent `i` touch candidate `j`."""
     layer, mask = layer_of(self, e, i), self.collides_with[e, i]
     if j < self.world.n_agents:
-        meet = filters_meet(layer, mask, layer_of(self, e, j), self.collides_with[e, j])
-        return meet and not joined(self, e, i, j)
+        return filters_meet(layer, mask, layer_of(self, e, j), self.collides_with[e, j])
     if self.world.n_obstacles > 0 and j < first_part(self):
         m = j - self.world.n_agents
         return filters_meet(
             layer, mask, self.obstacle_layer[e, m], self.obstacle_collides_with[e, m]
         )
-    if self.world.n_parts > 0 and j < first_wall(self):
-        k = j - first_part(self)
-        body = self.world.n_agents + self.world.part_body[k]
-        meet = filters_meet(layer, mask, self.part_layer[e, k], self.part_collides_with[e, k])
-        return meet and not joined(self, e, i, body)
     return True
 
 

@@ -4,9 +4,18 @@ from typing import Any
 
 import warp as wp
 
-from swarp._core.fields import Sim, real, vec2
+from swarp._core.fields import Sim, real, vec, vec2
 from swarp._core.intrinsics import argmin, unrolled, vector
-from swarp._core.maths import core_distance, direction, from_frame, lesser, planar, to_frame
+from swarp._core.maths import (
+    TINY,
+    core_distance,
+    direction,
+    from_frame,
+    lesser,
+    lift,
+    planar,
+    to_frame,
+)
 from swarp._physics.wall_grid import grid_wall_distance
 
 TIE = 1e-6
@@ -77,6 +86,28 @@ def part_pose(self: Sim, e: int, k: int) -> tuple[vec2, vec2]:
     return self.body_pos[e, b] + from_frame(self.part_pos[e, k], axis), from_frame(
         self.part_axis[e, k], axis
     )
+
+
+def between_agents(self: Sim, e: int, i: int, j: int, at: Any) -> tuple[vec, real]:
+    """The direction from agent `i` to agent `j` and their gap, with their positions in `at`."""
+    offset = at[e, j] - at[e, i]
+    squared = wp.dot(offset, offset)
+    touching = self.radius[e, i] + self.radius[e, j]
+    if squared > TINY:
+        distance = wp.sqrt(squared)
+        return offset / distance, distance - touching
+    return lift(self, vector(wp.where(i < j, 1.0, -1.0), 0.0)), -touching
+
+
+def to_wall(self: Sim, w: int, p: vec) -> tuple[vec, real]:
+    """The direction and distance from `p` to wall `w`."""
+    normal, distance = vec(0.0), 0.0
+    for k in unrolled(self.world.dims):
+        if w >> 1 == k:
+            side = wp.where(w & 1 == 0, -1.0, 1.0)
+            normal = vector([side if axis == k else 0.0 for axis in unrolled(self.world.dims)])
+            distance = wp.where(w & 1 == 0, p[k] - self.world.lower[k], self.world.upper[k] - p[k])
+    return normal, distance
 
 
 def wall_gap(self: Sim, p: Any) -> real:

@@ -6,29 +6,21 @@ import warp as wp
 
 from swarp._core.errors import Fault
 from swarp._core.fields import Sim, real, vec, vec2
-from swarp._core.intrinsics import unrolled, vector
+from swarp._core.intrinsics import epsilon, unrolled, vector
 from swarp._core.maths import clamp, finite, lift, limit, simd_hint
-from swarp._physics.membership import is_alive, is_scripted
+from swarp._physics.membership import is_alive, is_kind, is_scripted
+from swarp._physics.movers import agent_gyration, as_move, begin_move, no_move
 from swarp._physics.random import normal
 from swarp._world.world import Integrator
 
 POSES = ("pos", "heading", "attitude")
 """The state fields that semi-implicit Euler updates second, from the new velocities."""
 
+ROUNDING = 100.0
+"""A speed that is within this many roundings of its limit is not braked."""
+
 ACTION_NOISE = -1
 """The random draw for the noise on slot 0 of an action. Slot `k` uses this minus `k`."""
-
-
-def is_kind(self: Sim, e: int, i: int, k: Any) -> bool:
-    """Whether an agent runs the model `self.world.kinds[k]`."""
-    if len(self.world.kinds) == 1:
-        return True
-    if not self.world.kind_runs:
-        return self.kind[e, i] == k
-    for run in unrolled(len(self.world.kind_runs) - 1):
-        if i < self.world.kind_runs[run][1]:
-            return self.world.kind_runs[run][0] == k
-    return self.world.kind_runs[-1][0] == k
 
 
 def clamp_slot(self: Sim, model: Any, e: int, i: int, k: Any, u: real) -> real:
@@ -112,7 +104,7 @@ def mean_rates(self: Sim, model: Any, e: int, i: int, u: Any, x: Any) -> Any:
     """The change of a packed state over a substep, divided by the substep's duration."""
     h = self.world.h
     first = rates(model, e, i, u, x)
-    if self.world.integrator == Integrator.EULER:
+    if self.world.integrator == Integrator.EULER or model.is_servo:  # it acts once a substep
         non_pose = masked(model, first, False)
         return non_pose + masked(model, rates(model, e, i, u, x + non_pose * h), True)
     second = rates(model, e, i, u, x + first * (0.5 * h))
@@ -126,8 +118,38 @@ def to_world(self: Sim, model: Any, v: Any) -> Any:
     return lift(self, v) if model.dims == 2 else v
 
 
+def free_turn(self: Sim, model: Any, e: int, i: int, new: Any) -> real:
+    """How far an agent turns if it meets nothing. `new` is its packed state after the substep."""
+    for name, start, stop in model.spans:
+        if name == "heading":
+            return model.constrain(e, i, name, unpack(new, start, stop)) - self.heading[e, i]
+    if "vel" not in model.state:
+        return 0.0
+    return self.spin[e, i] * self.world.h / (1.0 + model.spin_drag(e, i) * self.world.h)
+
+
+def offer_move(self: Sim, model: Any, e: int, i: int, velocity: vec, new: Any) -> None:
+    """Give the solver an agent's moves. `velocity` is its mean one, before the speed limit."""
+    h, gyration, turn, spin = self.world.h, agent_gyration(self, e, i), 0.0, 0.0
+    if self.world.has_turning_agents:
+        turn, spin = free_turn(self, model, e, i, new), self.spin[e, i]
+        if "spin" not in model.state:
+            self.spin[e, i] = turn / h
+    if self.world.bounces:
+        self.mover_prior[e, i] = as_move(self, self.vel[e, i] * h, spin * h * gyration)
+    max_speed = self.max_speed[e, i]
+    lone = limit(velocity, max_speed)
+    free, braked = velocity if "vel" in model.state else lone, False
+    if model.is_servo:  # the solver finds its force anew
+        free = self.vel[e, i] + vector(self.world.planar_gravity or vec(0.0)) * h
+        braked = wp.length_sq(velocity) > max_speed * max_speed * (1.0 + ROUNDING * epsilon())
+    self.agent_braked[e, i] = int(braked)
+    turn *= gyration
+    begin_move(self, e, i, as_move(self, free * h, turn), as_move(self, lone * h, turn))
+
+
 def advance(self: Sim, model: Any, e: int, i: int) -> None:
-    """Integrate all of an agent's state but its position, and store its free move in `move`."""
+    """Integrate all of an agent's state but its pose, and store its free move."""
     x = packed_state(self, model, e, i)
     command = self.command[e, i]
     u = (
@@ -141,37 +163,37 @@ def advance(self: Sim, model: Any, e: int, i: int) -> None:
     for name, start, stop in model.spans:
         if name == "pos":
             velocity = to_world(self, model, unpack(rate, start, stop))
-            if "vel" in model.state:
-                velocity += self.held_back[e, i]
-            velocity = limit(velocity, max_speed)
-            self.move[e, i] = velocity * self.world.h
+            if self.world.uses_solver:
+                offer_move(self, model, e, i, velocity, new)
+            else:
+                self.move[e, i] = limit(velocity, max_speed) * self.world.h
             if "vel" not in model.state:
-                self.vel[e, i] = velocity
-        elif name == "vel":
-            self.vel[e, i] = limit(
-                to_world(self, model, unpack(new, start, stop)) + self.held_back[e, i], max_speed
-            )
-        else:
+                self.vel[e, i] = limit(velocity, max_speed)
+    for name, start, stop in model.spans:
+        if name == "vel":
+            self.vel[e, i] = limit(to_world(self, model, unpack(new, start, stop)), max_speed)
+        elif name != "pos" and not (name == "heading" and self.world.has_turning_agents):
             getattr(self, name)[e, i] = model.constrain(e, i, name, unpack(new, start, stop))
+
+
+def halt(self: Sim, e: int, i: int) -> None:
+    self.vel[e, i] = vec(0.0)
+    if self.world.uses_solver:
+        self.agent_braked[e, i] = 0
+        begin_move(self, e, i, no_move(self), no_move(self))
+    else:
+        self.move[e, i] = vec(0.0)
 
 
 def integrate(self: Sim, e: int, i: int) -> None:
     """Integrate an agent under its own model. This is the first phase of a substep."""
     if not is_alive(self, e, i):
-        self.move[e, i] = vec(0.0)
-        self.vel[e, i] = vec(0.0)
+        halt(self, e, i)
         return
     for k, model in enumerate(self.world.kinds):
         if is_kind(self, e, i, k):
             advance(self, model, e, i)
             return
-
-
-def flies(self: Sim, e: int, i: int) -> bool:
-    for k, model in enumerate(self.world.kinds):
-        if model.dims == 3 and is_kind(self, e, i, k):
-            return True
-    return False
 
 
 def facing(self: Sim, e: int, i: int) -> vec2:

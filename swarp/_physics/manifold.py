@@ -114,16 +114,35 @@ def against_plane(shape: Any, normal: vec2, depth: real) -> Any:
     return vector(normal, [against_end(shape, edge, end, normal, depth) for end in (-1.0, 1.0)])
 
 
-def manifold(a: Any, b: Any) -> Any:
-    """The normal from `a` to `b`, then for each of two points on `a` its position and gap."""
-    if is_circle(a) or is_circle(b):  # a circle touches at one point
-        first = is_circle(a)
-        outward, distance = from_core(b if first else a, centre_of(a if first else b))
-        toward = outward * wp.where(first, -1.0, 1.0)
-        point = centre_of(a) if first else centre_of(b) - toward * distance
-        touch = vector(point + toward * rounding_of(a), distance - rounding_of(a) - rounding_of(b))
-        return vector(toward, touch, touch)
+def circle_manifold(a: Any, b: Any) -> Any:
+    """The `manifold` of two shapes of which one is a circle, and so touches at one point."""
+    first = is_circle(a)
+    outward, distance = from_core(b if first else a, centre_of(a if first else b))
+    toward = outward * wp.where(first, -1.0, 1.0)
+    point = centre_of(a) if first else centre_of(b) - toward * distance
+    touch = vector(point + toward * rounding_of(a), distance - rounding_of(a) - rounding_of(b))
+    return vector(toward, touch, touch)
+
+
+def room_after(a: Any, b: Any, normal: vec2, approach: vec2) -> real:
+    """The least gap along `normal` while `a` moves by `approach` relative to `b`."""
+    gap = gap_along(a, b, normal) - rounding_of(a) - rounding_of(b)
+    return gap - greater(wp.dot(normal, approach), 0.0)
+
+
+def passing_normal(a: Any, b: Any, approach: vec2) -> vec2:
+    """The `contact_normal`, unless that would stop a move that a face shows to pass clear."""
     normal = contact_normal(a, b)
+    if room_after(a, b, normal, approach) < 0.0:
+        k = max(argmax(room_after(a, b, face(a, b, k), approach) for k in range(4)), 0)
+        if room_after(a, b, face(a, b, k), approach) > 0.0:
+            return face(a, b, k)
+    return normal
+
+
+def manifold(a: Any, b: Any, approach: vec2) -> Any:
+    """The normal from `a` to `b`, then for each of two points on `a` its position and gap."""
+    normal = passing_normal(a, b, approach)
     mine, theirs = support_edge(a, normal, 1.0), support_edge(b, normal, -1.0)
     low = greater(middle_of(mine)[1] - half_of(mine)[1], middle_of(theirs)[1] - half_of(theirs)[1])
     high = lesser(middle_of(mine)[1] + half_of(mine)[1], middle_of(theirs)[1] + half_of(theirs)[1])

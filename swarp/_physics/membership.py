@@ -1,10 +1,11 @@
-"""Which group an agent is in, whether it is alive, and what it is joined to."""
+"""An agent's model and group, whether it is alive, and what it is joined to."""
 
 from typing import Any
 
 import warp as wp
 
 from swarp._core.fields import Sim
+from swarp._core.intrinsics import unrolled
 
 
 def in_group(self: Sim, i: int, name: Any) -> bool:
@@ -30,6 +31,25 @@ def speaks(self: Sim, i: int) -> bool:
     return True
 
 
+def is_kind(self: Sim, e: int, i: int, k: Any) -> bool:
+    """Whether an agent runs the model `self.world.kinds[k]`."""
+    if len(self.world.kinds) == 1:
+        return True
+    if not self.world.kind_runs:
+        return self.kind[e, i] == k
+    for run in unrolled(len(self.world.kind_runs) - 1):
+        if i < self.world.kind_runs[run][1]:
+            return self.world.kind_runs[run][0] == k
+    return self.world.kind_runs[-1][0] == k
+
+
+def flies(self: Sim, e: int, i: int) -> bool:
+    for k, model in enumerate(self.world.kinds):
+        if model.dims == 3 and is_kind(self, e, i, k):
+            return True
+    return False
+
+
 def is_alive(self: Sim, e: int, i: int) -> bool:
     """Whether agent `i` is in the world. Without an alive mask, every agent is."""
     return self.alive[e, i] if self.world.alive_mask else True
@@ -44,8 +64,8 @@ def layer_of(self: Sim, e: int, i: int) -> int:
 
 def joined(self: Sim, e: int, one: int, other: int) -> bool:
     """Whether a joint now ties two movers: agents by their indices, and bodies after those."""
+    tied = False
     for j, (a, b) in enumerate(self.world.linkage.ends):
         if min(a, b) >= 0 and min(one, other) == min(a, b) and max(one, other) == max(a, b):
-            if self.joint_engaged[e, j]:
-                return True
-    return False
+            tied = tied or self.joint_engaged[e, j]
+    return tied

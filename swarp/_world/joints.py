@@ -98,6 +98,7 @@ class Linkage:
         ends: the two movers of each joint, with -1 for the world.
         movers: all that a joint holds, in order.
         joint, axis, first, second: for each row, its joint, its `Axis`, and its two movers.
+        first_row, engaged: for each joint, its first row, and whether it starts engaged.
         most_rows: the most rows that hold one mover.
     """
 
@@ -120,5 +121,6 @@ class Linkage:
         self.joint, self.axis = (tuple(row[k] for row in rows) for k in range(2))
         self.first, self.second = (tuple(self.ends[j][k] for j in self.joint) for k in range(2))
         self.n_rows = len(rows)
-        self.holds_body = (0,) * n_bodies
+        self.first_row = tuple(map(self.joint.index, range(len(joints))))
+        self.engaged = tuple(int(joint.engaged) for joint in joints)
         self.most_rows = max(map((self.first + self.second).count, self.movers), default=0)

@@ -1,6 +1,6 @@
-"""Solid contacts for agents, in two phases a substep. `docs/physics.md` gives the equations.
+"""Contacts in a world of discs without inertia. `docs/physics.md` gives the equations.
 
-Impulses first share momentum between agents that would meet. Each agent then slides within a
+Impulses first share the moves of agents that would meet. Each agent then slides within a
 convex cell that no other can enter, so nothing overlaps however hard a crowd pushes. The cell is
 drawn twice, so that an agent can follow into room that another has just left.
 """
@@ -12,16 +12,8 @@ import warp as wp
 from swarp._core.fields import Sim, real, vec
 from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import TINY, clamp, greater, lesser, lift, norm, planar, shorten
-from swarp._physics.candidates import (
-    against_part,
-    at_start,
-    candidate,
-    first_part,
-    is_part,
-    separation,
-    travel,
-)
-from swarp._physics.integration import flies
+from swarp._physics.candidates import at_start, candidate, separation, travel
+from swarp._physics.membership import flies
 
 TOLERANCE = 1e-5
 """Of a substep's travel: less than this beyond a cell's side is rounding error."""
@@ -47,19 +39,12 @@ def impulse(self: Sim, e: int, i: int, c: int) -> vec:
     relative, friction = self.move[e, i], self.friction[e, i]
     if agent:
         relative, friction = relative - self.move[e, j], 0.5 * (friction + self.friction[e, j])
-    elif self.world.n_parts > 0 and is_part(self, j):
-        friction = 0.5 * (
-            friction + self.body_friction[e, self.world.part_body[j - first_part(self)]]
-        )
     if not (agent or friction > 0.0):
         return vec(0.0)
     normal, gap = at_start(self, e, i, c, j)
     excess = wp.dot(relative, normal) - gap
     if excess <= 0.0:
         return vec(0.0)
-    if self.world.n_parts > 0 and is_part(self, j):
-        _inward, _gap, carried = against_part(self, e, i, j)
-        relative = relative - carried
     taken = coulomb_impulse(relative, normal, excess, friction)
     if agent:
         return -taken * (self.mass[e, j] / (self.mass[e, i] + self.mass[e, j]))
@@ -147,8 +132,6 @@ def coast(self: Sim, e: int, i: int) -> None:
     self.moved[e, i] = self.move[e, i]
     self.midway[e, i] = self.pos[e, i] + self.move[e, i]
     self.remaining[e, i] = vec(0.0)
-    if self.world.has_inertia:
-        self.held_back[e, i] = vec(0.0)
 
 
 def collide(self: Sim, e: int, i: int) -> None:
@@ -171,36 +154,16 @@ def within_travel(moved: vec, more: vec, most: real) -> vec:
     return moved + more
 
 
-def absorbed(self: Sim, e: int, i: int, c: int) -> vec:
-    """What candidate entry `c` takes from an agent's free move, if it is a shape or a wall."""
-    if candidate(self, e, i, c) < self.world.n_agents:
-        return vec(0.0)
-    normal, room = side(self, e, i, c, self.pos, self.move)
-    return normal * greater(wp.dot(normal, self.move[e, i]) - room, 0.0)
-
-
 def agents_near(self: Sim, e: int, i: int) -> int:
     count = self.n_candidates[e, i]
     return sum(int(0 <= candidate(self, e, i, c) < self.world.n_agents) for c in range(count))
 
 
 def follow(self: Sim, e: int, i: int) -> None:
-    """Move on as far as the second cell allows.
-
-    What other agents still block is held back for the next substep, whose impulses pass it on. A
-    push thus travels down a file, one contact a substep.
-    """
+    """Move on as far as the second cell allows."""
     if self.n_candidates[e, i] > 0 and wp.length_sq(self.remaining[e, i]) > 0.0:
         more = slide(self, e, i, self.midway, self.remaining, self.remaining[e, i])
-        moved = within_travel(self.moved[e, i], more, travel(self, e, i))
-        if self.world.has_inertia:
-            blocked = self.moved[e, i] + self.remaining[e, i] - moved
-            lost = sum(absorbed(self, e, i, c) for c in range(self.n_candidates[e, i]))
-            share = clamp(wp.dot(blocked, lost) / (wp.dot(lost, lost) + TINY), 0.0, 1.0)
-            # Amid more than two, simultaneous impulses overshoot, and would feed on themselves.
-            kept = 2.0 / real(max(agents_near(self, e, i), 2))
-            self.held_back[e, i] = (blocked - lost * share) * (kept / self.world.h)
-        self.moved[e, i] = moved
+        self.moved[e, i] = within_travel(self.moved[e, i], more, travel(self, e, i))
 
 
 def settle(self: Sim, e: int, i: int) -> None:

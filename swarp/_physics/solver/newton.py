@@ -1,0 +1,237 @@
+"""Newton's method on an augmented Lagrangian, for the islands that sweeps do not settle.
+
+Each row, hold and brake is a stiff spring about its last impulse, cut off at its bounds. The moves
+minimise the kinetic energy plus that of the springs, which is convex. Then the springs' forces
+become the impulses, friction takes new bounds from those, and joints take their curvature anew.
+"""
+
+from typing import Any
+
+import warp as wp
+
+from swarp._core.fields import Sim, real
+from swarp._core.intrinsics import epsilon, unrolled
+from swarp._core.maths import clamp, greater, lesser, norm
+from swarp._physics.movers import brake_of, hold_of, masked, mass_of
+from swarp._physics.solver import linear
+from swarp._physics.solver.joints import joint_row
+from swarp._physics.solver.rows import Count, Kind, count, grip, member, opening, spread
+
+ITERATIONS = 300
+
+STIFFNESS = 1e3
+"""A spring's first stiffness, over the mass that it moves. It grows while progress is slow."""
+
+SEARCH_STEPS = 24
+
+DAMPED_FROM, FROZEN_FROM = 20, 200
+"""The iterations from which friction's bounds go only half way to their values, and then stay."""
+
+
+def stiffest() -> real:
+    """The stiffness past which rounding would spoil the factor."""
+    return lesser(0.01 / epsilon(), 1e9)
+
+
+def ball(y: Any, radius: real) -> tuple[real, Any]:
+    """The factor that takes `y` into a ball and, if it lies outside, its direction."""
+    size = norm(y)
+    outside = size >= radius
+    return radius / size if outside else 1.0, y * (1.0 / size if outside else 0.0)
+
+
+def along_ball(self: Sim, x: Any, scale: real, outward: Any, third: real) -> Any:
+    """The derivative of the projection onto a `ball`, applied to `x`."""
+    return (masked(self, x, third) - outward * wp.dot(outward, x)) * scale
+
+
+def springs_of(self: Sim, e: int, a: int, move: Any, weight: real) -> tuple[Any, Any]:
+    """The forces of a mover's hold and brake at `move`, before they are cut off."""
+    laws = self.mover_laws[e, a]
+    slip = masked(self, move - self.mover_target[e, a], hold_of(laws)[1])
+    brake = self.mover_brake[e, a] - masked(self, move, brake_of(laws)[1]) * weight
+    return self.mover_hold[e, a] - slip * weight, brake
+
+
+def curvature_times(self: Sim, laws: Any, weight: real, hold: Any, brake: Any, x: Any) -> Any:
+    """The Hessian of a mover's own terms times `x`. `hold` and `brake` are what `ball` gives."""
+    turns, third = hold_of(laws)[1], brake_of(laws)[1]
+    braking = masked(self, x, third) - along_ball(self, x, *brake, third)
+    return x * mass_of(laws) + (along_ball(self, x, *hold, turns) + braking) * weight
+
+
+def own_terms(self: Sim, e: int, a: int, move: Any, stiffness: real) -> Any:
+    """At `move`: the impulses of a mover's hold and brake, and the arguments of its curvature."""
+    laws = self.mover_laws[e, a]
+    weight = stiffness * mass_of(laws)
+    holding, braking = springs_of(self, e, a, move, weight)
+    hold, brake = ball(holding, hold_of(laws)[0]), ball(braking, weight * brake_of(laws)[0])
+    return holding * hold[0], braking * (1.0 - brake[0]), (laws, weight, hold, brake)
+
+
+def imbalance(self: Sim, e: int, a: int, move: Any, impulse: Any) -> Any:
+    """What is left of `impulse` once it has changed a mover's free move into `move`."""
+    return impulse - (move - self.mover_free[e, a]) * mass_of(self.mover_laws[e, a])
+
+
+def store_curvature(self: Sim, e: int, a: int, terms: Any) -> None:
+    for k in unrolled(self.world.freedoms):
+        self.mover_curvature[e, a, k] = curvature_times(self, *terms, linear.unit(self, k))
+
+
+def row_spring(self: Sim, e: int, r: int, slack: real, stiffness: real) -> tuple[real, real]:
+    """A row's impulse at `slack`, and its weight, which is zero at a bound."""
+    weight, low, high = stiffness * self.row_mass[e, r], self.row_low[e, r], self.row_high[e, r]
+    force = self.row_impulse[e, r] - weight * slack
+    return clamp(force, low, high), weight if low < force < high else 0.0
+
+
+def linearise(self: Sim, e: int, stiffness: real, touching: real) -> None:
+    """Find the gradient and Hessian. Contacts within `touching` count in it even if unloaded."""
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        a = member(self, e, p)
+        move = self.mover_move[e, a]
+        hold, brake, terms = own_terms(self, e, a, move, stiffness)
+        self.mover_residual[e, a] = imbalance(self, e, a, move, hold + brake)
+        store_curvature(self, e, a, terms)
+    for k in range(count(self, e, Count.ISLAND_ROWS)):
+        r = self.island_rows[e, k]
+        impulse, weight = row_spring(self, e, r, self.row_slack[e, r], stiffness)
+        if self.row_kind[e, r] == Kind.NORMAL and self.row_slack[e, r] < touching:
+            weight = stiffness * self.row_mass[e, r]
+        self.row_weight[e, r] = weight
+        spread(self, e, r, impulse, self.mover_residual)
+
+
+def descent_at(self: Sim, e: int, share: real, stiffness: real) -> tuple[real, real]:
+    """How fast the cost falls along the step, and its curvature, once a `share` of it is taken."""
+    descent, curvature = 0.0, 0.0
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        a = member(self, e, p)
+        step = self.mover_step[e, a]
+        move = self.mover_move[e, a] + step * share
+        hold, brake, terms = own_terms(self, e, a, move, stiffness)
+        descent += wp.dot(step, imbalance(self, e, a, move, hold + brake))
+        curvature += wp.dot(step, curvature_times(self, *terms, step))
+    for k in range(count(self, e, Count.ISLAND_ROWS)):
+        r = self.island_rows[e, k]
+        step = self.row_step[e, r]
+        impulse, weight = row_spring(self, e, r, self.row_slack[e, r] + step * share, stiffness)
+        descent += step * impulse
+        curvature += step * step * weight
+    return descent, curvature
+
+
+def line_search(self: Sim, e: int, stiffness: real) -> tuple[real, bool]:
+    """The share of the step to take, and whether that ends at the cost's minimum."""
+    first = linear.inner(self, e, self.mover_step, self.mover_residual)
+    share, low, high = 1.0, 0.0, 1.0
+    for attempt in range(SEARCH_STEPS):
+        descent, curvature = descent_at(self, e, share, stiffness)
+        level = not abs(descent) > 0.01 * first
+        if level or (attempt == 0 and descent > 0.0):
+            return share, level and attempt == 0
+        low, high = (share, high) if descent > 0.0 else (low, share)
+        share += descent / curvature
+        share = share if low < share < high else 0.5 * (low + high)
+    return share, False
+
+
+def take_step(self: Sim, e: int, share: real) -> None:
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        a = member(self, e, p)
+        self.mover_move[e, a] += self.mover_step[e, a] * share
+    for k in range(count(self, e, Count.ISLAND_ROWS)):
+        r = self.island_rows[e, k]
+        self.row_slack[e, r] += self.row_step[e, r] * share
+
+
+def update_impulses(self: Sim, e: int, stiffness: real) -> real:
+    """Take the springs' forces as the impulses. Returns the most that a spring was stretched."""
+    worst = 0.0
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        a = member(self, e, p)
+        move = self.mover_move[e, a]
+        hold, brake, terms = own_terms(self, e, a, move, stiffness)
+        change = wp.length_sq(hold - self.mover_hold[e, a])
+        change += wp.length_sq(brake - self.mover_brake[e, a])
+        worst = greater(worst, wp.sqrt(change) / terms[1])
+        self.mover_hold[e, a], self.mover_brake[e, a] = hold, brake
+        self.mover_pushed[e, a] = -imbalance(self, e, a, move, hold + brake)
+    for k in range(count(self, e, Count.ISLAND_ROWS)):
+        r = self.island_rows[e, k]
+        impulse, _weight = row_spring(self, e, r, self.row_slack[e, r], stiffness)
+        if impulse != self.row_impulse[e, r]:
+            change = abs(impulse - self.row_impulse[e, r])
+            worst = greater(worst, change / (stiffness * self.row_mass[e, r]))
+            self.row_impulse[e, r] = impulse
+    return worst
+
+
+def update_friction(self: Sim, e: int, scale: real, share: real) -> real:
+    """Move friction's bounds a `share` of the way to their values. Returns their error, as a move."""
+    worst = 0.0
+    for k in range(count(self, e, Count.ISLAND_ROWS)):
+        r = self.island_rows[e, k]
+        if self.row_kind[e, r] == Kind.FRICTION:
+            old, new = self.row_high[e, r], grip(self, e, r)
+            if old != new and abs(self.row_impulse[e, r]) >= lesser(old, new):
+                mass = self.row_mass[e, r] + greater(old, new) / scale
+                worst = greater(worst, abs(new - old) / mass)
+            most = new if share == 1.0 else old + (new - old) * share
+            self.row_low[e, r], self.row_high[e, r] = -most, most
+    return worst
+
+
+def moved_joint(self: Sim, e: int, r: int) -> tuple[real, real, Any]:
+    """The `joint_row` of a listed row, under the present moves."""
+    moves = self.mover_move[e, self.row_a[e, r]], self.mover_move[e, self.row_b[e, r]]
+    return joint_row(self, e, self.row_detail[e, r], moves)
+
+
+def bend_joints(self: Sim, e: int) -> real:
+    """Give joints their true slack, which turning makes other than linear. Returns the change."""
+    worst = 0.0
+    for k in range(count(self, e, Count.ISLAND_ROWS) if self.world.joints else 0):
+        r = self.island_rows[e, k]
+        if self.row_kind[e, r] == Kind.JOINT:
+            slack = moved_joint(self, e, r)[1]
+            worst = greater(worst, abs(slack - self.row_slack[e, r]))
+            self.row_slack[e, r] = slack
+    return worst
+
+
+def measure_slack(self: Sim, e: int) -> None:
+    for k in range(count(self, e, Count.ISLAND_ROWS)):
+        r = self.island_rows[e, k]
+        self.row_slack[e, r] = opening(self, e, r, self.mover_move) - self.row_target[e, r]
+    bend_joints(self, e)
+
+
+def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
+    """Solve the island, whose moves are of the size `scale`. Returns the error that is left."""
+    linear.lay_out(self, e)
+    measure_slack(self, e)
+    stiffness, stretch, error = STIFFNESS, wp.inf, wp.inf
+    for iteration in range(ITERATIONS):
+        # A push would otherwise cross only one contact of a resting file in each iteration.
+        linearise(self, e, stiffness, 1e-3 * scale if iteration == 0 else -wp.inf)
+        linear.factor(self, e)
+        size = linear.solve_linear(self, e)
+        for k in range(count(self, e, Count.ISLAND_ROWS)):
+            r = self.island_rows[e, k]
+            self.row_step[e, r] = opening(self, e, r, self.mover_step)
+        share, settled = 1.0, True
+        if size > tolerance:
+            share, settled = line_search(self, e, stiffness)
+        take_step(self, e, share)
+        if settled:
+            before, stretch = stretch, update_impulses(self, e, stiffness)
+            pace = 1.0 if iteration < DAMPED_FROM else 0.5 * real(iteration < FROZEN_FROM)
+            rubbing = update_friction(self, e, scale, pace)
+            error = greater(greater(size, stretch), bend_joints(self, e))
+            if iteration > 0 and not greater(error, rubbing * real(pace > 0.0)) > tolerance:
+                return greater(error, rubbing)
+            if stretch > 0.1 * before and stretch > tolerance:
+                stiffness = lesser(10.0 * stiffness, stiffest())
+    return error

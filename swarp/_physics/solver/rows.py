@@ -1,0 +1,160 @@
+"""An env's lists of rows and of the movers that they hold, and the islands that those form.
+
+A row has an impulse between two bounds. It must open by at least its target, and by exactly that
+unless its impulse is at a bound. Each mover's rows are linked in a list.
+"""
+
+import enum
+from typing import Any
+
+import warp as wp
+
+from swarp._core.fields import Sim, real
+from swarp._core.maths import clamp
+from swarp._physics.movers import laws_of, mass_of, no_move, respond
+
+NUDGE_SPEED = 2.0
+"""The most of an overlap or of a joint's error that a nudge heeds, in metres a second."""
+
+
+class Count(enum.IntEnum):
+    """The entries of `solver_counts`."""
+
+    ROWS = 0
+    MOVERS = 1
+    ISLAND_ROWS = 2
+    ISLAND_MOVERS = 3
+    ROUND = 4
+    SHORT = 5  # 1 once a solve has fallen short
+
+
+class Kind(enum.IntEnum):
+    NORMAL = 0
+    FRICTION = 1
+    JOINT = 2
+
+
+def count(self: Sim, e: int, which: Any) -> int:
+    return self.solver_counts[e, which]
+
+
+def append(self: Sim, e: int, which: Any) -> int:
+    """Add one to a count, and return what it was."""
+    place = self.solver_counts[e, which]
+    self.solver_counts[e, which] = place + 1
+    return place
+
+
+def member(self: Sim, e: int, place: int) -> int:
+    return self.island_movers[e, place]
+
+
+def push(self: Sim, e: int, a: int, impulse: Any) -> None:
+    """Give a mover one more impulse of its rows, and find its move under its own laws."""
+    laws, pushed = self.mover_laws[e, a], self.mover_pushed[e, a] + impulse
+    free = self.mover_free[e, a] + pushed * (1.0 / mass_of(laws))
+    held, move = respond(self, free, laws, self.mover_target[e, a])
+    self.mover_pushed[e, a] = pushed
+    self.mover_move[e, a] = move
+    self.mover_hold[e, a] = (held - free) * mass_of(laws)
+    self.mover_brake[e, a] = (move - held) * mass_of(laws)
+
+
+def enrol(self: Sim, e: int, a: int) -> None:
+    """List a mover, to be searched in this round, unless it is listed."""
+    if self.mover_due[e, a] != 0:
+        return
+    self.mover_queue[e, append(self, e, Count.MOVERS)] = a
+    self.mover_due[e, a] = count(self, e, Count.ROUND)
+    self.mover_first_row[e, a] = -1
+    self.mover_place[e, a] = -1
+    self.mover_unsolved[e, a] = 0
+    laws, target = laws_of(self, e, a)
+    self.mover_laws[e, a] = laws
+    self.mover_target[e, a] = target
+    self.mover_pushed[e, a] = no_move(self)
+    push(self, e, a, no_move(self))
+
+
+def has_room(self: Sim, e: int, rows: int) -> bool:
+    """Whether there is room for more rows. If not, the solve has fallen short."""
+    room = count(self, e, Count.ROWS) + rows <= self.row_kind.shape[0]
+    if not room:
+        self.solver_counts[e, Count.SHORT] = 1
+    return room
+
+
+def add_row(self: Sim, e: int, kind: Any, movers: Any, slopes: Any, source: Any) -> int:
+    """List a row of no impulse. `source` is three ints, from which it can be found again."""
+    a, b = movers
+    r = append(self, e, Count.ROWS)
+    self.row_kind[e, r] = kind
+    self.row_a[e, r], self.row_b[e, r] = a, b
+    self.row_slope_a[e, r], self.row_slope_b[e, r] = slopes
+    self.row_s[e, r], self.row_t[e, r], self.row_detail[e, r] = source
+    mobility = wp.length_sq(slopes[0]) / mass_of(self.mover_laws[e, a])
+    mobility += wp.length_sq(slopes[1]) / mass_of(self.mover_laws[e, b])
+    self.row_mass[e, r] = 1.0 / mobility if mobility > 0.0 else 0.0
+    self.row_impulse[e, r], self.row_target[e, r], self.row_error[e, r] = 0.0, 0.0, 0.0
+    self.row_low[e, r] = -wp.inf if kind == Kind.JOINT else 0.0
+    self.row_high[e, r] = 0.0 if kind == Kind.FRICTION else wp.inf
+    self.row_next_a[e, r], self.row_next_b[e, r] = (
+        self.mover_first_row[e, a],
+        self.mover_first_row[e, b],
+    )
+    self.mover_first_row[e, a], self.mover_first_row[e, b] = r, r
+    return r
+
+
+def next_row(self: Sim, e: int, a: int, r: int) -> int:
+    """The row after `r` in a mover's list, or -1."""
+    return self.row_next_a[e, r] if self.row_a[e, r] == a else self.row_next_b[e, r]
+
+
+def opening(self: Sim, e: int, r: int, moves: Any) -> real:
+    """How far the moves in the field `moves` open a row."""
+    first = wp.dot(self.row_slope_a[e, r], moves[e, self.row_a[e, r]])
+    return first + wp.dot(self.row_slope_b[e, r], moves[e, self.row_b[e, r]])
+
+
+def spread(self: Sim, e: int, r: int, impulse: real, sums: Any) -> None:
+    """Add what a row's `impulse` does to each of its movers to the field `sums`."""
+    sums[e, self.row_a[e, r]] += self.row_slope_a[e, r] * impulse
+    sums[e, self.row_b[e, r]] += self.row_slope_b[e, r] * impulse
+
+
+def grip(self: Sim, e: int, r: int) -> real:
+    """The bound on a friction row: its coefficient times the impulse of its normal."""
+    return self.row_friction[e, r] * self.row_impulse[e, self.row_normal[e, r]]
+
+
+def nudge(self: Sim, kind: Any, slopes: Any, error: real) -> real:
+    """The multiple of its slopes by which a row shifts its movers, to undo some of its error."""
+    share = 1.0 / max(self.world.linkage.most_rows, 1) if kind == Kind.JOINT else 0.5
+    most = NUDGE_SPEED * self.world.h
+    return -share * clamp(error, -most, most) / (wp.length_sq(slopes[0]) + wp.length_sq(slopes[1]))
+
+
+def gather_island(self: Sim, e: int, root: int) -> None:
+    """List all that rows connect to a mover, breadth first. Each mover's index is its place."""
+    movers, rows, place = 1, 0, 0
+    self.island_movers[e, 0] = root
+    self.mover_place[e, root] = 0
+    while place < movers:
+        a, last = member(self, e, place), place
+        r = self.mover_first_row[e, a]
+        while r >= 0:
+            other = self.row_a[e, r] + self.row_b[e, r] - a
+            if self.mover_place[e, other] < 0:
+                self.mover_place[e, other] = movers
+                self.island_movers[e, movers] = other
+                movers += 1
+            if self.mover_place[e, other] >= place:
+                last = max(last, self.mover_place[e, other])
+                self.island_rows[e, rows] = r
+                rows += 1
+            r = next_row(self, e, a, r)
+        self.island_last[e, place] = last
+        place += 1
+    self.solver_counts[e, Count.ISLAND_MOVERS] = movers
+    self.solver_counts[e, Count.ISLAND_ROWS] = rows
