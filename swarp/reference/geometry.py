@@ -99,6 +99,15 @@ def obstacles(s: Any) -> Shapes:
     return Shapes(s.obstacle_pos, s.obstacle_axis, s.obstacle_core, s.obstacle_rounding)
 
 
+def agents(s: Any, world: Any) -> Shapes:
+    """The agents' outlines [E, A] in the plane."""
+    pos = s.pos[..., :2]
+    if not world.has_shaped_agents:
+        return Shapes(pos, pos.new_tensor([1, 0]).expand_as(pos), torch.zeros_like(pos), s.radius)
+    outline = s.outline * s.radius[..., None]
+    return Shapes(pos, unit_at(s.heading), outline[..., :2], outline[..., 2])
+
+
 def parts(s: Any, world: Any) -> Shapes:
     """The shapes [E, P] of every body, in the world frame."""
     if not world.bodies:
