@@ -24,7 +24,7 @@ from swarp._physics.neighbour_grid import (
     run_stop,
 )
 from swarp._physics.records import axis_of, bound_of, centre_of, half_x, half_y, rounding_of
-from swarp._physics.solids import obstacle_shape
+from swarp._physics.solids import agent_shape, obstacle_shape
 from swarp._physics.wall_grid import column_at, first_face, is_blocked, row_at, to_face
 
 
@@ -194,8 +194,13 @@ def cast_rays(self: Sim, e: int, i: int) -> Any:
             offset, r = self.pos[e, j] - origin, self.radius[e, j]
             distance_sq, reach = wp.dot(offset, offset), self.range + r
             if distance_sq < reach * reach and j != i and (layer_of(self, e, j) & self.sees) != 0:
+                outline = agent_shape(self, e, j) if self.world.has_shaped_agents else None
                 for k in range(self.n_rays):
-                    distance = to_ball(wp.dot(planar(offset), ray(self, k, ahead)), distance_sq, r)
+                    distance = (
+                        to_shape(outline, p, ray(self, k, ahead))
+                        if self.world.has_shaped_agents
+                        else to_ball(wp.dot(planar(offset), ray(self, k, ahead)), distance_sq, r)
+                    )
                     nearer = int(distance < ranges[k]) | (
                         int(distance == ranges[k]) & int(j < found[k])
                     )
@@ -225,6 +230,8 @@ def distance_to(self: Sim, e: int, i: int, j: int, toward: vec2) -> real:
     if j < 0:
         return self.range
     if j < self.world.n_agents:
+        if self.world.has_shaped_agents:
+            return to_shape(agent_shape(self, e, j), planar(self.pos[e, i]), toward)
         offset = self.pos[e, j] - self.pos[e, i]
         return to_ball(wp.dot(planar(offset), toward), wp.dot(offset, offset), self.radius[e, j])
     if self.world.n_solids > 0 and j < first_wall(self):

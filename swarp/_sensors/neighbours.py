@@ -7,9 +7,12 @@ import warp as wp
 from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import argmin, differentiating, unrolled, vector
 from swarp._core.maths import TINY, norm, ramp
+from swarp._physics.manifold import corner_gap, face, gap_along
 from swarp._physics.membership import is_alive
 from swarp._physics.neighbour_grid import agent_in, cells_around, n_rows, run_start, run_stop
 from swarp._physics.packets import across_lanes, lane_agent, lane_is_used, packet_cells
+from swarp._physics.records import rounding_of
+from swarp._physics.solids import agent_shape
 
 MAX_SELECTED = 8
 
@@ -61,10 +64,21 @@ def crowding(self: Sim, e: int, i: int, margin: real) -> real:
     return ramp(neighbour_gap(self, e, i, 0), margin)
 
 
+def gap_between(a: Any, b: Any) -> real:
+    """The distance between two shapes or, if they overlap, minus the least move that parts them."""
+    cores = max(gap_along(a, b, face(a, b, k)) for k in range(4))
+    if cores > 0.0:
+        cores = min(corner_gap(a, b, k) for k in range(8))
+    return cores - rounding_of(a) - rounding_of(b)
+
+
 def neighbour_gap(self: Sim, e: int, i: int, k: int) -> real:
-    """The gap between agent `i` and its neighbour `k`; infinite if there is none."""
+    """The gap between the outlines of agent `i` and its neighbour `k`; infinite for none."""
     j = self.neighbour[e, i, k]
     other = max(j, 0)
+    if self.world.has_shaped_agents:
+        gap = gap_between(agent_shape(self, e, i), agent_shape(self, e, other))
+        return wp.where(j < 0, wp.inf, gap)
     if self.schedule.fused and not differentiating():
         distance = wp.sqrt(self.neighbour_sq[e, i, k] + TINY)
     else:

@@ -21,12 +21,13 @@ from swarp._physics.records import (
     half_y,
     rounding_of,
 )
+from swarp._physics.solids import agent_shape
 from swarp._physics.wall_grid import column_at, is_blocked, row_at
 from swarp._sensors.lidar import solid_shape
 
 CHANNELS = ("walls", "bodies", "goals", "agents", "own_goal", "self")
 WALLS, BODIES, GOALS, AGENTS, OWN_GOAL, SELF = range(6)
-SOLIDS, DISCS, OWN = (WALLS, BODIES), (AGENTS, SELF), (OWN_GOAL, SELF)
+SOLIDS, TEAM, OWN = (WALLS, BODIES), (AGENTS, SELF), (OWN_GOAL, SELF)
 
 COLOURS = (
     (0.25, 0.25, 0.25),
@@ -146,8 +147,10 @@ def shape_of(self: Sim, e: int, j: int, channel: Any, points: Any) -> Any:
     """The `j`-th shape of a channel."""
     if channel in SOLIDS:
         return solid_shape(self, e, j if channel == WALLS else j + self.world.n_obstacles)
-    if channel in DISCS:
+    if channel in TEAM:
         away = 0.0 if is_alive(self, e, j) else 1e9  # out of every picture
+        if self.world.has_shaped_agents:
+            return agent_shape(self, e, j) + vector(away, away, 0.0, 0.0, 0.0, 0.0, 0.0)
         return disc(planar(self.pos[e, j]) + vec2(away), self.radius[e, j])
     return disc(points.flat[e, j], self.marks.radius)
 

@@ -42,10 +42,13 @@ def scan(s: Any, world: Any, lidar: Any) -> tuple[Tensor, Tensor]:
     """Distances [E, A, R], and the index of what each ray hits, or -1. Walls share one index."""
     ahead, p = facing(s, world), s.pos[..., :2]
     rays = rotate(unit_at(p.new_tensor(lidar.angles)), ahead[:, :, None])
-    offset = s.pos[:, None] - s.pos[:, :, None]
-    agents = _to_balls(
-        rays @ offset[..., :2].mT, dot(offset, offset)[:, :, None], s.radius[:, None, None]
-    )
+    if world.has_shaped_agents:
+        agents = _to_shapes(geometry.agents(s, world).unsqueeze(1), p, rays)
+    else:
+        offset = s.pos[:, None] - s.pos[:, :, None]
+        agents = _to_balls(
+            rays @ offset[..., :2].mT, dot(offset, offset)[:, :, None], s.radius[:, None, None]
+        )
     agents = agents.masked_fill(torch.eye(world.n_agents, device=p.device).bool()[:, None], FAR)
     shapes = [
         _to_shapes(each.unsqueeze(1), p, rays)

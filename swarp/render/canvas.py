@@ -17,15 +17,15 @@ from swarp.render.raster import Array, Rounded
 from swarp.render.row import Row
 
 MIN_TEXT_HEIGHT = 11  # pixels; smaller text is not drawn
+MIN_GRIP = 6.0  # pixels; the least half thickness of what the mouse can take hold of
 
 
 class Handle(NamedTuple):
-    """Something that the viewer can drag: an `element` of the state's `field`, drawn at `pixel`."""
+    """Something that the viewer can drag: an `element` of the state's `field`, and its pixels."""
 
     field: str
     element: tuple[int, ...]
-    pixel: Array
-    radius: float
+    area: Rounded
 
 
 class Canvas:
@@ -81,10 +81,7 @@ class Canvas:
         edge: Colour | None = None,
     ) -> None:
         """Draw a union of rounded rectangles in view coordinates, each at least a stroke thick."""
-        scale, (left, top), placed = self.view.scale, self.view.origin.tolist(), []
-        for x, y, angle, a, b, rounding in shapes:
-            grown = max(float(rounding) * scale, self.stroke / 2 - min(a, b) * scale)
-            placed.append((left + x * scale, top - y * scale, -angle, a * scale, b * scale, grown))
+        placed = [self._in_pixels(shape, self.stroke / 2) for shape in shapes]
         rim = rgb(colour if edge is None else edge)
         raster.solid(self.surface, placed, rgb(colour), float(fill), rim, width * self.stroke)
 
@@ -165,12 +162,29 @@ class Canvas:
         """Add a few words on the task's progress to the HUD."""
         self.notes.append(words)
 
-    def grip(self, field: str, index: tuple[int, ...], radius: float) -> None:
-        """Let the viewer drag a point of the state from within `radius` of it."""
+    def grip(
+        self,
+        field: str,
+        index: tuple[int, ...],
+        radius: float,
+        core: tuple[float, float] = (0.0, 0.0),
+        angle: float = 0.0,
+    ) -> None:
+        """Let the viewer drag a point of the state from within `radius` of a rectangle around it.
+
+        The rectangle has the half sizes `core`, and is turned by `angle`.
+        """
         point = getattr(self.row.state, field)[index]
         if self.view.shows(point):
-            reach = max(radius * self.view.scale, 6.0)
-            self.handles.append(Handle(field, index, self.view.pixel(point), reach))
+            area = self._in_pixels((*self._project(point), angle, *core, radius), MIN_GRIP)
+            self.handles.append(Handle(field, index, area))
+
+    def _in_pixels(self, shape: Rounded, least: float) -> Rounded:
+        """Convert a shape from view coordinates, and grow it to a half thickness of `least`."""
+        x, y, angle, a, b, rounding = shape
+        scale, (left, top) = self.view.scale, self.view.origin.tolist()
+        grown = max(float(rounding) * scale, least - min(a, b) * scale)
+        return left + x * scale, top - y * scale, -angle, a * scale, b * scale, grown
 
     def _project(self, point: Any) -> tuple[float, float]:
         return float(point[self.view.axes[0]]), float(point[self.view.axes[1]])

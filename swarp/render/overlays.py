@@ -12,17 +12,17 @@ from swarp._core.options import suggest
 from swarp._sensors.lidar import Lidar
 from swarp._world.action_space import ActionSpace
 from swarp._world.models import Holonomic
-from swarp.reference import geometry, lidar, sensors, wall_grid
+from swarp.reference import geometry, lidar, sensors
 from swarp.reference.dynamics import facing
 from swarp.render import raster
 from swarp.render.canvas import Canvas
+from swarp.render.contacts import contact_points
 from swarp.render.palette import NAMED, mix, rgb
 from swarp.render.raster import Array
 from swarp.render.row import Row
 
 OVERLAYS = ("hud", "actions", "velocities", "trails", "lidar", "neighbours", "contacts")
 LOOKAHEAD = 0.25  # a velocity's arrow is this many seconds of travel
-CONTACT_GAP = 0.1  # a gap under this fraction of an agent's radius counts as a contact
 
 
 def check_overlays(names: Iterable[str] | str) -> set[str]:
@@ -45,9 +45,23 @@ def draw_velocities(canvas: Canvas) -> None:
         _arrow_from_rim(canvas, i, pos, vel * LOOKAHEAD, mix(canvas.row.colours[i], "ink", 0.15))
 
 
+def _to_rim(row: Row, i: int, outward: Array) -> float:
+    """The distance from an agent's centre to its outline, along a unit vector."""
+    _, _, angle, a, b, rounding = row.outlines[i]
+    if not a + b:
+        return rounding
+    c, s = np.cos(angle), np.sin(angle)
+    x, y = abs(outward @ [[c, -s], [s, c]])
+    if x * b >= y * (a + rounding):  # through the front or the back
+        return float((a + rounding) / max(x, 1e-9))
+    if y * a >= x * (b + rounding):  # through a side
+        return float((b + rounding) / y)
+    return float(x * a + y * b + np.sqrt(max(rounding**2 - (x * b - y * a) ** 2, 0.0)))
+
+
 def _arrow_from_rim(canvas: Canvas, i: int, pos: Array, offset: Array, colour: Any) -> None:
     outward = offset / max(float(np.linalg.norm(offset)), 1e-9)
-    canvas.arrow(pos[: len(offset)] + outward * canvas.row.state.radius[i], offset, colour)
+    canvas.arrow(pos[: len(offset)] + outward * _to_rim(canvas.row, i, outward), offset, colour)
 
 
 def draw_actions(canvas: Canvas, space: ActionSpace, actions: Array) -> None:
@@ -106,32 +120,6 @@ def draw_neighbours(canvas: Canvas) -> None:
             canvas.line([pos[i], pos[j]], mix("muted", "floor", 0.65), 0.6)
         for i, j in pairs:
             canvas.line([pos[i], (pos[i] + pos[j]) / 2], mix(row.colours[i], "floor", 0.2))
-
-
-def contact_points(row: Row) -> Array:
-    """The `[N, D]` points at which agents touch each other, shapes and walls."""
-    s, world = row.batch, row.world
-    offset = s.pos[:, :, None] - s.pos[:, None]
-    apart = geometry.length(offset)
-    tables = {  # normals and distances; the first three keys are prefixes of the solids' fields
-        "": (offset / apart[..., None], apart - s.radius[:, None]),
-        "obstacle_": geometry.from_obstacles(s, s.pos),
-        "part_": geometry.from_parts(s, world, s.pos),
-        "grid_wall": wall_grid.from_grid_walls(s, world, s.pos, s.pos),
-        "wall": geometry.from_walls(world, s.pos),
-    }
-    points = []
-    for kind, (normal, distance) in tables.items():
-        touching = distance < (1 + CONTACT_GAP) * s.radius[..., None]
-        touching &= torch.tensor(row.alive)[:, None]
-        if kind not in ("grid_wall", "wall"):
-            touching &= geometry.may_touch(s, world, "", kind)
-        elif kind == "wall":  # a planar agent rests on the floor
-            touching[..., 4:] &= torch.tensor([agent.dims == 3 for agent in world.agents])[:, None]
-        outward = torch.nn.functional.pad(normal, (0, world.dims - normal.shape[-1]))
-        on_rim = s.pos[:, :, None] - outward * s.radius[..., None, None]
-        points.append(on_rim[touching if kind else touching.triu(1)])
-    return torch.cat(points).numpy()
 
 
 def draw_contacts(canvas: Canvas) -> None:

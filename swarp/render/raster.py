@@ -28,6 +28,15 @@ SMALL_AREA = 80 * 80  # sprites of up to this many pixels go in the cache with m
 MAX_COORD = 1e5  # pygame walks every pixel of a line, even outside the surface
 
 
+def distance(shape: Rounded, xs: Any, ys: Any) -> Any:
+    """The signed distance of points from a shape."""
+    x, y, angle, a, b, rounding = shape
+    c, s = math.cos(angle), math.sin(angle)
+    u, v = abs(c * (xs - x) + s * (ys - y)) - a, abs(c * (ys - y) - s * (xs - x)) - b
+    outside = np.sqrt(np.maximum(u, 0) ** 2 + np.maximum(v, 0) ** 2)
+    return outside + np.minimum(np.maximum(u, v), 0) - rounding
+
+
 def _sprite(
     size: tuple[int, int],
     shapes: tuple[Rounded, ...],
@@ -41,11 +50,8 @@ def _sprite(
     # A union's edge lies outside it, so that no seam shows where its shapes meet.
     grown = width if len(shapes) > 1 else 0.0
     inner, outer = np.zeros((2, size[1], size[0]), np.float32)
-    for x, y, angle, a, b, rounding in shapes:
-        c, s = math.cos(angle), math.sin(angle)
-        u, v = abs(c * (xs - x) + s * (ys - y)) - a, abs(c * (ys - y) - s * (xs - x)) - b
-        outside = np.sqrt(np.maximum(u, 0) ** 2 + np.maximum(v, 0) ** 2)
-        depth = (0.5 + rounding + grown) - outside - np.minimum(np.maximum(u, v), 0)
+    for shape in shapes:
+        depth = (0.5 + grown) - distance(shape, xs, ys)
         outer += depth.clip(0, 1)
         inner += (depth - width).clip(0, 1)
     inner, outer = np.minimum(inner, 1), np.minimum(outer, 1)

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 from swarp._core.options import suggest
 from swarp.environment import Environment
+from swarp.reference import geometry
+from swarp.render.raster import Rounded
+
+
+def rounded(shapes: geometry.Shapes) -> list[Rounded]:
+    """The shapes of a batch of one env, as they are drawn."""
+    columns = (tensor[0].tolist() for tensor in shapes)
+    return [
+        (x, y, math.atan2(s, c), a, b, rounding)
+        for (x, y), (c, s), (a, b), rounding in zip(*columns, strict=True)
+    ]
 
 
 class Fields:
@@ -42,6 +54,11 @@ class Row:
     @cached_property
     def alive(self) -> Sequence[bool]:
         return self.state.alive.tolist() if self.world.alive_mask else [True] * self.world.n_agents
+
+    @cached_property
+    def outlines(self) -> Sequence[Rounded]:
+        """Each agent's outline from above."""
+        return rounded(geometry.agents(self.batch, self.world))
 
     @cached_property
     def colours(self) -> Sequence[int]:

@@ -15,6 +15,7 @@ from swarp.render import raster
 from swarp.render.canvas import Canvas
 from swarp.render.palette import NAMED, Colour, mix, readable_on
 from swarp.render.raster import Array, Rounded
+from swarp.render.row import rounded
 
 ROTORS = np.array([[1, 1, 0], [-1, 1, 0], [-1, -1, 0], [1, -1, 0]]) / math.sqrt(2)
 
@@ -53,14 +54,6 @@ def draw_floor(canvas: Canvas) -> pygame.Rect:
     return floor
 
 
-def _rounded(shapes: geometry.Shapes) -> list[Rounded]:
-    columns = (tensor[0].tolist() for tensor in shapes)
-    return [
-        (x, y, math.atan2(s, c), a, b, rounding)
-        for (x, y), (c, s), (a, b), rounding in zip(*columns, strict=True)
-    ]
-
-
 def _draw_solid(canvas: Canvas, shapes: list[Rounded], colour: Colour, edge: Colour) -> None:
     if canvas.view.side:  # every shape spans the whole height, and must not hide what is behind it
         half = canvas.row.world.height / 2
@@ -75,10 +68,10 @@ def draw_solids(canvas: Canvas) -> None:
     if grid := world.wall_grid:
         canvas.field((row.state.wall_cells if grid.per_env else grid.blocked)[::-1], "wall")
     if world.obstacles:
-        for shape in _rounded(geometry.obstacles(row.batch)):
+        for shape in rounded(geometry.obstacles(row.batch)):
             _draw_solid(canvas, [shape], "wall", "wall")
     if world.bodies:
-        parts = _rounded(geometry.parts(row.batch, world))
+        parts = rounded(geometry.parts(row.batch, world))
         for b, (start, stop) in enumerate(itertools.pairwise(world.first_part)):
             _draw_solid(canvas, parts[start:stop], "body", mix("body", "ink", 0.6))
             canvas.grip("body_pos", (b,), 1.5 * world.bodies[b].gyration)
@@ -131,14 +124,17 @@ def draw_agents(canvas: Canvas) -> None:
     for i, model in enumerate(canvas.row.world.agents):
         if not canvas.row.alive[i]:
             continue
-        pos, radius, colour = state.pos[i], float(state.radius[i]), canvas.row.colours[i]
-        canvas.grip("pos", (i,), radius)
+        pos, colour = state.pos[i], canvas.row.colours[i]
+        _, _, angle, a, b, rounding = canvas.row.outlines[i]
+        canvas.grip("pos", (i,), rounding, (a, b), angle)
         if isinstance(model, Quadrotor):
             _draw_quadrotor(canvas, i)
             continue
         x, y = pos[canvas.view.axes].tolist()
-        canvas.solid([(x, y, 0.0, 0.0, 0.0, radius)], colour, edge=mix(colour, "ink", 0.45))
+        dark, half_width = mix(colour, "ink", 0.45), min(a, b) + rounding
+        canvas.solid([(x, y, angle, a, b, rounding)], colour, edge=dark)
         if not isinstance(model, Holonomic) and "heading" in model.state:
-            ahead = radius * np.array([np.cos(state.heading[i]), np.sin(state.heading[i])])
-            canvas.arrow(pos[:2] + 0.9 * ahead, 0.7 * ahead, mix(colour, "ink", 0.45))
-        canvas.text(pos, str(i), readable_on(colour), radius)
+            ahead = np.array([np.cos(state.heading[i]), np.sin(state.heading[i])])
+            front = pos[:2] + (a + rounding - 0.1 * half_width) * ahead
+            canvas.arrow(front, 0.7 * half_width * ahead, dark)
+        canvas.text(pos, str(i), readable_on(colour), half_width)

@@ -179,7 +179,7 @@ class Viewer:
                 self.env_index = index
         for canvas in self.renderer.canvases:
             if canvas.view.rect.collidepoint(*self._mouse):
-                under = [h for h in canvas.handles if np.hypot(*h.pixel - self._mouse) <= h.radius]
+                under = [h for h in canvas.handles if raster.distance(h.area, *self._mouse) <= 0]
                 self._held = canvas.view, under[-1] if under and grabs else None
 
     def _move(self, mouse: raster.Array) -> None:
@@ -196,7 +196,9 @@ class Viewer:
         view, handle = self._held
         assert handle
         state, at = self.env.state, (self.env_index, *handle.element)
-        margin = float(state.radius[at]) if handle.field == "pos" else 0.0
+        margin = np.zeros(2)
+        if handle.field == "pos":
+            margin += raster.half_sizes(Row(self.env, self.env_index).outlines[handle.element[0]])
         point = view.point(self._mouse).clip(view.lower + margin, view.upper - margin)
         for axis, value in zip(view.axes, point.tolist(), strict=True):
             state[handle.field][(*at, axis)] = value

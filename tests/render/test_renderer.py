@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import swarp
 from swarp.render import OVERLAYS, Renderer, overlays
+from swarp.render.contacts import contact_points
 from swarp.render.palette import AGENTS, NAMED, mix
 from swarp.render.row import Row
 from swarp.scenarios import SCENARIOS
@@ -152,10 +153,10 @@ def test_rays_end_where_the_envs_lidar_says(started):
 def test_contacts_are_where_things_touch_and_may_collide(started):
     env = started("giveway")
     env.state.pos = torch.tensor([[0.3, 0.0], [0.4, 0.0], [0.02, 0.5], [0.0, -0.95]])
-    points = overlays.contact_points(Row(env, 0))
+    points = contact_points(Row(env, 0))
     np.testing.assert_allclose(points, [[0.35, 0.0], [0.07, 0.5], [0.0, -1.0]], atol=1e-6)
     env.state.collides_with = 0
-    assert len(overlays.contact_points(Row(env, 0))) == 1
+    assert len(contact_points(Row(env, 0))) == 1
 
 
 @pytest.mark.parametrize(
@@ -170,7 +171,7 @@ def test_a_dead_agent_touches_nothing_and_overlays_take_their_groups_colours(sta
     env = started("tag", n_agents=5)
     env.state.pos[0] = torch.tensor([[x / 4, env.scenario.extent - 0.05] for x in range(-2, 3)])
     env.state.alive[0, 4] = False
-    assert len(overlays.contact_points(Row(env, 0))) == 4
+    assert len(contact_points(Row(env, 0))) == 4
 
     class Watchful(Tag):
         def world(self):

@@ -180,6 +180,23 @@ def test_a_drag_moves_one_thing_in_one_env(name, field, element, panel, started,
     play(window.run, script())
 
 
+def test_a_box_is_held_by_its_outline_and_dragged_up_to_a_wall(depot, play):
+    depot.state.heading[0, 0] = 0.5
+    window = Viewer(depot, size=300, paused=True)
+
+    def script():
+        view = window.renderer.canvases[0].view
+        drag(view.place((0.2, -0.2)), view.place((0.2, -0.2)))  # only in the circle around it
+        yield
+        assert not depot.state.pos[0, 0].any()
+        drag(view.place((0.18, 0.24)), view.place((0.25, -9.0)))
+        yield
+        lowest = 0.3 * np.sin(0.5) + 0.15 * np.cos(0.5)
+        np.testing.assert_allclose(depot.state.pos[0, 0], [0.25, lowest - 1.5])
+
+    play(window.run, script())
+
+
 def test_a_held_agent_stays_under_the_mouse_and_inside_the_walls(started, play):
     env = started()
     window = Viewer(env, size=200)

@@ -40,7 +40,7 @@ def expected(env, raster):
         wall |= wall_grid.blocked_at(s, world, wall_grid.cells_of(world, points), False)
     own = torch.eye(env.n_agents, dtype=torch.bool)[:views, None] & raster.egocentric
     agents, goals = (
-        discs(s.pos, s.radius),
+        inside(geometry.agents(s, world)),
         discs(s.goal, getattr(env.scenario, "goal_radius", 0.05)),
     )
     mine = own if s.goal.ndim == 3 else own[..., :1] & False
