@@ -120,14 +120,14 @@ class Dynamics(Solid):
         return tuple(spans)
 
     def check(self) -> None:
-        name = type(self).__name__
-        if not hasattr(self, "rates") or "pos" not in self.state or not self.spans:
-            raise TypeError(f"{name} needs a method rates(self, e, i, u, pos, ...)")
-        if any(limit not in self.parameters for limit, _ in self.actions):
-            raise TypeError(f"{name}.actions must list signed() or unsigned() of float options")
         if shape := self.shape:
             if shape != shape.replace(pos=(0, 0), angle=0, **Solid().options()) or not shape.area:
                 raise ValueError(
                     f"an agent's shape needs some area, and takes only its sizes: got {shape}"
                 )
             object.__setattr__(self, "radius", shape.bound)
+        name = type(self).__name__
+        if not hasattr(self, "rates") or "pos" not in self.state or not self.spans:
+            raise TypeError(f"{name} needs a method rates(self, e, i, u, pos, ...)")
+        if any(limit not in self.parameters for limit, _ in self.actions):
+            raise TypeError(f"{name}.actions must list signed() or unsigned() of float options")

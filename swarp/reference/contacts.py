@@ -1,149 +1,149 @@
-"""Contacts, over dense tables of every agent against every agent, shape and wall."""
+"""Every point at which two things could touch, however far apart they are, in one table [E, C]."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from swarp._world.world import WorldConfig
-from swarp.reference.bodies import Parts
-from swarp.reference.geometry import (
-    dot,
-    from_obstacles,
-    from_walls,
-    length,
-    may_touch,
-    pick,
-    shorten,
-)
-from swarp.reference.wall_grid import from_grid_walls
+from swarp.reference import geometry, wall_grid
+from swarp.reference.geometry import Shapes, concatenate, dot, may_touch, rotate, unrotate
+from swarp.reference.manifold import against_plane, manifold
 
 
-def _table(s: Any, world: WorldConfig, pos: Tensor, parts: Parts) -> tuple[Tensor, Tensor]:
-    """Directions [E, A, C, D] and gaps [E, A, C] from agents at `pos` to every contact candidate.
+class Contacts(NamedTuple):
+    """`first` and `second` index the moving shapes: agents, then bodies' parts. -1 is fixed."""
 
-    The candidates are, in order: agents, obstacles, body parts, grid walls and the arena's walls.
-    """
-    n, extra = world.n_agents, (0, world.dims - 2)
-    offset = pos[:, None] - pos[:, :, None]
+    first: Tensor
+    second: Tensor
+    normal: Tensor  # from the first to the second, with three components
+    point: Tensor
+    gap: Tensor
+    allowed: Tensor
+    restitution: Tensor  # of a fixed second
+
+
+def moving_shapes(s: Any, world: WorldConfig) -> Shapes:
+    return Shapes(*concatenate([geometry.agents(s, world), geometry.parts(s, world)], 1))
+
+
+def is_round(shapes: Shapes) -> Tensor:
+    return shapes.core.sum(-1) == 0
+
+
+def bound(shapes: Shapes) -> Tensor:
+    return shapes.core.sum(-1) + shapes.rounding
+
+
+def _table(
+    first: Any,
+    second: Any,
+    found: tuple[Tensor, Tensor, Tensor],
+    allowed: Tensor,
+    restitution: Any = 0.0,
+) -> Contacts:
+    """Flatten manifolds [E, ...], whose points [E, ..., P] count where they are `allowed`."""
+    normal, points, gaps = found
+
+    def flat(value: Any) -> Tensor:
+        each = torch.as_tensor(value, device=gaps.device)[..., None]
+        return each.expand_as(gaps).flatten(1)
+
+    normal = pad(normal, (0, 3 - normal.shape[-1]))[..., None, :].expand(*gaps.shape, 3)
+    points, allowed = points.expand(*gaps.shape, 2), allowed.expand_as(gaps)
+    return Contacts(
+        *(flat(first), flat(second), normal.flatten(1, -2), points.flatten(1, -2)),
+        *(gaps.flatten(1), allowed.flatten(1), flat(restitution).to(gaps)),
+    )
+
+
+def _points(allowed: Tensor, single: Tensor) -> Tensor:
+    return torch.stack(torch.broadcast_tensors(allowed, allowed & ~single), -1)
+
+
+def _among_movers(s: Any, world: WorldConfig, shapes: Shapes, lone: Tensor) -> Iterator[Contacts]:
+    kinds = ("", "part_")
+    allowed = torch.cat([torch.cat([may_touch(s, world, r, c) for c in kinds], 2) for r in kinds], 1)
+    i, j = torch.triu_indices(*allowed.shape[1:], 1, device=lone.device)
+    balls = (j < world.n_agents) & (not world.has_shaped_agents)
+    a, b = i[balls], j[balls]
+    offset = s.pos[:, b] - s.pos[:, a]
     apart = dot(offset, offset) > 1e-18
-    distance = torch.where(apart, dot(offset, offset), 1.0).sqrt()
-    later = torch.ones(n, n, dtype=pos.dtype, device=pos.device).triu(1) * 2 - 1
-    by_index = pad(later[..., None], (0, world.dims - 1))
-    to_agents = torch.where(apart[..., None], offset / distance[..., None], by_index)
-    obstacle_normals, to_obstacles = from_obstacles(s, pos)
-    to_parts = parts.distance - dot(parts.normal, parts.move - (pos - s.pos)[:, :, None, :2])
-    wall_normals, to_walls = from_walls(world, pos)
-    grid_normals, to_grid = from_grid_walls(s, world, s.pos, pos)
-    flat = -pad(torch.cat([obstacle_normals, parts.normal, grid_normals], 2), extra)
-    between = distance * apart - s.radius[:, None]
-    gaps = torch.cat([between, to_obstacles, to_parts, to_grid, to_walls], 2)
-    return torch.cat([to_agents, flat, -wall_normals], 2), gaps - s.radius[..., None]
+    distance = dot(offset, offset).where(apart, 1.0).sqrt()
+    ahead = offset.new_tensor([1, 0, 0][: world.dims])
+    normal = torch.where(apart[..., None], offset / distance[..., None], ahead)
+    gap = distance * apart - s.radius[:, a] - s.radius[:, b]
+    yield _table(a, b, (normal, s.pos[:, a, None, :2], gap[..., None]), allowed[:, a, b, None])
+
+    a, b = i[~balls], j[~balls]
+    if len(a):
+        mine, theirs = (Shapes(*(part[:, k] for part in shapes)) for k in (a, b))
+        found = manifold(mine, theirs, lone[:, a] - lone[:, b])
+        yield _table(a, b, found, _points(allowed[:, a, b], is_round(mine) | is_round(theirs)))
 
 
-def _in_reach(s: Any, world: WorldConfig, gaps: Tensor) -> Tensor:
-    """Which candidates of `_table` an agent may touch within this substep."""
-    n, travel = world.n_agents, s.max_speed * world.h
-    near = gaps < travel[..., None] + pad(travel, (0, gaps.shape[-1] - n))[:, None]
-    allowed = torch.cat([may_touch(s, world, "", kind) for kind in ("", "obstacle_", "part_")], 2)
-    allowed &= ~torch.eye(n, allowed.shape[2], dtype=torch.bool, device=near.device)
-    near &= pad(allowed, (0, world.n_tiles + 2 * world.dims), value=True)
-    # A frictionless agent that is near only the arena's walls needs only the final clamp.
-    listed = near[..., : -2 * world.dims].any(-1) | (s.friction > 0)
-    return torch.logical_and(near, listed[..., None])
+def _with_walls(s: Any, world: WorldConfig, shapes: Shapes) -> Iterator[Contacts]:
+    own = torch.arange(shapes.pos.shape[1], device=s.pos.device)[:, None]
+    normals = s.pos.new_tensor([[-1, 0], [1, 0], [0, -1], [0, 1]])
+    depths = s.pos.new_tensor(world.arena).repeat_interleave(2)
+    single = is_round(shapes)[..., None]
+    found = against_plane(shapes.unsqueeze(2), normals, depths)
+    yield _table(own, -1, found, _points(torch.ones_like(single), single))
+    if world.dims == 3:
+        normals, distances = (part[:, :, 4:] for part in geometry.from_walls(world, s.pos))
+        found = -normals, s.pos[:, :, None, None, :2], (distances - s.radius[..., None])[..., None]
+        yield _table(own[: world.n_agents], -1, found, torch.ones_like(single[:, :1, :1, None]))
 
 
-def _slide(move: Tensor, normals: Tensor, room: Tensor, near: Tensor, travel: Tensor) -> Tensor:
-    """Project `move` onto the two sides that it crosses most, then stop at any other side."""
-
-    def beyond(v: Tensor, limit: Tensor) -> Tensor:
-        excess = dot(normals, v[:, :, None]) - limit
-        return torch.where(near & (excess > 1e-5 * travel[..., None]), excess, 0.0)
-
-    depth, index = beyond(move, room).max(-1)
-    first = pick(normals, index)
-    move = move - first * depth[..., None]
-
-    depth, index = beyond(move, room).max(-1)
-    second = pick(normals, index)
-    edge = second - first * dot(first, second)[..., None]
-    angled = dot(edge, edge) > 1e-6
-    corner = move - edge * (depth * angled / torch.where(angled, dot(edge, edge), 1.0))[..., None]
-    corner = shorten(corner, travel)
-
-    room = torch.where(room < 0, 0.0, room)
-    crossed = beyond(corner, room) > 0
-    toward = torch.where(crossed, dot(normals, corner[:, :, None]), 1.0)
-    share = torch.where(crossed, room / toward, 1.0).min(-1).values
-    return torch.where(depth[..., None] > 0, corner * share[..., None], move)
+def _seamless(s: Any, world: WorldConfig, shapes: Shapes, fixed: Shapes, stops: Tensor) -> Shapes:
+    """Lengthen each of the `fixed` shapes [E, S, F] along a face that another carries on."""
+    local = unrotate(shapes.pos[:, :, None] - fixed.pos, fixed.axis)
+    side, beyond = torch.where(local < 0, -1.0, 1.0), local.abs() - fixed.core
+    level = side * (fixed.core + fixed.rounding[..., None] - 1e-4)
+    beside = (beyond > 0) & (beyond < 2 * bound(shapes)[..., None, None])
+    goes_on = beside & (beyond.flip(-1) > fixed.rounding[..., None]) & ~is_round(fixed)[..., None]
+    own_axis = torch.eye(2, dtype=torch.bool, device=local.device)
+    others = 1 - torch.eye(local.shape[2], world.n_obstacles, device=local.device) > 0
+    for along in (fixed.core + 1e-3, local.abs().maximum(fixed.core + 1e-3)):
+        probes = torch.where(own_axis, (side * along)[..., None, :], level[..., None, :])
+        probes = (fixed.pos[..., None, :] + rotate(probes, fixed.axis[..., None, :])).detach()
+        inside = geometry.from_obstacles(s, probes.flatten(1, 3))[1].unflatten(1, goes_on.shape[1:])
+        covered = ((inside < 2e-4) & stops[:, :, None, None] & others[:, None]).any(-1)
+        if world.wall_grid:
+            covered |= wall_grid.blocked_at(s, world, wall_grid.cells_of(world, probes), False)
+        goes_on = goes_on & covered
+    more = beyond * (goes_on & ~goes_on.flip(-1)) / 2
+    return fixed._replace(pos=fixed.pos + rotate(side * more, fixed.axis), core=fixed.core + more)
 
 
-def _cell(
-    s: Any, world: WorldConfig, normals: Tensor, gaps: Tensor, wish: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The normal of each side of the convex cell that an agent may move in, and its distance."""
-    n = world.n_agents
-    between = gaps[..., :n]
-    middle = (between + dot(normals[:, :, :n], wish[:, None] + wish[:, :, None])) / 2
-    shared = torch.where(middle > between, between, middle).clamp_min(0.0)
-    room = torch.cat([shared, torch.maximum(gaps[..., n:], -world.h * s.max_speed[..., None])], -1)
-    if not world.mixed_dims:
-        return normals, room
-    level = normals * _free_axes(world, normals)[:, None]
-    counts = dot(level, level) >= 1e-6
-    sides = level * (counts / length(level))[..., None]
-    return sides, torch.where(counts, room / length(level), 1.0)
+def _with_fixed(s: Any, world: WorldConfig, shapes: Shapes, lone: Tensor) -> Contacts:
+    """The contacts with the obstacles, and with the grid's cells around each shape."""
+    n = shapes.pos.shape[1]
+    stops = torch.cat([may_touch(s, world, kind, "obstacle_") for kind in ("", "part_")], 1)
+    fixed = [Shapes(*(p[:, None].expand(-1, n, *p.shape[1:]) for p in geometry.obstacles(s)))]
+    allowed = stops
+    if world.wall_grid:
+        reach = (bound(shapes) + 2 * lone.abs().sum(-1)).nan_to_num(0.0, 0.0).max().item()
+        cells, blocked = wall_grid.squares(s, world, shapes.pos, reach + world.wall_grid.cell)
+        fixed, allowed = [*fixed, cells], torch.cat([stops, blocked], 2)
+    theirs, mine = _seamless(s, world, shapes, Shapes(*concatenate(fixed, 2)), stops), shapes.unsqueeze(2)
+    restitution = getattr(s, "obstacle_restitution", s.mass[:, :0])
+    return _table(
+        torch.arange(n, device=lone.device)[:, None],
+        -1,
+        manifold(mine, theirs, lone[:, :, None]),
+        _points(allowed, is_round(mine) | is_round(theirs)),
+        pad(restitution, (0, allowed.shape[2] - restitution.shape[1]))[:, None],
+    )
 
 
-def _free_axes(world: WorldConfig, like: Tensor) -> Tensor:
-    return like.new_tensor([[k < agent.dims for k in range(world.dims)] for agent in world.agents])
-
-
-def resolve(s: Any, world: WorldConfig, free: Tensor, parts: Parts) -> None:
-    """Move the agents of `s` by as much of their free moves `free` as the contacts allow."""
-    n, travel, walls = world.n_agents, s.max_speed * world.h, world.n_tiles + 2 * world.dims
-    normals, gaps = _table(s, world, s.pos, parts)
-    near = _in_reach(s, world, gaps)
-
-    theirs = pad(parts.move, (0, world.dims - 2, n + world.n_obstacles, walls))
-    theirs = theirs + pad(free, (0, 0, 0, gaps.shape[-1] - n))[:, None]
-    relative = free[:, :, None] - theirs
-    # The gap to a body's shape already counts its move.
-    approach = torch.cat([relative[:, :, :n], free[:, :, None].expand_as(relative)[:, :, n:]], 2)
-    excess = torch.where(near, dot(approach, normals) - gaps, 0.0).relu()
-    own = s.friction[..., None]
-    friction = [(own + s.friction[:, None]) / 2, own.expand(-1, -1, world.n_obstacles)]
-    friction += [(own + parts.friction[:, None]) / 2, own.expand(-1, -1, walls)]
-    grip = torch.cat(friction, -1) * excess
-    sliding = relative - normals * dot(relative, normals)[..., None]
-    braked = shorten(sliding, grip) * (grip > 0)[..., None]
-    share = s.mass[:, None] / (s.mass[:, None] + s.mass[..., None])
-    exchanged = (normals * excess[..., None] + braked)[:, :, :n] * share[..., None]
-    wanted = free - (exchanged.sum(2) + braked[:, :, n:].sum(2)) * _free_axes(world, free)
-    wanted = torch.where(near.any(-1, keepdim=True), shorten(wanted, travel), free)
-
-    sides, room = _cell(s, world, normals, gaps, free)
-    first = _slide(wanted, sides, room, near, travel)
-    rest = (wanted - first) * near[..., :n].any(-1, keepdim=True)
-    second_cell = _cell(s, world, *_table(s, world, s.pos + first, parts), rest)
-    second = _slide(rest, *second_cell, near, travel) * (dot(rest, rest) > 0)[..., None]
-    used, total = dot(first, first), dot(first + second, first + second)
-    over = total > torch.maximum(used, travel**2) * (1 + 1e-5)
-    spare = (travel**2 - used).clamp_min(0.0) / torch.where(over, total - used, 1.0)
-    move = first + second * torch.where(over, spare, 1.0)[..., None]
-
-    if world.has_inertia:
-        beyond = (dot(sides, free[:, :, None]) - room).relu() * near
-        lost = (sides * beyond[..., None])[:, :, n:].sum(2)
-        along = (dot(wanted - move, lost) / (dot(lost, lost) + 1e-18)).clamp(0, 1)
-        kept = 2 * (dot(rest, rest) > 0) / near[..., :n].to(free).sum(-1).clamp_min(2)
-        s.held_back = (wanted - move - lost * along[..., None]) * kept[..., None] / world.h
-
-    margin, most = s.radius[..., None], travel[..., None]
-    low = torch.minimum(s.pos.new_tensor(world.lower) + margin - s.pos, most)
-    high = torch.maximum(s.pos.new_tensor(world.upper) - margin - s.pos, -most)
-    move = torch.where(move < low, low, torch.where(move > high, high, move))
-    s.pos, s.vel = s.pos + move, s.vel + (move - free) / world.h
+def find(s: Any, world: WorldConfig, shapes: Shapes, lone: Tensor) -> Contacts:
+    """All contacts of the moving `shapes`, which would shift by `lone` if they met nothing."""
+    tables = [*_among_movers(s, world, shapes, lone), *_with_walls(s, world, shapes)]
+    if world.obstacles or world.wall_grid:
+        tables.append(_with_fixed(s, world, shapes, lone))
+    return Contacts(*concatenate(tables, 1))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,6 +21,15 @@ from swarp._world.world import Integrator, WorldConfig
 from swarp.reference.geometry import dot, length, shorten, unit_at
 
 Fields = dict[str, Tensor]
+
+
+class Drive(NamedTuple):
+    """What the agents [E, A] would do over a substep, if they met nothing."""
+
+    move: Tensor
+    free: Tensor  # the move under inertia alone: without a servo's force, or a speed limit
+    wanted: Tensor  # the move that a servo is told to make
+    turn: Tensor  # where contacts or joints turn agents; elsewhere it is already made
 
 
 def _holonomic(model: Any, p: Any, x: Fields, u: Tensor, world: WorldConfig) -> Fields:
@@ -90,6 +99,8 @@ def begin(s: Any, world: WorldConfig) -> None:
         s.thrust = (lagging * s.mass * world.gravity / 4)[..., None].expand_as(s.thrust)
     if world.alive_mask:
         s.alive = torch.ones_like(s.alive)
+    if world.joints:
+        s.joint_engaged = s.joint_engaged.new_tensor(world.linkage.engaged).expand_as(s.joint_engaged)
     if world.bodies:
         s.body_pos, s.body_angle = s.body_start[..., :2], s.body_start[..., 2]
 
@@ -104,7 +115,7 @@ def facing(s: Any, world: WorldConfig) -> Tensor:
     return torch.where(flying, ahead / length(ahead)[..., None], unit_at(s.heading))
 
 
-def _mean_slope(own: Callable[[Fields], Fields], x: Fields, world: WorldConfig) -> Fields:
+def _mean_slope(own: Callable[[Fields], Fields], x: Fields, world: WorldConfig, euler: bool) -> Fields:
     """The mean time derivative of `x` over the substep, by semi-implicit Euler or by RK4."""
 
     def f(x: Fields) -> Fields:
@@ -117,7 +128,7 @@ def _mean_slope(own: Callable[[Fields], Fields], x: Fields, world: WorldConfig) 
         return {name: value + time * slope.get(name, 0.0) for name, value in x.items()}
 
     k1 = f(x)
-    if world.integrator is Integrator.EULER:
+    if euler:
         velocities = {name: k1[name] for name in k1.keys() - {"pos", "heading", "attitude"}}
         return f(ahead(velocities, world.h)) | velocities
     k2 = f(ahead(k1, world.h / 2))
@@ -128,15 +139,17 @@ def _mean_slope(own: Callable[[Fields], Fields], x: Fields, world: WorldConfig) 
 
 def drive(
     s: Any, world: WorldConfig, actions: Tensor, noise: float | None
-) -> tuple[Tensor, Tensor]:
-    """Integrate all state but positions. Returns the free moves, and the envs with a bad action."""
-    move, bad = torch.zeros_like(s.pos), torch.zeros_like(s.steps, dtype=torch.bool)
+) -> tuple[Drive, Tensor]:
+    """Integrate all state but the poses. Also returns the envs with a bad action."""
+    result = Drive(*[torch.zeros_like(s.pos)] * 3, torch.zeros_like(s.heading))
+    bad = torch.zeros_like(s.steps, dtype=torch.bool)
     for model in world.kinds:
         if type(model) not in _MODELS:
             raise ValueError(f"there is no oracle for {type(model).__name__}")
         members = [i for i, agent in enumerate(world.agents) if agent.kind == model.kind]
         who = torch.tensor(members, device=actions.device)
-        p = SimpleNamespace(**{name: getattr(s, name)[:, who] for name in model.parameters})
+        names = model.parameters.keys() & vars(s).keys()
+        p = SimpleNamespace(**{name: getattr(s, name)[:, who] for name in names})
         u = actions[:, who, : len(model.actions)]
         valid = u.isfinite().all(-1, keepdim=True)
         alive = s.alive[:, who] if world.alive_mask else torch.ones_like(valid[..., 0])
@@ -152,22 +165,36 @@ def drive(
 
         x = {name: getattr(s, name)[:, who] for name in model.state}
         x |= {name: x[name][..., : model.dims] for name in x.keys() & {"pos", "vel"}}
-        slope = _mean_slope(partial(_MODELS[type(model)], model, p, u=u, world=world), x, world)
+        rates = partial(_MODELS[type(model)], model, p, u=u, world=world)
+        slope = _mean_slope(rates, x, world, world.integrator is Integrator.EULER or model.is_servo)
         new = {name: x[name] + world.h * slope[name] for name in x.keys() - {"pos"}}
         padding = (0, world.dims - model.dims)
-        pending = s.held_back[:, who] if "vel" in new else 0.0
-        velocity = shorten(pad(slope["pos"], padding) + pending, p.max_speed)
+        velocity = shorten(pad(slope["pos"], padding), p.max_speed)
+        free, wanted = velocity, torch.zeros_like(velocity)
         if "vel" in new:
-            new["vel"] = shorten(pad(new["vel"], padding) + pending, p.max_speed)
+            new["vel"] = shorten(pad(new["vel"], padding), p.max_speed)
+            free = pad(slope["pos"], padding)
+        if model.is_servo:
+            free = s.vel[:, who] + world.h * free.new_tensor(world.planar_gravity or 0.0)
+            wanted = pad(shorten(u, p.max_speed), padding)
+        spin = torch.zeros_like(p.mass)
+        if world.has_turning_agents:
+            if new.pop("heading", None) is not None:
+                spin = slope["heading"]
+            elif "vel" in new:
+                spin = s.spin[:, who] / (1 + world.h * p.drag * (model.control == "force"))  # type: ignore[attr-defined]
+            new["spin"] = spin
         if "attitude" in new:
             new["attitude"] = torch.nn.functional.normalize(new["attitude"], dim=-1)
             new["body_rate"] = shorten(new["body_rate"], p.max_spin)
-        move = move.index_copy(1, who, velocity * world.h * alive[..., None])
+        moves = [each * alive[..., None] for each in (velocity, free, wanted)] + [spin * alive]
+        pairs = zip(result, moves, strict=True)
+        result = Drive(*(old.index_copy(1, who, own * world.h) for old, own in pairs))
         for name, value in ({"vel": velocity} | new).items():
             still = 0.0 if name == "vel" else getattr(s, name)[:, who]
             value = value.where(alive.view(*alive.shape, *[1] * (value.ndim - 2)), still)
             setattr(s, name, getattr(s, name).index_copy(1, who, value))
-    return move, bad
+    return result, bad
 
 
 def speak(s: Any, world: WorldConfig, actions: Tensor) -> Tensor:

@@ -36,8 +36,20 @@ def _height(right: Tensor, left: Tensor, across: Tensor) -> Tensor:
     return torch.lerp(right[..., :1], left[..., :1], share)
 
 
-def manifold(a: Shapes, b: Shapes) -> tuple[Tensor, Tensor, Tensor]:
-    """The normal [..., 2] from `a` to `b`, two points [..., 2, 2] on `a`, and gaps [..., 2]."""
+def against_plane(shape: Shapes, normal: Tensor, depth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The `manifold` of shapes with the half-planes beyond `depth` along `normal`."""
+    normal = normal.expand(torch.broadcast_shapes(normal.shape, shape.pos.shape))
+    ends = torch.stack(_edge(shape, normal, 1), -2)
+    front = ends[..., 0] + shape.rounding[..., None]
+    points = rotate(torch.stack([front, ends[..., 1]], -1), normal[..., None, :])
+    return normal, points, depth[..., None] - front
+
+
+def manifold(a: Shapes, b: Shapes, approach: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The normal [..., 2] from `a` to `b`, two points [..., 2, 2] on `a`, and gaps [..., 2].
+
+    If `a` is about to move by `approach` relative to `b`, a face that it passes clear of is preferred.
+    """
     both = [torch.broadcast_tensors(*pair) for pair in zip(a, b, strict=True)]
     a, b = (Shapes(*side) for side in zip(*both, strict=True))
     of_a, of_b = _corners(a), _corners(b)
@@ -50,6 +62,12 @@ def manifold(a: Shapes, b: Shapes) -> tuple[Tensor, Tensor, Tensor]:
     closest, corner = distances.min(-1)
     by_corner = (apart > 0) & (closest > apart + 1e-4)
     normal = torch.where(by_corner[..., None], pick(directions, corner), pick(faces, best))
+    if approach is not None:
+        axes = torch.cat([normal[..., None, :], faces], -2)
+        room = (axes @ of_b.mT).amin(-1) - (axes @ of_a.mT).amax(-1)
+        room = room - (a.rounding + b.rounding)[..., None] - dot(axes, approach[..., None, :]).relu()
+        most, best = room[..., 1:].max(-1)
+        normal = torch.where(((room[..., 0] < 0) & (most > 0))[..., None], pick(faces, best), normal)
 
     mine, theirs = _edge(a, normal, 1), _edge(b, normal, -1)
     right = torch.maximum(mine[0][..., 1], theirs[0][..., 1])

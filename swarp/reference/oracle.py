@@ -22,7 +22,7 @@ from swarp._engine.observations import observations
 from swarp._engine.program import roots, translator_for
 from swarp._runtime.wrappers.base import joined
 from swarp._world.world import WorldConfig
-from swarp.reference import bodies, contacts, dynamics, joints
+from swarp.reference import dynamics, projection, rigid
 from swarp.reference.geometry import all_beyond, from_obstacles, from_parts, length
 from swarp.reference.wall_grid import nearest_grid_wall
 
@@ -211,11 +211,16 @@ class Oracle(Backend):
             controlled = [i < stop for first, stop, end in world.spans for i in range(first, end)]
             actions = actions.where(actions.new_tensor(controlled).bool()[:, None], self.script(s))
         bad_message = dynamics.speak(s, world, actions) if world.channel else False
+        for name in ("contact_force", "body_contact_force") if world.uses_solver else ():
+            if hasattr(s, name):
+                setattr(s, name, torch.zeros_like(getattr(s, name)))
         for _ in range(world.n_substeps):
-            heading = s.heading
-            move, bad = dynamics.drive(s, world, actions, self.task.action_noise)
-            move, held = joints.solve(s, world, heading, move, command)
-            contacts.resolve(s, world, move, bodies.advance(s, world, move, command, held))
+            before = SimpleNamespace(**vars(s))
+            drive, bad = dynamics.drive(s, world, actions, self.task.action_noise)
+            if world.uses_solver:
+                rigid.advance(s, world, before, drive, command)
+            else:
+                projection.resolve(s, world, drive.move)
         return bad | bad_message
 
     def _step(self, s: Any, given: Tensor) -> Tensors:
@@ -233,6 +238,8 @@ class Oracle(Backend):
         outputs = {"rewards": reward, "succeeded": success, "ended": ended, "timed_out": timed_out}
         if self.world.alive_mask:
             outputs["alive_after"] = s.alive.clone()
+        if self.world.uses_solver:
+            info = info | {"unconverged": torch.zeros_like(success)}
         keys = self.layout.kernel_settings.info_keys
         return outputs | {key: value for key, value in info.items() if keys is None or key in keys}
 

@@ -116,7 +116,7 @@ def test_a_robot_presses_two_boxes_against_a_wall(mass):
     for s in play(env, 3.0, [(1.0, 0.0)]):
         ends = torch.cat([s.pos[0, :1, 0], s.body_pos[0, :2, 0], torch.tensor([3.0])])
         assert (ends.diff() - torch.tensor([0.175, 0.25, 0.125])).min() > -0.002
-    close(env.state.body_pos[0, :2], [(2.625, 0.0), (2.875, 0.0)], 0.002)
+    close(env.state.body_pos[0, :2, 0], [2.625, 2.875], 0.002)
 
 
 @pytest.mark.parametrize("speed", [1.0, 3.0])

@@ -21,7 +21,7 @@ def depot():
     """A box and a capsule, in an arena of ±1.5 with a body and a wall in its top right ninth."""
     shapes = swarp.Box(size=(0.6, 0.3)), swarp.Capsule(length=0.4, radius=0.1)
     config = swarp.WorldConfig(
-        agents=[swarp.DifferentialDrive(radius=shape.bound, shape=shape) for shape in shapes],
+        agents=[swarp.DifferentialDrive(shape=shape) for shape in shapes],
         bodies=[swarp.Body(shapes=[swarp.Box(size=(0.4, 0.2))], pos=(-0.9, 0.9))],
         wall_grid=swarp.WallGrid(blocked=np.eye(3, k=2, dtype=bool), cell=1.0),
     )

@@ -1,0 +1,161 @@
+"""A substep in a world where forces matter: the rows of its contacts and joints, and their solve.
+
+It works in float64, whatever the env's type.
+"""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, one_hot, pad
+
+from swarp._world.world import WorldConfig
+from swarp.reference import contacts, joints, movers
+from swarp.reference.contacts import Contacts, bound, is_round
+from swarp.reference.dynamics import Drive
+from swarp.reference.geometry import dot, perpendicular
+from swarp.reference.solver import Rows, solve
+
+
+def _take(values: Tensor, index: Tensor) -> Tensor:
+    """`values` [E, K, ...] at `index` [E, C]. An index of -1 gives the last."""
+    return values[torch.arange(len(index), device=index.device)[:, None], index]
+
+
+class Scene:
+    """The movers and their shapes, as a substep begins."""
+
+    def __init__(self, s: Any, world: WorldConfig, m: movers.Movers) -> None:
+        self.s, self.world, self.m = s, world, m
+        self.shapes, n = contacts.moving_shapes(s, world), world.n_agents
+        self.owner = s.layer.new_tensor([*range(n), *(n + b for b in world.part_body)]).long()
+        self.alive = pad(getattr(s, "alive", s.mass == s.mass), (0, world.n_parts), value=True)
+        self.moves = pad(s.max_speed > 0, (0, world.n_parts), value=True)
+        self.turns = ~is_round(self.shapes) | (self.owner >= n)
+        self.flies = pad(s.mass.new_tensor([a.dims == 3 for a in world.agents]), (0, world.n_parts))
+
+    def slope(self, shape: Tensor, point: Tensor, along: Tensor) -> Tensor:
+        """How far the move of each `shape` [E, C] carries its `point` `along` a direction."""
+        mover = self.owner[shape]
+        lever = dot(perpendicular(point - _take(self.m.pos, mover)), along[..., :2])
+        third = lever / _take(self.m.gyration, mover) * _take(self.turns, shape)
+        row = torch.cat([along[..., :2], (third + along[..., 2] * self.flies[shape])[..., None]], -1)
+        return row * (_take(self.moves, shape) & (shape >= 0))[..., None]
+
+    def slopes(self, c: Contacts, along: Tensor) -> tuple[Tensor, Tensor]:
+        return -self.slope(c.first, c.point, along), self.slope(c.second, c.point, along)
+
+    def opening(self, c: Contacts, slopes: tuple[Tensor, Tensor], move: Tensor) -> Tensor:
+        first, second = (_take(move, self.owner[shape]) for shape in (c.first, c.second))
+        return dot(slopes[0], first) + dot(slopes[1], second)
+
+    def jacobian(self, c: Contacts, along: Tensor) -> Tensor:
+        first, second = (
+            one_hot(self.owner[shape], self.world.n_movers)[..., None] * slope[:, :, None]
+            for shape, slope in zip((c.first, c.second), self.slopes(c, along), strict=True)
+        )
+        return (first + second) * c.allowed[..., None, None]
+
+    def material(self, c: Contacts, name: str) -> tuple[Tensor, Tensor]:
+        of_bodies = getattr(self.s, f"body_{name}", self.s.mass[:, :0])
+        values = torch.cat([getattr(self.s, name), of_bodies], 1)[:, self.owner]
+        return _take(values, c.first), _take(values, c.second)
+
+    def contacts(self) -> Contacts:
+        lone = self.m.lone[:, self.owner, :2]
+        c = contacts.find(self.s, self.world, self.shapes, lone)
+        apart = (self.owner[c.first] != self.owner[c.second]) | (c.second < 0)
+        movable = sum(dot(slope, slope) for slope in self.slopes(c, c.normal)) >= 1e-6
+        return c._replace(allowed=c.allowed & apart & movable & _take(self.alive, c.first))
+
+    def least_opening(self, c: Contacts) -> Tensor:
+        closed = -c.gap.where(c.gap >= 0, 0.0)
+        if not self.world.bounces:
+            return closed
+        mine, theirs = self.material(c, "restitution")
+        theirs, slopes = theirs.where(c.second >= 0, c.restitution), self.slopes(c, c.normal)
+        rebound = -theirs.where(theirs > mine, mine) * self.opening(c, slopes, self.m.prior)
+        return rebound.where((rebound > 0) & (self.opening(c, slopes, self.m.lone) < closed), closed)
+
+    def overlap(self, c: Contacts) -> Tensor:
+        ends = c.first, c.second.where(c.second >= 0, c.first)
+        mine, theirs = (_take(bound(self.shapes), end) for end in ends)
+        both_round = _take(is_round(self.shapes), ends[0]) & _take(is_round(self.shapes), ends[1])
+        gap = c.gap + 0.002 * theirs.where(theirs < mine, mine) * ~both_round
+        return gap.where((gap < 0) & c.allowed, 0.0)
+
+    def tangents(self, c: Contacts) -> list[Tensor]:
+        if self.world.dims == 2:
+            return [pad(perpendicular(c.normal), (0, 1))]
+        axes = torch.eye(3).to(c.normal)[:, None, None].expand(-1, *c.normal.shape)
+        slip = torch.stack([self.opening(c, self.slopes(c, x), self.m.lone) for x in axes], -1)
+        across = torch.linalg.cross(c.normal, slip)
+        slips = dot(across, across) > 1e-10 * dot(slip, slip) + 1e-14
+        other = torch.where(c.normal[..., 2:].abs() < 0.9, axes[2], axes[0])
+        across = normalize(across.where(slips[..., None], torch.linalg.cross(c.normal, other)), dim=-1)
+        return [torch.linalg.cross(across, c.normal), across]
+
+    def joint_rows(self, move: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.world.joints:
+            return move[:, :0, 0], move[:, None][:, :0]
+        return joints.errors(self.s, self.world, self.m, move)
+
+    def solve(self, c: Contacts) -> tuple[Tensor, Tensor, Tensor]:
+        """The moves, the nudges and the contacts' impulses, under the joints and the contacts `c`."""
+        linear = torch.cat([self.jacobian(c, x) for x in (c.normal, *self.tangents(c))], 1)
+        error, of_joints = self.joint_rows(torch.zeros_like(self.m.free))
+        k, rubbing, held = c.gap.shape[1], linear.shape[1] - c.gap.shape[1], error.shape[1]
+        least = pad(self.least_opening(c) * c.allowed, (0, rubbing))
+
+        def slack(move: Tensor) -> Tensor:
+            opened = (linear.flatten(2) @ move.flatten(1)[..., None])[..., 0]
+            return torch.cat([opened - least, self.joint_rows(move)[0] - error], 1)
+
+        mine, theirs = self.material(c, "friction")
+        friction = ((mine + theirs.where(c.second >= 0, mine)) / 2).repeat(1, self.world.dims - 1)
+        rows = Rows(
+            jacobian=torch.cat([linear, of_joints], 1),
+            slack=slack,
+            low=least.new_tensor([0] * (k + rubbing) + [-torch.inf] * held),
+            high=least.new_tensor([torch.inf] * k + [0] * rubbing + [torch.inf] * held),
+            friction=pad(friction.where(friction > 0, 0.0), (k, held)),
+            normal=torch.arange(k + rubbing + held, device=least.device) % k,
+        )
+        move, impulses = solve(self.m, rows)
+
+        most, per_joint = 2 * self.world.h, 1 / max(self.world.linkage.most_rows, 1)
+        of_contacts = pad(self.overlap(c).clamp_min(-most) / 2, (0, rubbing))
+        shifts = torch.cat([of_contacts, error.clamp(-most, most) * per_joint], 1)
+        shifts = -shifts / (rows.jacobian.square().sum((2, 3)) + 1e-30)
+        nudge = (rows.jacobian * shifts[..., None, None]).sum(1)
+        return move, nudge, (linear * impulses[:, : k + rubbing, None, None]).sum(1)
+
+
+def _moves(scene: Scene) -> tuple[Tensor, Tensor, Tensor]:
+    """Solve for the contacts that are near, and again while the moves press any other."""
+    c = scene.contacts()
+    slopes, least = scene.slopes(c, c.normal), scene.least_opening(c)
+    near = 0.5 * scene.m.lone.abs().amax((1, 2))[:, None] + 1e-4
+    chosen = c.allowed & ((scene.opening(c, slopes, scene.m.lone) < least + near) | (c.gap < 0))
+    while True:
+        index = chosen.int().topk(max(int(chosen.sum(1).max()), 1), 1).indices
+        result = scene.solve(Contacts(*(_take(each, index) for each in c._replace(allowed=chosen))))
+        pressed = c.allowed & ~chosen & (scene.opening(c, slopes, result[0]) < least)
+        if not pressed.any():
+            return result
+        chosen = chosen | pressed
+
+
+def _doubled(state: Any) -> Any:
+    fields = vars(state).items()
+    return SimpleNamespace(**{k: v.double() if v.is_floating_point() else v for k, v in fields})
+
+
+def advance(s: Any, world: WorldConfig, before: Any, drive: Drive, command: Tensor | None) -> None:
+    """Move the agents and bodies of `s`. `before` is the state before the agents' `drive`."""
+    m = movers.gather(s, world, before, drive, command)
+    scene = Scene(_doubled(s), world, movers.Movers(*(each.double() for each in m)))
+    movers.settle(s, world, m, *(each.to(s.pos) for each in _moves(scene)))

@@ -1,0 +1,163 @@
+"""The moves that minimise the kinetic energy under dense rows, by the method of multipliers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from swarp.reference.geometry import dot, length
+from swarp.reference.movers import Movers, onto_ball
+
+ITERATIONS = 400
+
+TAPED = 40
+"""Iterations from the solution that carry the gradient. They converge as the solve did."""
+
+
+class Rows(NamedTuple):
+    """Rows [E, R]. A row of friction is bounded by `friction` times the impulse of its `normal`."""
+
+    jacobian: Tensor  # [E, R, N, 3]
+    slack: Callable[[Tensor], Tensor]  # for moves [E, N, 3]
+    low: Tensor
+    high: Tensor
+    friction: Tensor
+    normal: Tensor  # [R]
+
+
+class Impulses(NamedTuple):
+    rows: Tensor
+    hold: Tensor
+    brake: Tensor
+
+
+def _outer(v: Tensor) -> Tensor:
+    return v[..., None] * v[..., None, :]
+
+
+def _ball_slope(y: Tensor, radius: Tensor, axes: Tensor) -> Tensor:
+    """The Jacobian of `onto_ball`."""
+    outside, size = (length(y) >= radius)[..., None, None], length(y)[..., None]
+    across = (torch.diag_embed(axes) - _outer(y / size)) * (radius[..., None] / size)[..., None]
+    return torch.where(outside, across, torch.diag_embed(axes))
+
+
+class Problem:
+    """The augmented Lagrangian. Its methods broadcast over leading axes."""
+
+    def __init__(self, movers: Movers, rows: Rows) -> None:
+        self.m, self.rows = movers, rows
+        mobility = (rows.jacobian.square().sum(-1) / movers.mass[:, None]).sum(-1).detach()
+        self.row_mass = 1 / mobility.where(mobility > 0, 1.0)
+        self.grip = torch.zeros_like(mobility)
+        self.stiffen(torch.full_like(movers.mass[:, :1], 1e3))
+
+    def stiffen(self, stiffness: Tensor) -> None:
+        self.stiffness, self.row_weight = stiffness, stiffness * self.row_mass
+        self.weight = stiffness * self.m.mass.detach()
+
+    def springs(self, p: Impulses, move: Tensor, slack: Tensor) -> Impulses:
+        m, weight = self.m, self.weight[..., None]
+        hold = p.hold - weight * (move - m.target) * m.held_axes
+        return Impulses(p.rows - self.row_weight * slack, hold, p.brake - weight * move * m.limited_axes)
+
+    def bounded(self, y: Impulses) -> Impulses:
+        low, high = self.rows.low - self.grip, self.rows.high + self.grip
+        rows = torch.where(y.rows <= low, low, torch.where(y.rows >= high, high, y.rows))
+        brake = y.brake - onto_ball(y.brake, self.weight * self.m.longest)
+        return Impulses(rows, onto_ball(y.hold, self.m.hold), brake)
+
+    def imbalance(self, p: Impulses, move: Tensor) -> Tensor:
+        """What the rows' impulses must cancel."""
+        return p.hold + p.brake - self.m.mass[..., None] * (move - self.m.free)
+
+    @torch.no_grad()
+    def factor(self, y: Impulses) -> Tensor:
+        m, jacobian = self.m, self.rows.jacobian.flatten(2)
+        own = torch.diag_embed(m.limited_axes) + _ball_slope(y.hold, m.hold, m.held_axes)
+        own -= _ball_slope(y.brake, self.weight * m.longest, m.limited_axes)
+        own = own * self.weight[..., None, None]
+        own += torch.diag_embed(m.mass[..., None].expand_as(m.free))
+        blocks = torch.diag_embed(own.movedim(1, -1), dim1=1, dim2=3).flatten(3).flatten(1, 2)
+        within = (y.rows > self.rows.low - self.grip) & (y.rows < self.rows.high + self.grip)
+        hessian = blocks + jacobian.mT @ (jacobian * (self.row_weight * within)[..., None])
+        return torch.linalg.cholesky_ex(hessian)[0]  # type: ignore[no-any-return]
+
+    def step(self, y: Impulses, move: Tensor, factor: Tensor) -> tuple[Tensor, Tensor]:
+        """Newton's step, and how far it opens each row."""
+        p, jacobian = self.bounded(y), self.rows.jacobian.flatten(2)
+        residual = self.imbalance(p, move).flatten(1) + (p.rows[:, None] @ jacobian)[:, 0]
+        step = torch.cholesky_solve(residual[..., None], factor)
+        return step.view_as(move), (jacobian @ step)[..., 0]
+
+    def search(self, p: Impulses, move: Tensor, slack: Tensor, step: Tensor, opened: Tensor) -> Tensor:
+        """The share [E] of the step just past the cost's minimum, or 1 if that is about there."""
+
+        def descent(share: Tensor) -> Tensor:
+            at = move + share[..., None, None] * step
+            found = self.bounded(self.springs(p, at, slack + share[..., None] * opened))
+            return dot(self.imbalance(found, at), step).sum(-1) + dot(found.rows, opened)
+
+        low, high = torch.zeros_like(move[:, 0, 0]), torch.ones_like(move[:, 0, 0])
+        first, last = descent(torch.stack([low, high]))
+        whole = ~(last < -1e-3 * first)
+        for _ in range(0 if whole.all() else 5):
+            shares = torch.lerp(low, high, torch.linspace(0, 1, 17).to(low)[:, None])
+            falling = (descent(shares[1:-1]) > 0).sum(0, keepdim=True)
+            low, high = shares.gather(0, falling)[0], shares.gather(0, falling + 1)[0]
+        return high.where(~whole, 1.0)
+
+    def wanted_grip(self, p: Impulses) -> Tensor:
+        return self.rows.friction * p.rows[:, self.rows.normal]
+
+
+def _most(values: Tensor) -> Tensor:
+    return values.abs().flatten(1).amax(1)
+
+
+@torch.no_grad()
+def _converge(problem: Problem) -> tuple[Tensor, Impulses]:
+    move, zeros = problem.m.lone.detach(), torch.zeros_like(problem.m.lone)
+    p = Impulses(torch.zeros_like(problem.grip), zeros, zeros)
+    tolerance = 1e-12 * _most(problem.m.free).maximum(_most(move)) + 1e-15
+    for iteration in range(ITERATIONS):
+        slack = problem.rows.slack(move)
+        y = problem.springs(p, move, slack)
+        step, opened = problem.step(y, move, problem.factor(y))
+        share = problem.search(p, move, slack, step, opened).where(_most(step) > tolerance, 1.0)
+        move = move + share[:, None, None] * step
+        new = problem.bounded(problem.springs(p, move, slack + opened))
+        weights = problem.row_weight, problem.weight[..., None], problem.weight[..., None]
+        stretches = [_most((a - b) / w) for a, b, w in zip(new, p, weights, strict=True)]
+        whole = (share == 1)[:, None]
+        p = Impulses(*(a.where(whole.view(-1, *[1] * (a.ndim - 1)), b) for a, b in zip(new, p, strict=True)))
+        regrip = (problem.wanted_grip(p) - problem.grip) * whole
+        problem.grip = problem.grip + regrip * (1.0 if iteration < 40 else 0.5)
+        rubbing = _most(regrip / problem.row_mass) / 100
+        if not (torch.stack([_most(step), rubbing, *stretches]) > tolerance).any():
+            break
+        problem.stiffen((problem.stiffness * (1 + 3 * whole)).clamp_max(1e6))
+    return move, p
+
+
+def solve(movers: Movers, rows: Rows) -> tuple[Tensor, Tensor]:
+    """The moves [E, N, 3], and the rows' impulses."""
+    problem = Problem(movers, rows)
+    move, p = _converge(problem)
+    given = (*movers, rows.jacobian, rows.friction, rows.slack(move))
+    if not (torch.is_grad_enabled() and any(each.requires_grad for each in given)):
+        return move, p.rows
+    problem.stiffen(torch.full_like(problem.stiffness, 1e6))
+    factor = problem.factor(problem.springs(p, move, rows.slack(move)))
+    taped, q = move, p
+    for _ in range(TAPED):
+        problem.grip, slack = problem.wanted_grip(q), rows.slack(taped)
+        step, opened = problem.step(problem.springs(q, taped, slack), taped, factor)
+        found = problem.bounded(problem.springs(q, taped + step, slack + opened))
+        # Only the gradients are iterated. The values stay those of the solution.
+        taped = move + (taped + step - (taped + step).detach())
+        q = Impulses(*(value + (each - each.detach()) for value, each in zip(p, found, strict=True)))
+    return taped, q.rows
