@@ -17,6 +17,12 @@ from swarp._physics.membership import is_kind
 FIXED = -1
 """The mover of all that cannot move."""
 
+LEEWAY = 1.001
+"""How far past `max_speed` a push may take an agent whose action is a velocity.
+
+Such an agent is often told to go at just that speed, and its brake would then leave the solver a tie.
+"""
+
 
 def no_move(self: Sim) -> Any:
     return wp.vector(0.0, length=self.world.freedoms)
@@ -87,15 +93,17 @@ def laws_of(self: Sim, e: int, a: int) -> tuple[Any, Any]:
     if is_body(self, a):
         return body_laws(self, e, a - self.world.n_agents), no_move(self)
     h, mass, max_speed = self.world.h, self.mass[e, a], self.max_speed[e, a]
-    force, turns, target = 0.0, 0.0, no_move(self)
+    force, turns, target, longest = 0.0, 0.0, no_move(self), max_speed * h
     for kind, model in enumerate(self.world.kinds):
+        if (model.is_servo or "vel" not in model.state) and is_kind(self, e, a, kind):
+            longest = max_speed * h * LEEWAY
         if model.is_servo and is_kind(self, e, a, kind):
             wanted = limit(planar(self.command[e, a]), max_speed)
             force, target = self.max_force[e, a], as_move(self, lift(self, wanted * h), 0.0)
         elif model.wheeled and is_kind(self, e, a, kind):
             force, turns = self.friction[e, a] * mass * self.world.gravity, 1.0
             target = self.mover_free[e, a]
-    return vector(mass, force * h * h, turns, max_speed * h, real(self.world.dims == 3)), target
+    return vector(mass, force * h * h, turns, longest, real(self.world.dims == 3)), target
 
 
 def respond(self: Sim, free: Any, laws: Any, target: Any) -> tuple[Any, Any]:

@@ -49,6 +49,7 @@ def _agents(s: Any, world: WorldConfig, before: Any, drive: Drive) -> Movers:
     servo = ones.new_tensor([agent.is_servo for agent in world.agents])
     wheeled = ones.new_tensor([agent.wheeled for agent in world.agents])
     force = servo * getattr(s, "max_force", ones) + wheeled * s.friction * s.mass * world.gravity
+    told = ones.new_tensor([a.is_servo or "vel" not in a.state for a in world.agents])
     free = move(drive.free, drive.turn)
     return Movers(
         pos=s.pos[..., :2],
@@ -61,7 +62,7 @@ def _agents(s: Any, world: WorldConfig, before: Any, drive: Drive) -> Movers:
         target=move(drive.wanted, 0 * ones) + free * wheeled[:, None],
         hold=force * h**2,
         held_axes=axes(ones * wheeled),
-        longest=s.max_speed * h,
+        longest=s.max_speed * h * (1 + 0.001 * told),
         limited_axes=axes(ones * (world.dims == 3)),
     )
 

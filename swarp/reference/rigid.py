@@ -29,6 +29,8 @@ class Scene:
     """The movers and their shapes, as a substep begins."""
 
     def __init__(self, s: Any, world: WorldConfig, m: movers.Movers) -> None:
+        self.precision = 1e-6 if s.pos.dtype == torch.float32 else 1e-11
+        s, m = _doubled(s), movers.Movers(*(each.double() for each in m))
         self.s, self.world, self.m = s, world, m
         self.shapes, n = contacts.moving_shapes(s, world), world.n_agents
         self.owner = s.layer.new_tensor([*range(n), *(n + b for b in world.part_body)]).long()
@@ -124,7 +126,7 @@ class Scene:
             friction=pad(friction.where(friction > 0, 0.0), (k, held)),
             normal=torch.arange(k + rubbing + held, device=least.device) % k,
         )
-        move, impulses = solve(self.m, rows)
+        move, impulses = solve(self.m, rows, self.precision)
 
         most, per_joint = 2 * self.world.h, 1 / max(self.world.linkage.most_rows, 1)
         of_contacts = pad(self.overlap(c).clamp_min(-most) / 2, (0, rubbing))
@@ -157,5 +159,4 @@ def _doubled(state: Any) -> Any:
 def advance(s: Any, world: WorldConfig, before: Any, drive: Drive, command: Tensor | None) -> None:
     """Move the agents and bodies of `s`. `before` is the state before the agents' `drive`."""
     m = movers.gather(s, world, before, drive, command)
-    scene = Scene(_doubled(s), world, movers.Movers(*(each.double() for each in m)))
-    movers.settle(s, world, m, *(each.to(s.pos) for each in _moves(scene)))
+    movers.settle(s, world, m, *(each.to(s.pos) for each in _moves(Scene(s, world, m))))

@@ -119,10 +119,11 @@ def _most(values: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _converge(problem: Problem) -> tuple[Tensor, Impulses]:
+def _converge(problem: Problem, precision: float) -> tuple[Tensor, Impulses]:
     move, zeros = problem.m.lone.detach(), torch.zeros_like(problem.m.lone)
     p = Impulses(torch.zeros_like(problem.grip), zeros, zeros)
-    tolerance = 1e-12 * _most(problem.m.free).maximum(_most(move)) + 1e-15
+    tolerance = precision * _most(problem.m.free).maximum(_most(move)) + 1e-15
+    before = torch.full_like(tolerance, torch.inf)
     for iteration in range(ITERATIONS):
         slack = problem.rows.slack(move)
         y = problem.springs(p, move, slack)
@@ -139,14 +140,17 @@ def _converge(problem: Problem) -> tuple[Tensor, Impulses]:
         rubbing = _most(regrip / problem.row_mass) / 100
         if not (torch.stack([_most(step), rubbing, *stretches]) > tolerance).any():
             break
-        problem.stiffen((problem.stiffness * (1 + 3 * whole)).clamp_max(1e6))
+        stretch = torch.stack(stretches).amax(0)
+        slow = whole & (stretch > tolerance.maximum(0.1 * before))[:, None]
+        problem.stiffen((problem.stiffness * (1 + 9 * slow)).clamp_max(1e9))
+        before = stretch.where(whole[:, 0], before)
     return move, p
 
 
-def solve(movers: Movers, rows: Rows) -> tuple[Tensor, Tensor]:
-    """The moves [E, N, 3], and the rows' impulses."""
+def solve(movers: Movers, rows: Rows, precision: float) -> tuple[Tensor, Tensor]:
+    """The moves [E, N, 3], to within a share `precision`, and the rows' impulses."""
     problem = Problem(movers, rows)
-    move, p = _converge(problem)
+    move, p = _converge(problem, precision)
     given = (*movers, rows.jacobian, rows.friction, rows.slack(move))
     if not (torch.is_grad_enabled() and any(each.requires_grad for each in given)):
         return move, p.rows
