@@ -59,7 +59,7 @@ class Judge(Callback):
 
     def on_train_end(self, training_td: Any, group: str) -> None:
         self.seconds += time.perf_counter() - self.since
-        env = swarp.make("navigation", n_envs=1024, env_offset=2**40, device="cpu")
+        env = swarp.make("navigation", n_envs=1024, env_offset=2**40, device="cpu", seed=0)
 
         def greedy(obs: torch.Tensor) -> torch.Tensor:
             agents = TensorDict({"observation": obs}, obs.shape[:2])

@@ -35,7 +35,7 @@ def ages(n_envs: int) -> torch.Tensor:
 
 def navigation(n_envs: int, device: str, **options: Any) -> swarp.Environment:
     env = swarp.make("navigation", n_envs=n_envs, device=device, max_steps=EPISODE_STEPS, **options)
-    env.reset()
+    env.reset(seed=0)
     env.state.steps = ages(n_envs)
     return env
 

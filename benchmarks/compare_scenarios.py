@@ -94,7 +94,7 @@ def against_vmas(peer_python: str) -> Table:
 def reset_cost(name: str) -> float:
     """What auto-reset and its `final_obs` add to the same few steps of staggered episodes."""
     on, off = (swarp.make(name, n_envs=ENVS, device=CPU, auto_reset=auto) for auto in (True, False))
-    obs, policy = on.reset(), random_policy(on)
+    obs, policy = on.reset(seed=0), random_policy(on)
     on.state.steps = torch.arange(ENVS) % on.max_steps
     for _ in range(on.max_steps):
         on.step(policy(obs))

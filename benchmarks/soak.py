@@ -24,7 +24,7 @@ def main(
     device: str | None = None,
 ) -> None:
     for name in scenarios:
-        env = swarp.make(name, n_envs=envs, device=device, auto_reset=True)
+        env = swarp.make(name, n_envs=envs, device=device, auto_reset=True, seed=0)
         steps, start = -(-agent_steps // (envs * env.n_agents)), time.perf_counter()
         soak(env, steps // 10)
         before = peak_mib()

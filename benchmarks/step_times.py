@@ -60,7 +60,7 @@ def device_seconds(step: Callable[[], None], device: torch.device, seconds: floa
 def row(case: str, schedule: str, resets: bool, device: str, seconds: float) -> list[object]:
     name, _, shape = case.partition(":")
     n_envs, n_agents = map(int, shape.split("x"))
-    sizes = {"n_envs": n_envs, "n_agents": n_agents, "max_steps": EPISODE}
+    sizes = {"n_envs": n_envs, "n_agents": n_agents, "max_steps": EPISODE, "seed": 0}
     graph = schedule == "phased"
     env = swarp.make(
         name, device=device, schedule=schedule, use_graph=graph, auto_reset=resets, **sizes

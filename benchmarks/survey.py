@@ -94,7 +94,7 @@ def tensors(result: Any) -> Iterator[torch.Tensor]:
 
 def jobs(n_envs: int) -> dict[str, Callable[[], Any]]:
     env, hooked = (
-        swarp.make(cls, n_envs=n_envs, device=CPU, auto_reset=True)
+        swarp.make(cls, n_envs=n_envs, device=CPU, auto_reset=True, seed=0)
         for cls in ("navigation", TorchReward)
     )
     policy, obs, few = random_policy(env), env.reset(), torch.arange(n_envs) % 100 == 0
@@ -137,7 +137,7 @@ def teams() -> Table:
     """`env.reset()` of one env, which includes its observation."""
     table = Table("Agents", "ms a reset", "ns an agent")
     for agents in (400, 4000, 40_000, 100_000):
-        env = swarp.make("navigation", n_agents=agents, device=CPU)
+        env = swarp.make("navigation", n_agents=agents, device=CPU, seed=0)
         seconds = median_seconds(lambda env=env: None if env.reset() is None else 0.0, CPU, SECONDS)
         table.add_row(f"{agents:,}", f"{1e3 * seconds:.3g}", f"{1e9 * seconds / agents:,.0f}")
     return table

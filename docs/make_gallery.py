@@ -40,7 +40,7 @@ REST = 15  # frames on a solved episode
 def episodes(name: str, size: int, length: int) -> list[tuple[np.ndarray, bool]]:
     """`length` frames of whole episodes in real time, each with whether it is solved."""
     mosaic = 4 * (name == "maze")
-    env = swarp.make(name, n_envs=mosaic or 1, device="cpu")
+    env = swarp.make(name, n_envs=mosaic or 1, device="cpu", seed=0)
     renderer, policy = Renderer(env, size, ["trails"]), swarp.expert(env)
     pace, reel = env.runtime.steps_per_second / FPS, []
     while True:

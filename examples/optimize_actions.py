@@ -31,7 +31,7 @@ def miss(env: swarp.Environment, plan: torch.Tensor) -> torch.Tensor:
 
 
 def main(iterations: int = 200) -> torch.Tensor:
-    env = swarp.make(Push)
+    env = swarp.make(Push, seed=0)
     # Start by pushing: a plan that never touches the box has no gradient.
     ahead = torch.tensor([0.3, 0.0], device=env.device)
     plan = ahead.repeat(STEPS, 1, env.n_agents, 1).requires_grad_()

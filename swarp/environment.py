@@ -22,8 +22,9 @@ from swarp._engine.queries.neighbour_graph import NeighbourGraph
 from swarp._runtime import snapshots
 from swarp._runtime.assembly import assemble, sample_step
 from swarp._runtime.inputs import as_tensor
-from swarp._runtime.runtime import Runtime, Seed, StepResult, step_result
+from swarp._runtime.runtime import Runtime, StepResult, step_result
 from swarp._runtime.schema import Lifetime, Schema, Spec
+from swarp._runtime.seeds import Seed
 from swarp._runtime.state import State
 from swarp._sensors.raster import Raster
 from swarp._world.action_space import ActionSpace
@@ -58,8 +59,6 @@ class Environment:
         self.groups = Roster.of(self.action_space, backend.obs_dims, chosen.frame_stack)
         self.state = State(self._store)
         self.max_steps = chosen.max_steps or scenario.horizon
-        self.runtime.seed(chosen.seed)
-        self.runtime.seed_chosen = "seed" in settings or "env_offset" in settings
         self._neighbour_graph: NeighbourGraph | None = None
         self._cameras: dict[Raster, Camera] = {}
 
@@ -80,6 +79,14 @@ class Environment:
     @property
     def auto_reset(self) -> bool:
         return self.settings.auto_reset
+
+    @property
+    def seed(self) -> Seed | None:
+        """The seed of the present episodes, or a list if the envs were seeded one by one.
+
+        An env that was given none has None until its first reset. This waits for the device.
+        """
+        return self.runtime.seeds.get()
 
     @property
     def max_steps(self) -> int:
@@ -160,7 +167,7 @@ class Environment:
         if seed is not None:
             self.runtime.seed(seed)
         self._store.detach(self._backend.drawn())
-        self.runtime.started = True
+        self.runtime.start()
         everyone = torch.ones(self.n_envs, dtype=torch.bool, device=self.device)
         return self.runtime.checked_now(self.reset_at(everyone))
 
@@ -303,7 +310,7 @@ class Environment:
             fields = snapshots.merge(self._store.fields(), fields, envs, source)
         del fields["fault"]  # keep the env's own faults, which may not have been raised yet
         self._store.adopt(fields)
-        self.runtime.started = self.runtime.seed_chosen = True
+        self.runtime.start()
         return self.runtime.checked_now(self.observe())
 
     def render(
@@ -342,15 +349,15 @@ class Environment:
             "settings": self.settings.options(),
             "snapshot": snapshot | {"state": arrays},
             "started": self.runtime.started,
-            "seed_chosen": self.runtime.seed_chosen,
         }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         Environment.__init__(self, stored["scenario"], **stored["settings"])
         arrays = stored["snapshot"]["state"]
         state = {name: torch.as_tensor(arrays[name], device=self.device) for name in arrays}
-        self.restore(stored["snapshot"] | {"state": state})
-        self.runtime.started, self.runtime.seed_chosen = stored["started"], stored["seed_chosen"]
+        del state["fault"]  # it is the original that raises those
+        self._store.adopt(state)
+        self._max_steps, self.runtime.started = stored["snapshot"]["max_steps"], stored["started"]
 
     def __repr__(self) -> str:
         return f"Environment({self.scenario!r}, n_envs={self.n_envs}, device='{self.device}')"

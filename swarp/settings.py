@@ -38,6 +38,7 @@ class Settings(Options):
         n_envs: envs in the batch.
         device: CUDA if there is a GPU that Warp can use, else the CPU.
         seed: together with an env's index and episode, it determines all randomness in that env.
+            By default the first reset draws a fresh one, which `env.seed` then tells.
         max_steps: steps after which an episode is truncated; by default the scenario's horizon.
         auto_reset: reset an env within the step in which it ends.
         end_on_success: if False, an episode plays on after a success, until it fails or times out.
@@ -65,7 +66,7 @@ class Settings(Options):
 
     n_envs: int = bounded(1, least=1, most=MAX_INDEX)
     device: torch.device | str | None = None
-    seed: int = bounded(0, least=0, most=MAX_SEED)
+    seed: int | None = bounded(None, least=0, most=MAX_SEED)
     max_steps: int | None = bounded(None, least=1, most=MAX_INDEX)
     auto_reset: bool = False
     end_on_success: bool = True

@@ -10,6 +10,7 @@ from swarp import Environment, registry
 from swarp._compiler import module, warp_internals
 from swarp._compiler.memory import Entry
 from swarp._engine.cuda import block_code
+from swarp._runtime import seeds
 
 pytest.register_assert_rewrite("twins")
 
@@ -19,6 +20,16 @@ providers._get_local_constants = lambda: providers._local_constants
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+
+
+# An env that a test gives no seed draws 0, so that the suite is deterministic.
+FRESH_SEED, seeds.fresh_seed = seeds.fresh_seed, lambda: 0
+
+
+@pytest.fixture
+def fresh_seeds(monkeypatch):
+    """Let envs that are given no seed draw fresh ones, as they do outside the tests."""
+    monkeypatch.setattr(seeds, "fresh_seed", FRESH_SEED)
 
 
 def pytest_addoption(parser):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence, Sized
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -12,11 +11,11 @@ from torch import Tensor
 from swarp._core.errors import SimulationError
 from swarp._engine.backend import Backend, Tensors
 from swarp._runtime.inputs import ActionInput
+from swarp._runtime.seeds import Seed, Seeds
 from swarp._runtime.state import StateStore
-from swarp.settings import Settings, check_seed
+from swarp.settings import Settings
 
 Result = TypeVar("Result")
-Seed = int | Sequence[int | None]
 StepResult = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
 
 LIVE: weakref.WeakValueDictionary[int, Runtime] = weakref.WeakValueDictionary()
@@ -37,14 +36,14 @@ class Runtime:
 
     Attributes:
         started: whether the envs have been reset or restored.
-        seed_chosen: whether the user has given a seed, as opposed to taking the default.
     """
 
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self.backend, self._settings = backend, settings
         self.store = StateStore(backend.buffers, backend.shared)
         self.actions = ActionInput(backend)
-        self.started = self.seed_chosen = False
+        self.seeds = Seeds(self.store, settings.seed, settings.env_offset)
+        self.started = False
         LIVE[id(self)] = self
 
     @property
@@ -58,24 +57,13 @@ class Runtime:
 
     def seed(self, seed: Seed, mask: Tensor | None = None) -> None:
         """Rewind the random streams of the envs in `mask`, or of all."""
-        n_envs, device = self.backend.batch.n_envs, self.backend.batch.device
-        indices = self._settings.env_offset + torch.arange(n_envs, device=device)
-        values: dict[str, Any] = {"episode": -1, "env_index": indices}
-        seed = seed.tolist() if hasattr(seed, "tolist") else seed
-        if isinstance(seed, Sized):
-            seeds = list(seed)
-            if len(seeds) != n_envs:
-                raise ValueError(f"expected one seed or {n_envs}, got {len(seeds)}")
-            values |= {"env_index": 0, "seed": [check_seed(0 if s is None else s) for s in seeds]}
-            given = torch.tensor([s is not None for s in seeds], device=device)
-            mask = given if mask is None else given & mask
-        else:
-            values["seed"] = check_seed(seed)
-        for name, value in values.items():
-            old = self.store.current(name)
-            new = torch.as_tensor(value, dtype=old.dtype, device=device)
-            self.store.set(name, new if mask is None else new.where(mask, old))
-        self.seed_chosen = True
+        self.seeds.set(seed, mask)
+
+    def start(self) -> None:
+        """Ready the envs for their first episode, with a fresh seed if they were given none."""
+        if not self.started:
+            self.seeds.draw_missing()
+            self.started = True
 
     def _differentiating(self, given: Tensor) -> bool:
         self.require_started()

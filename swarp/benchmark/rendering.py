@@ -55,7 +55,7 @@ def main(args: Sequence[str] | None = None) -> None:
             raise ValueError("give some --scenario")
         rates = {}
         for name in registry.SCENARIOS if options.scenario == ("all",) else options.scenario:
-            env = make(load_scenario(name), device=options.device, auto_reset=True)
+            env = make(load_scenario(name), device=options.device, auto_reset=True, seed=0)
             rates[name] = frames_per_second(env, options)
         if options.json:
             report = {"hardware": hardware(env.device), "size": options.size, "frames_per_s": rates}

@@ -116,6 +116,7 @@ def measure(name: str, n_envs: int, team: int | None, options: Options) -> Row:
         "device": options.device,
         "max_steps": options.max_steps,
         "auto_reset": options.resets,
+        "seed": 0,
     }
     keywords |= ({} if team is None else {"n_agents": team}) | parse_options(options.options)
     cls, start = load_scenario(name), time.perf_counter()

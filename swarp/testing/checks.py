@@ -247,7 +247,7 @@ def check_scenario(
     def maker(team: int = 0, quick: bool = False, **settings: Any) -> Environment:
         """`quick` is for a build that runs only a few steps, and so is not worth optimising."""
         larger = {"n_agents": team} if team > n_agents else {}
-        defaults = {"optimise": False} if quick else {}
+        defaults = {"seed": 0} | ({"optimise": False} if quick else {})
         return make(scenario, **defaults | options | settings | larger)
 
     failures, console = [], Console(stderr=True)

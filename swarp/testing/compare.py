@@ -92,8 +92,9 @@ def oracle_mismatch(
     policy, tolerance = policy or held(random_policy(env)), TOLERANCES[env.dtype]
     generator = torch.Generator(env.device).manual_seed(0)
 
-    obs = env.reset(env.settings.seed)
-    expected = {"first obs": oracle.reset(env.settings.seed)}
+    seed = env.settings.seed or 0
+    obs = env.reset(seed)
+    expected = {"first obs": oracle.reset(seed)}
     first = _outside({"first obs": obs[:n]}, [expected], tolerance)["first obs"]
     counts: Counter[str] = Counter()
     for _ in range(steps):

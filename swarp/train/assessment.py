@@ -11,6 +11,7 @@ import torch
 from swarp._core.options import PathLike
 from swarp.environment import Environment
 from swarp.evaluation import Episodes, Policy, expert, has_expert, play, random_policy
+from swarp.settings import check_seed
 from swarp.train.config import Config
 from swarp.train.storage import load_policy, write_atomic
 
@@ -22,17 +23,20 @@ TRAJECTORY_FORMAT = 1
 
 def held_out(run_dir: PathLike, episodes: int, **keywords: Any) -> Environment:
     """A run's env at full difficulty, playing held-out episodes. `keywords` go to `make`."""
-    return Config.load(run_dir).make(**{"n_envs": episodes, "env_offset": HELD_OUT} | keywords)
+    settings = {"n_envs": episodes, "env_offset": HELD_OUT, "seed": 0}
+    return Config.load(run_dir).make(**settings | keywords)
 
 
-def evaluate(run_dir: PathLike, episodes: int = 1024, **keywords: Any) -> dict[str, Episodes]:
+def evaluate(
+    run_dir: PathLike, episodes: int = 1024, *, seed: int = 0, **keywords: Any
+) -> dict[str, Episodes]:
     """Play the same held-out episodes under "policy", "expert" if there is one, and "random"."""
     policies = {"policy": load_policy(run_dir)}
-    env = held_out(run_dir, episodes, **keywords)
+    env = held_out(run_dir, episodes, seed=check_seed(seed), **keywords)
     if has_expert(env):
         policies["expert"] = expert(env)
-    policies["random"] = random_policy(env, env.settings.seed)
-    return {name: play(env, policy, env.settings.seed) for name, policy in policies.items()}
+    policies["random"] = random_policy(env, seed)
+    return {name: play(env, policy, seed) for name, policy in policies.items()}
 
 
 def save_trajectories(env: Environment, policy: Policy, path: PathLike) -> None:
