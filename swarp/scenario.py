@@ -7,7 +7,7 @@ import string
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from swarp._core.fields import PerEnv, Role, Sim, real, vec, vec2, vec3
+from swarp._core.fields import Declaration, PerEnv, Role, Sim, real, vec, vec2, vec3
 from swarp._core.maths import lift, planar
 from swarp._core.options import Options, bounded
 from swarp._core.streams import SPAWN_DRAW
@@ -19,6 +19,9 @@ from swarp._world.world import MAX_AGENTS, WorldConfig
 
 WORLD_OPTIONS = ("dt", "substeps", "n_neighbours", "search")
 """The options that a task need only declare, for its world to have them."""
+
+OVERRULING = ("_overruled", "_final_success", "_final_ending")
+"""The fields through which torch hooks give the device code's reward their success and ending."""
 
 
 class Scenario(Options):
@@ -37,10 +40,18 @@ class Scenario(Options):
     """
 
     sees_fields: ClassVar[bool] = True
+    _ends_in_torch: ClassVar[bool] = False
 
     n_agents: int = bounded(4, least=1, most=MAX_AGENTS)
     action_noise: float | None = bounded(None, least=0.0)
     observation_noise: float | None = bounded(None, least=0.0)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        hooks = ("torch_success", "torch_terminated")
+        cls._ends_in_torch = any(getattr(cls, h) is not getattr(Scenario, h) for h in hooks)
+        if cls._ends_in_torch:
+            cls.declared |= dict.fromkeys(OVERRULING, Declaration(Role.PARAM, bool, ()))
 
     def world(self) -> WorldConfig:
         """Describe the world. This runs in Python; hooks see its result as `self.world`."""
@@ -117,7 +128,7 @@ class Scenario(Options):
         """Change the task's state after the world has moved, by setting fields of `s`."""
 
     def torch_success(self, s: Any) -> Any:
-        """Success, as `[n_envs]` bools. Episodes then end on this instead of on `success`."""
+        """Success, as `[n_envs]` bools. Endings and rewards follow this instead of `success`."""
         return s.success
 
     def torch_terminated(self, s: Any) -> Any:

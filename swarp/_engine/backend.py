@@ -78,6 +78,10 @@ class Backend:
         """The fields that a reset sets."""
         raise NotImplementedError
 
+    def reads(self, name: str) -> bool:
+        """Whether a call may depend on a field's value."""
+        return True
+
     def alarmed(self) -> bool:
         """Whether a kernel may have set the `fault` field since this was last asked."""
         return bool(self.buffers["fault"].any())

@@ -134,6 +134,9 @@ class InPlaceBackend(Backend):
     def drawn(self) -> set[str]:
         return set(self.calls["reset"].written)
 
+    def reads(self, name: str) -> bool:
+        return name in self.program.forward.loaded
+
     def alarmed(self) -> bool:
         if not self._alarm_view[0] or self.queue.capturing():
             return False

@@ -84,6 +84,9 @@ def check_done(self: Sim, e: int, i: int) -> None:
     success = verdict(self.success(e))
     self.succeeded[e] = success
     ended = verdict(self.terminated(e, success and self.kernel_settings.ends_on_success > 0.0))
+    if self._ends_in_torch:
+        self.succeeded[e] = self._final_success[e] if self._overruled[e] else success
+        ended = self._final_ending[e] if self._overruled[e] else ended
     timed_out = self.steps[e] >= self.max_steps[e]
     self.ended[e] = ended
     self.timed_out[e] = timed_out

@@ -38,9 +38,10 @@ class Transaction:
         self.inner, self.state = inner, dict(state)
 
     def call(self, plan: str, given: Tensor) -> Tensors:
-        inner_state = {name: self.state[name] for name in self.inner.buffers}
+        # A field that the wrapper hides from the user keeps the value in its buffer.
+        inner_state = {name: self.state.get(name, own) for name, own in self.inner.buffers.items()}
         changed, outputs = self.inner.pure(plan, inner_state, given)
-        self.state |= changed
+        self.state |= {name: changed[name] for name in changed if name in self.state}
         return outputs
 
     def set(self, name: str, value: Tensor) -> None:

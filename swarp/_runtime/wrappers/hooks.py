@@ -17,7 +17,7 @@ from swarp._core.torch_internals import was_changed_in_place
 from swarp._engine.backend import Backend, Tensors
 from swarp._engine.layout import BOOKKEEPING, RESULTS
 from swarp._runtime.wrappers.base import InPlace, Transaction, Wrapper, joined, where
-from swarp.scenario import Scenario
+from swarp.scenario import OVERRULING, Scenario
 
 HOOKS = ("reset", "update", "success", "terminated", "reward", "observe")
 FIRST_DRAW = -(2**30)
@@ -70,6 +70,10 @@ class TorchHooks(Wrapper):
         super().__init__(inner)
         self.keys = keys
         self.hooks = overridden(self.layout.scenario)
+        self.buffers = {name: each for name, each in self.buffers.items() if name not in OVERRULING}
+        # The flags that a torch hook may overrule, and on which the device code's reward depends.
+        deciders = {"succeeded": {"success"}, "ended": {"success", "terminated"}}
+        self._paid_flags = [f for f in deciders if deciders[f] & self.hooks and inner.reads(f)]
         self._names, self._drawn = set(self.buffers), set[str]()
         if "observe" in self.hooks:  # run it once, to learn the sizes of its observations
             shape = (self.batch.n_envs, self.layout.world.n_agents, inner.obs_dim)
@@ -197,12 +201,28 @@ class TorchHooks(Wrapper):
             changed = True
         return changed
 
+    def _paid_again(
+        self, start: Tensors, actions: Tensor, first: Tensors, final: Tensors
+    ) -> Tensors:
+        """The step's outputs had the device code known the `final` flags, or none if it did.
+
+        Its reward may use them in any way, so the step is taken again from its `start`.
+        """
+        if all(final[f].is_cpu and torch.equal(final[f], first[f]) for f in self._paid_flags):
+            return {}  # on a GPU, finding that out would wait for the device
+        flags = torch.ones_like(final["ended"]), final["succeeded"], final["ended"]
+        state = start | dict(zip(OVERRULING, flags, strict=True))
+        return self.inner.pure("step", state, actions)[1]
+
     def step(self, transaction: Transaction, actions: Tensor) -> Tensors:
         kept: Tensors = {}
-        if self.hooks - {"reset", "observe"}:  # the other hooks may read `s.before`
+        if self._paid_flags:
+            kept = {name: transaction.keep(name) for name in self.buffers}
+        elif self.hooks - {"reset", "observe"}:  # the other hooks may read `s.before`
             kept = {f.name: transaction.keep(f.name) for f in self.layout.with_role(Role.STATE)}
         before = HookState(transaction.keep, self._names, 0, **kept)
         out = transaction.call("step", actions)
+        first = out | {flag: out[flag].clone() for flag in self._paid_flags}
         info = {name: out.pop(name) for name in out.keys() - RESULTS}
         given: dict[str, Any] = {"before": before, "action": actions, "info": info}
         if "update" in self.hooks and self._set("update", transaction, None, **given):
@@ -218,6 +238,11 @@ class TorchHooks(Wrapper):
         given |= {"success": success}
         if "terminated" in self.hooks:
             ended = self._flags("terminated", transaction, ended, terminated=ended, **given).clone()
+        final = {"succeeded": success, "ended": ended}
+        if again := self._paid_again(kept, actions, first, final):
+            out["rewards"] = again["rewards"]
+            info |= {name: again[name] for name in info if info[name] is first.get(name)}
+            self._report(transaction, ~out["rewards"].isfinite(), Fault.STATE)
         if "reward" in self.hooks:
             given |= {"reward": out["rewards"], "terminated": ended}
             result = self._call("reward", transaction, **given)
@@ -228,7 +253,7 @@ class TorchHooks(Wrapper):
             self._report(transaction, ~reward.isfinite(), Fault.STATE)
         info = {name: info[name] for name in info if self.keys is None or name in self.keys}
         obs = self._observe(transaction, out["obs"])
-        return out | info | {"succeeded": success, "ended": ended, "obs": obs}
+        return out | info | final | {"obs": obs}
 
     def reset(self, transaction: Transaction, mask: Tensor) -> Tensors:
         obs = transaction.call("reset", mask)["obs"]
