@@ -19,7 +19,7 @@ from swarp._engine.backend import Tensors
 from swarp._engine.layout import BOOKKEEPING, Layout
 from swarp._engine.queries.camera import Camera, image_field
 from swarp._engine.queries.neighbour_graph import NeighbourGraph
-from swarp._runtime import snapshots
+from swarp._runtime import snapshots, transforms
 from swarp._runtime.assembly import assemble, sample_step
 from swarp._runtime.inputs import as_tensor
 from swarp._runtime.runtime import Runtime, StepResult, step_result
@@ -57,7 +57,7 @@ class Environment:
         self.n_agents, self.act_dim = self.world.n_agents, self.world.act_dim
         self.obs_dim, self.schedule = backend.obs_dim, chosen.kind_for(self.n_agents)
         self.groups = Roster.of(self.action_space, backend.obs_dims, chosen.frame_stack)
-        self.state = State(self._store)
+        self.state = State(self._store, self.runtime.guard)
         self.max_steps = chosen.max_steps or scenario.horizon
         self._neighbour_graph: NeighbourGraph | None = None
         self._cameras: dict[Raster, Camera] = {}
@@ -166,7 +166,7 @@ class Environment:
         """
         if seed is not None:
             self.runtime.seed(seed)
-        self._store.detach(self._backend.drawn())
+        self.runtime.detach(self._backend.drawn())
         self.runtime.start()
         everyone = torch.ones(self.n_envs, dtype=torch.bool, device=self.device)
         return self.runtime.checked_now(self.reset_at(everyone))
@@ -194,6 +194,7 @@ class Environment:
 
         The loop runs outside Python. You own the results, and any fault is raised at the end.
         """
+        transforms.refuse_func_transforms()
         steps = self.runtime.actions.count(actions)
         self.settings.check_size(1, steps * self._result_bytes, f"a rollout of {steps} steps at ")
         outputs = self.runtime.rollout(self.runtime.actions.converted(actions, steps))
@@ -244,20 +245,25 @@ class Environment:
     def pure_step(self, state: Mapping[str, Tensor], actions: Tensor) -> tuple[Tensors, StepResult]:
         """The state and result that `step` would give from `state`, changing nothing.
 
-        `state` is like `dict(env.state)`. Faults are left in the new state's `fault` field.
+        `state` is like `dict(env.state)`, and its values are taken as they are. Faults are left in
+        the new state's `fault` field.
         """
+        transforms.refuse_func_transforms()
         fields = {}
         for name, buffer in self._backend.buffers.items():
             if name not in state:
                 raise ValueError(f"the state lacks the field {name!r}")
             field = as_tensor(name, state[name], buffer.shape, self.device).to(buffer.dtype)
             fields[name] = field.clone() if field.data_ptr() == buffer.data_ptr() else field
-        changed, outputs = self._backend.pure("step", fields, self.runtime.actions.of_step(actions))
+        actions = self.runtime.actions.of_step(actions)
+        if self.settings.backend != "torch":
+            transforms.refuse_tangents([actions, *fields.values()])
+        changed, outputs = self._backend.pure("step", fields, actions)
         return fields | changed, step_result(outputs)
 
     def detach(self) -> None:
         """Cut the state's autograd history, as between the windows of truncated backpropagation."""
-        self._store.detach()
+        self.runtime.detach()
 
     def configure(self, **options: float) -> None:
         """Change float options of the scenario, without recompiling or recapturing a CUDA graph."""
@@ -274,13 +280,18 @@ class Environment:
             if not np.array_equal(table, old.tables[name]):
                 raise ValueError(f"{', '.join(options)} would change {name}: make a new env")
         self._backend.configure(layout)
-        for name, values in layout.parameters.items():
-            if values != old.parameters[name]:
-                self._store.set(name, values)
+        with self.runtime.guard.exempt():
+            for name, values in layout.parameters.items():
+                if values != old.parameters[name]:
+                    self._store.set(name, values)
 
     def snapshot(self) -> snapshots.Snapshot:
         """Save all that determines the future: state, parameters, float options, random streams."""
         self.runtime.require_started()
+        return self._snapshot()
+
+    def _snapshot(self) -> snapshots.Snapshot:
+        self.runtime.guard.settle(stepping=False)
         return snapshots.take(self.scenario, self.max_steps, self._store.fields())
 
     def restore(self, snapshot: snapshots.Snapshot, envs: Any = None, source: Any = None) -> Tensor:
@@ -309,7 +320,10 @@ class Environment:
                 self.runtime.require_started()
             fields = snapshots.merge(self._store.fields(), fields, envs, source)
         del fields["fault"]  # keep the env's own faults, which may not have been raised yet
-        self._store.adopt(fields)
+        with self.runtime.guard.exempt():
+            self._store.adopt(fields)
+        if envs is None:
+            self.runtime.guard.forget()
         self.runtime.start()
         return self.runtime.checked_now(self.observe())
 
@@ -341,7 +355,7 @@ class Environment:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickling and deep copies rebuild the env, whose runners hold raw addresses."""
-        snapshot = snapshots.take(self.scenario, self.max_steps, self._store.fields())
+        snapshot = self._snapshot()
         # Torch sends a tensor to a new process by reference, and these would be gone by then.
         arrays = {name: field.cpu().numpy() for name, field in snapshot["state"].items()}
         return {

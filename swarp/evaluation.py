@@ -11,6 +11,7 @@ from torch import Tensor
 
 from swarp import registry
 from swarp.environment import Environment
+from swarp.scenario import Scenario
 
 Policy = Callable[[Tensor], Tensor]
 
@@ -31,17 +32,46 @@ def expert(env: Environment) -> Policy:
 
 
 def has_expert(env: Environment) -> bool:
-    """Whether there is an expert. An inherited one counts only if it finds its named inputs."""
+    """Whether there is an expert. An inherited one counts only if its inputs are unchanged."""
     if not registry.has_companion(env.scenario, "expert"):
         return False
-    if registry.name_of(env.scenario) in registry.names_with("expert"):
-        return True
-    shape = env.n_envs, env.n_agents, env.obs_dim
+    owner = registry.owner_of(env.scenario, "expert")
     try:
-        expert(env)(torch.zeros(shape, dtype=env.dtype, device=env.device))
-    except LookupError:
+        return owner is type(env.scenario) or _acts_as_in(owner, env)
+    except (LookupError, RuntimeError):  # it misses a part of the observation, or of another size
         return False
-    return True
+
+
+@torch.no_grad()
+def _acts_as_in(parent: type[Scenario], env: Environment) -> bool:
+    """Whether the expert, in some states of `env`, takes the actions that it would in `parent`."""
+    scenario = env.scenario
+    if scenario.observation_noise:
+        scenario = scenario.replace(observation_noise=0.0)
+    settings = env.settings.options() | {"n_envs": 8, "seed": 0, "copy": True}
+    ours = Environment(scenario, **settings)
+    obs, wander = ours.reset(), random_policy(ours)
+    for _ in range(3):
+        obs = ours.step(wander(obs))[0]
+    actions = expert(ours)(obs)
+
+    try:
+        original = parent(**{name: getattr(scenario, name) for name in parent.hints})
+    except (TypeError, ValueError):
+        return True  # the parent has no such task, so only the parts' names could be checked
+    if registry.has_companion(original, "oracle"):  # which needs no compiling
+        settings["backend"] = "torch"
+    theirs = Environment(
+        original, **settings | {"starts": None, "info_keys": None, "stack_info": ()}
+    )
+    theirs.reset()
+    shared = [name for name in theirs.state if name in dir(ours.state) and "_history" not in name]
+    if any(theirs.state[name].shape != ours.state[name].shape for name in shared):
+        return True  # nor has it such a world
+    theirs.runtime.store.adopt({name: ours.state[name] for name in shared})
+    expected = expert(theirs)(theirs.observe())
+    # Rounding may break a tie in another way, so a few actions may differ.
+    return bool(torch.isclose(actions, expected, atol=1e-3).float().mean() > 0.9)
 
 
 def random_policy(env: Environment, seed: int = 0) -> Policy:

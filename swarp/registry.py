@@ -169,14 +169,18 @@ def names_with(kind: Companion) -> list[str]:
     return [name for name, entry in _entries().items() if getattr(entry, kind)]
 
 
-def _companion(scenario: Scenario, kind: Companion) -> Any:
+def _own(cls: type, kind: Companion) -> Any:
+    return next(filter(None, (getattr(entry, kind) for entry in _entries_of(cls).values())), None)
+
+
+def owner_of(scenario: Scenario, kind: Companion) -> Any:
+    """The scenario's class or the nearest base for which a companion is registered, or None."""
     classes = (type(scenario),) if kind == "oracle" else type(scenario).__mro__
-    found = (getattr(entry, kind) for cls in classes for entry in _entries_of(cls).values())
-    return next(filter(None, found), None)
+    return next((cls for cls in classes if _own(cls, kind)), None)
 
 
 def has_companion(scenario: Scenario, kind: Companion) -> bool:
-    return _companion(scenario, kind) is not None
+    return owner_of(scenario, kind) is not None
 
 
 def companion(scenario: Scenario, kind: Companion) -> Any:
@@ -188,4 +192,4 @@ def companion(scenario: Scenario, kind: Companion) -> Any:
     if not has_companion(scenario, kind):
         name = type(scenario).__name__
         raise ValueError(f"{name} has no {kind}: pass one to register_scenario({kind}=...)")
-    return _resolve(_companion(scenario, kind))
+    return _resolve(_own(owner_of(scenario, kind), kind))

@@ -1,10 +1,13 @@
 """What `make` accepts and refuses."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
 
 import swarp
+from swarp._engine.buffers import Batch
 from swarp.settings import Settings
 
 
@@ -65,6 +68,24 @@ def test_the_fused_schedule_has_no_graph():
 def test_a_batch_too_large_for_memory_is_refused_before_it_is_allocated():
     with pytest.raises(MemoryError, match="n_envs=1000000 needs"):
         Settings(device="cpu", n_envs=10**6).check_size(1, 2**40)
+
+
+def test_observations_and_their_stacks_count_before_anything_is_allocated(monkeypatch):
+    monkeypatch.setattr(os, "sysconf", {"SC_PAGE_SIZE": 2**12, "SC_PHYS_PAGES": 2**24}.get)
+    monkeypatch.setattr(Batch, "empty", lambda *_: pytest.fail("a field was allocated"))
+    with pytest.raises(MemoryError, match=r"n_envs=1000000 needs .* has 64 GiB"):
+        swarp.make("navigation", n_envs=10**6, frame_stack=256, device="cpu")
+
+
+def test_the_stack_of_a_torch_hooks_observation_counts_too(monkeypatch):
+    class Wide(swarp.scenarios.SCENARIOS["navigation"]):
+        def torch_observe(self, s):
+            return s.obs.repeat(1, 1, 100)
+
+    monkeypatch.setattr(os, "sysconf", {"SC_PAGE_SIZE": 2**12, "SC_PHYS_PAGES": 2**12}.get)
+    swarp.make(Wide, n_envs=4, device="cpu")
+    with pytest.raises(MemoryError, match="n_envs=4 needs"):
+        swarp.make(Wide, n_envs=4, frame_stack=256, device="cpu")
 
 
 @pytest.mark.parametrize(

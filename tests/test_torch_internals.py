@@ -31,6 +31,31 @@ def test_a_view_counts_as_a_user_of_its_storage():
     assert users(handle) == alone
 
 
+def test_views_share_a_version():
+    tensor = torch.ones(3)
+    before = internals.version_of(tensor)
+    with torch.inference_mode():
+        tensor.detach()[1:].neg_()
+    assert internals.version_of(tensor) > before
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_backward_pass_is_seen_and_says_whether_it_keeps_its_graph(keep):
+    probes = internals.in_backward_pass, internals.in_backward_pass_or_forward_ad
+    seen, x = [], torch.ones((), requires_grad=True)
+    x.register_hook(lambda _: seen.extend(f() for f in (*probes, internals.backward_keeps_graph)))
+    (2 * x).backward(retain_graph=keep)
+    assert seen == [True, True, keep]
+    assert not any(probe() for probe in probes)
+
+
+def test_forward_ad_and_func_transforms_are_seen():
+    with torch.autograd.forward_ad.dual_level():
+        assert internals.in_backward_pass_or_forward_ad()
+    assert torch.func.vmap(lambda x: x * internals.in_func_transform())(torch.ones(1)) == 1
+    assert not internals.in_func_transform()
+
+
 def test_a_change_in_place_is_seen():
     tensor = torch.ones(3).clone()
     assert not internals.was_changed_in_place(tensor)

@@ -11,7 +11,7 @@ import linecache
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import warp as wp
@@ -179,11 +179,19 @@ class Module:
         self, kernel: str, dim: int, device: str, args: Sequence[Any], threads: int = 1
     ) -> wp.Launch:
         """Build the module if need be, and record a launch of one of its kernels."""
+        options = {"device": device, "record_cmd": True, "block_dim": threads}
+        record: Callable[[], wp.Launch] = functools.partial(
+            wp.launch, self.names[kernel], dim, args, **options
+        )
         with self.compiling():
-            launch: wp.Launch = wp.launch(
-                self.names[kernel], dim, args, device=device, record_cmd=True, block_dim=threads
-            )
-        return launch
+            try:
+                return record()
+            except Exception:
+                # Warp trusts any file in its cache, also one that a crash or a full disk cut short.
+                # An error of another kind comes again at once, since Warp remembers failed builds.
+                for file in warp_internals.cached_files(self.warp):
+                    file.unlink(missing_ok=True)
+            return record()
 
 
 def result_types(

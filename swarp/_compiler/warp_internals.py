@@ -9,6 +9,7 @@ import ctypes
 import functools
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import warp as wp
@@ -126,6 +127,11 @@ def zero_cuda_locals(module: Any) -> None:
         return source, *rest
 
     module._run_codegen = generate
+
+
+def cached_files(module: Any) -> list[Path]:
+    """The files of a module in the kernel cache, for every device."""
+    return list(Path(wp.config.kernel_cache_dir or "").glob(f"wp_{module.name}_{'?' * 7}/*"))
 
 
 def entry_point(launch: wp.Launch) -> tuple[int, int]:

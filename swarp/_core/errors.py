@@ -18,16 +18,21 @@ class Fault(enum.IntEnum):
     STATE = 2
     SPAWN = 3
     OBSERVATION = 4
+    IN_WALL = 5
 
 
 FIRST_CHECK = 16
 """The codes from here on are those of a scenario's run-time checks."""
 
-_CAUSES = {
+FIRST_RANGE = 2**20
+"""The codes from here on are those of parameters that a hook put out of range."""
+
+_CAUSES: dict[int, str] = {
     Fault.ACTION: "non-finite action or choice out of range (taken as zero)",
     Fault.STATE: "non-finite state or reward (a reset clears it)",
     Fault.SPAWN: "no free spot found at reset (the arena is too crowded)",
     Fault.OBSERVATION: "NaN in an observation",
+    Fault.IN_WALL: "state.pos puts an agent in a wall of the grid",
 }
 
 
@@ -43,10 +48,10 @@ class SimulationError(ValueError):
     result: Any
 
     @classmethod
-    def of(cls, faults: dict[int, int], result: Any, checks: Mapping[str, int]) -> SimulationError:
-        """The error for a mapping from env index to a `Fault`, or to the code of a check."""
+    def of(cls, faults: dict[int, int], result: Any, causes: Mapping[int, str]) -> SimulationError:
+        """The error for a mapping from env index to a `Fault`, or to a code of `causes`."""
         parts = []
-        for fault, cause in (_CAUSES | {code: text for text, code in checks.items()}).items():
+        for fault, cause in {**_CAUSES, **causes}.items():
             if envs := [env for env, code in faults.items() if code == fault]:
                 more = f" and {len(envs) - 8} more" if len(envs) > 8 else ""
                 listed = ", ".join(f"env {env}" for env in envs[:8])

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 T = TypeVar("T")
 
@@ -40,7 +41,30 @@ def storage_use_counter() -> Callable[[int], int]:
 
 def was_changed_in_place(tensor: Tensor) -> bool:
     """Whether a new tensor may have been written to. Under inference mode, nothing records it."""
-    return tensor.is_inference() or tensor._version > 0
+    return tensor.is_inference() or version_of(tensor) > 0
+
+
+def version_of(tensor: Tensor) -> int:
+    """A count that each write in place raises, through any view of the tensor."""
+    return tensor._version
+
+
+def in_backward_pass() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
+def in_backward_pass_or_forward_ad() -> bool:
+    """One call for both, since every step asks."""
+    return forward_ad._current_level >= 0 or torch._C._current_graph_task_id() != -1
+
+
+def backward_keeps_graph() -> bool:
+    """Within a backward pass, its `retain_graph`."""
+    return torch._C._autograd._get_current_graph_task_keep_graph()
+
+
+def in_func_transform() -> bool:
+    return torch._C._are_functorch_transforms_active()
 
 
 def cuda_state_readers() -> tuple[Callable[[], int], Callable[[int], int]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from swarp._engine.buffers import Batch
 from swarp._engine.layout import Layout
+from swarp._engine.parameters import Range, ranges_of
 
 Tensors = dict[str, Tensor]
 
@@ -45,6 +47,16 @@ class Backend:
         self.layout, self.batch, self.catalogue = layout, batch, catalogue
         self.buffers = {field.name: batch.zeros(field) for field in layout.persistent}
         self.shared: set[str] = set()
+
+    @cached_property
+    def ranges(self) -> list[Range]:
+        return ranges_of(self.layout)
+
+    @property
+    def causes(self) -> dict[int, str]:
+        """The message of each fault code that is particular to this scenario."""
+        checks = {code: text for text, code in self.checks.items()}
+        return checks | {each.fault: f"{each.rule}, and is not" for each in self.ranges}
 
     def pure(
         self, plan: str, state: Mapping[str, Tensor], given: Tensor

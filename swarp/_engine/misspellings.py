@@ -24,11 +24,12 @@ ELSEWHERE = {
 """What other simulators call our hooks."""
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
+    """The globals and attributes that some code, or code within it, may use."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from names_in(constant)
         elif isinstance(constant, str):  # for `getattr`
             yield constant
 
@@ -38,7 +39,7 @@ def _mentioned(members: Iterable[Any]) -> set[str]:
     unwrapped = (getattr(x, "fget", None) or getattr(x, "func", x) for x in members)
     functions, names = list(filter(inspect.isfunction, unwrapped)), set[str]()
     for function in functions:
-        own = set(_names_in(function.__code__))
+        own = set(names_in(function.__code__))
         called = filter(inspect.isfunction, map(function.__globals__.get, own))
         functions += [each for each in called if each not in functions]
         names |= own

@@ -17,6 +17,7 @@ from swarp._engine.build import build
 from swarp._engine.kernel_source import Build
 from swarp._engine.layout import Layout
 from swarp._engine.observations import observations
+from swarp._engine.parameters import followers
 from swarp._engine.plan import Planner
 from swarp._engine.schedule import Kind, Schedule
 from swarp._engine.stages import stages_of
@@ -84,7 +85,8 @@ def program_for(layout: Layout, host: Mapping[str, Any], real_size: int) -> Prog
     """An earlier env's program if it has the same structure, or else a new one."""
     schedule = dataclasses.replace(host["schedule"], auto_reset=0.0)
     world, fields = layout.world, tuple(layout.fields.values())
-    key = (type(layout.scenario), real_size, schedule, fields, world.groups, world.linkage.entity)
+    structure = fields, world.groups, world.linkage.entity, followers(world)
+    key = (type(layout.scenario), real_size, schedule, *structure)
     with building():
         for program in _programs[key]:
             if program.context.changed(host) is None and not program.context.names.changed():

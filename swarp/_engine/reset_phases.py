@@ -1,5 +1,7 @@
 """The device functions of a reset. Each takes an env and an entity, as in `phases.py`."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import warp as wp
@@ -7,9 +9,13 @@ import warp as wp
 from swarp._core.errors import Fault
 from swarp._core.fields import Sim
 from swarp._core.intrinsics import vector
-from swarp._core.maths import planar
+from swarp._core.maths import finite, planar, report
+from swarp._engine.layout import Layout
+from swarp._engine.parameters import PLACES, area_and_moment, followers, outdates_inertia, ranges_of
 from swarp._physics.integration import is_kind
+from swarp._physics.membership import is_alive
 from swarp._physics.random import episode_key, uniform
+from swarp._physics.wall_grid import column_at, is_wall, row_at
 
 START_DRAW = -1023
 
@@ -57,6 +63,52 @@ def take_start(self: Sim, e: int, k: int, pairs: Any) -> None:
     """Set element `k` of each (field, catalogue) pair's field from the chosen row."""
     for field, catalogue in pairs:
         field.flat[e, k] = catalogue[self.start_index[e] * field.count + k]
+
+
+def follow_parts(self: Sim, e: int, i: int, bodies: Any) -> None:
+    """Compute the radius of gyration of each (body, first part, end of its parts)."""
+    for b, first, stop in bodies:
+        area, moment = 0.0, 0.0
+        for k in range(first, stop):
+            at, core = self.part_pos[e, k], self.part_core[e, k]
+            own = area_and_moment(at[0], at[1], core[0], core[1], self.part_rounding[e, k])
+            area, moment = area + own[0], moment + own[1]
+        self.body_gyration[e, b] = math.sqrt(moment / area)
+
+
+def check_range(self: Sim, e: int, k: int, field: Any, limits: Any) -> None:
+    """Report the `k`-th entity of a `Range` if it is outside it."""
+    first, low, strict, high, fault = limits
+    numbers = vector(field[e, first + k])
+    enough = all(x > low if strict else x >= low for x in numbers)
+    if not (enough and all(x <= high for x in numbers) and finite(numbers)):
+        report(self, e, fault)
+
+
+def check_place(self: Sim, e: int, i: int) -> None:
+    p = self.pos[e, i]
+    inside = is_alive(self, e, i) and is_wall(self, e, column_at(self, p), row_at(self, p))
+    if inside and self.fault[e] == 0:  # keep the fault of a reset that found no free spot
+        report(self, e, Fault.IN_WALL)
+
+
+Phase = tuple[Callable[..., None], int, dict[str, Any]]
+
+
+def validating(layout: Layout, written: set[str]) -> list[Phase]:
+    """What must follow a reset that wrote some fields, each with its entities and arguments."""
+    phases: list[Phase] = []
+    if outdates_inertia(written) and (bodies := followers(layout.world)):
+        phases.append((follow_parts, 1, {"bodies": bodies}))
+        written = written | {"body_gyration"}
+    for each in ranges_of(layout):
+        if each.field in written and each.bounded:
+            limits = each.first, each.low, each.strict, each.high, each.fault
+            arguments = {"field": layout.fields[each.field], "limits": limits}
+            phases.append((check_range, each.stop - each.first, arguments))
+    if layout.world.wall_grid and written & PLACES:
+        phases.append((check_place, layout.world.n_agents, {}))
+    return phases
 
 
 def in_turn(self: Sim, e: int, i: int, phases: Any) -> None:

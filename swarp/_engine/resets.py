@@ -105,6 +105,10 @@ class ResetPlanner:
         self.closing = maker.elementwise(reset_phases.take_start, pairs=layout.starts)
         if layout.starts:
             self.closing.insert(0, stage(reset_phases.pick_start, 1))
+        setting = self.env_hook, self.agent_hook, *self.closing
+        written = {name for each in setting for name in each.stores}
+        for function, n_entities, arguments in reset_phases.validating(layout, written):
+            self.closing.append(maker.scalar(stage(function, n_entities, **arguments)))
         self.stages = [*self.opening, self.env_hook, self.agent_hook, *self.closing]
 
     @property

@@ -12,6 +12,7 @@ from typing import Any
 from swarp._compiler.translate import Translator
 from swarp._core.fields import Field, Role
 from swarp._engine.layout import Layout
+from swarp._engine.parameters import GEOMETRY, outdates_inertia
 from swarp._engine.schedule import GRID_FIELDS
 from swarp._engine.stages import Stage
 
@@ -72,6 +73,11 @@ class StageMaker:
             name = access.field.name
             if access.store and name not in may_write:
                 raise access.origin.error(f"this hook may not write {name!r}")
+            if access.store and name in GEOMETRY and outdates_inertia(set(stage.stores)):
+                raise access.origin.error(
+                    f"this hook writes {name!r} during a step, so it must also write the body's "
+                    "'body_gyration'"
+                )
             if n_entities > 1 and name in stage.stores and access.entity != stage.routine.params[1]:
                 raise access.origin.error(
                     f"agents run this hook at once and it writes {name!r}, so each may use only "

@@ -14,6 +14,7 @@ from swarp._engine.backend import Backend, Tensors
 from swarp._engine.buffers import Batch
 from swarp._engine.eager.backend import PythonBackend
 from swarp._engine.layout import BOOKKEEPING, RESULTS, KernelSettings, Layout
+from swarp._engine.program import program_for, roots
 from swarp._engine.warp_backend import WarpBackend
 from swarp._runtime.wrappers.episodes import AutoReset, FrameSkip
 from swarp._runtime.wrappers.hooks import TorchHooks, overridden
@@ -71,6 +72,19 @@ def _check_keys(option: str, keys: Iterable[str], valid: set[str]) -> None:
         raise ValueError(f"{option} names {key!r}, which is not in info. {suggest(key, valid)}")
 
 
+def _check_size(layout: Layout, settings: Settings, obs_dim: int, stacked: int = 0) -> None:
+    """Refuse a batch that is too large, with frames of `obs_dim` and `stacked` bytes of info."""
+    n_agents, real_size = layout.world.n_agents, settings.dtype.itemsize
+    roles = set(Role) - {Role.SCRATCH} if settings.kind_for(n_agents) == "fused" else set(Role)
+    nbytes = sum(field.nbytes(real_size) for field in layout.with_role(*roles))
+    frame = n_agents * obs_dim * real_size
+    nbytes += frame * (1 + settings.auto_reset)
+    if settings.frame_stack > 1 or settings.stack_info:
+        # A stack is there as history, as the result of the last step, and as that of the next.
+        nbytes += settings.frame_stack * (frame * (3 + 2 * settings.auto_reset) + 3 * stacked)
+    settings.check_size(max(field.count for field in layout.fields.values()), nbytes)
+
+
 def _base_backend(scenario: Scenario, settings: Settings, hooks: set[str], native: bool) -> Backend:
     """The kernels or the oracle. Unless `native`, wrappers do the frame skip and auto-reset."""
     rows = _start_rows(settings.starts)
@@ -87,9 +101,12 @@ def _base_backend(scenario: Scenario, settings: Settings, hooks: set[str], nativ
     )
     layout = Layout(scenario, kernel_settings)
     kind = settings.kind_for(layout.world.n_agents)
-    roles = set(Role) - {Role.SCRATCH} if kind == "fused" else set(Role)
-    nbytes = sum(field.nbytes(settings.dtype.itemsize) for field in layout.with_role(*roles))
-    settings.check_size(max(field.count for field in layout.fields.values()), nbytes)
+    auto_reset, copy = settings.auto_reset and native, settings.copy or not native
+    _check_size(layout, settings, 0)  # before compiling, which is what finds the observation's size
+    if settings.backend == "warp":
+        host = roots(layout, kind, auto_reset=auto_reset)
+        program = program_for(layout, host, settings.dtype.itemsize)
+        _check_size(layout, settings, 0 if "observe" in hooks else max(program.obs_dims))
 
     batch = Batch(settings.n_envs, settings.dtype, settings.torch_device)
     parts = (layout, batch, _catalogue(rows, layout, batch))
@@ -99,7 +116,6 @@ def _base_backend(scenario: Scenario, settings: Settings, hooks: set[str], nativ
     elif settings.backend == "python":
         core = PythonBackend(*parts)
     else:
-        auto_reset, copy = settings.auto_reset and native, settings.copy or not native
         core = WarpBackend(*parts, kind, auto_reset=auto_reset, graph=settings.graph, copy=copy)
     for name, values in layout.parameters.items():
         core.buffers[name].copy_(core.buffers[name].new_tensor(values))
@@ -125,7 +141,9 @@ def assemble(scenario: Scenario, settings: Settings) -> Backend:
         valid.add("alive")
     _check_keys("info_keys", settings.info_keys or (), valid)
     _check_keys("stack_info", settings.stack_info, reported)
+    stacked = {name: sample[name] for name in settings.stack_info}
+    info_bytes = sum(each[0].nbytes for each in stacked.values())
+    _check_size(backend.layout, settings, backend.obs_dim, info_bytes)
     if settings.frame_stack > 1 or settings.stack_info:
-        stacked = {name: sample[name] for name in settings.stack_info}
         backend = FrameStack(backend, settings.frame_stack, stacked)
     return backend

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterable
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from swarp._core.errors import SimulationError
+from swarp._core.torch_internals import in_backward_pass_or_forward_ad
 from swarp._engine.backend import Backend, Tensors
+from swarp._runtime import transforms
+from swarp._runtime.history import History
 from swarp._runtime.inputs import ActionInput
 from swarp._runtime.seeds import Seed, Seeds
-from swarp._runtime.state import StateStore
+from swarp._runtime.store import StateStore
+from swarp._runtime.validity import Guard
 from swarp.settings import Settings
 
 Result = TypeVar("Result")
@@ -41,6 +46,7 @@ class Runtime:
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self.backend, self._settings = backend, settings
         self.store = StateStore(backend.buffers, backend.shared)
+        self.guard, self._history = Guard(backend, self.store), History(self.store.shown)
         self.actions = ActionInput(backend)
         self.seeds = Seeds(self.store, settings.seed, settings.env_offset)
         self.started = False
@@ -65,30 +71,66 @@ class Runtime:
             self.seeds.draw_missing()
             self.started = True
 
-    def _differentiating(self, given: Tensor) -> bool:
+    def refuse_transforms(self, given: Tensor) -> None:
+        """Raise if torch is differentiating in a way that a call cannot follow."""
+        transforms.refuse_recomputation()
+        transforms.refuse_tangents([given, *self.store.shown.values()])
+
+    def _prepare(self, plan: str, given: Tensor) -> None:
         self.require_started()
-        tracked = given.requires_grad or (bool(self.store.shown) and self.store.tracked())
-        return tracked and torch.is_grad_enabled()
+        if in_backward_pass_or_forward_ad():
+            self.refuse_transforms(given)
+        if self.guard.active:
+            self.guard.settle(stepping=plan == "step")
+
+    def _differentiating(self, plan: str, given: Tensor) -> bool:
+        if not ((given.requires_grad or self.store.tracked()) and torch.is_grad_enabled()):
+            return False
+        return plan == "reset" or not self._history.is_spent(given)
 
     def run(self, plan: str, given: Tensor) -> Tensors:
         """Run "step" or "reset": in place, unless a gradient may be taken through it."""
+        store, guard = self.store, self.guard
+        # The usual step needs none of the methods that this calls, and is spared their cost.
+        if guard.active or not self.started or in_backward_pass_or_forward_ad():
+            self._prepare(plan, given)
+        try:
+            if store.shown or given.requires_grad:
+                if self._differentiating(plan, given):
+                    return self._run_with_history(plan, given)
+                store.detach()
+            return self.backend.run(plan, given)
+        except RuntimeError:
+            transforms.refuse_func_transforms()
+            raise
+        finally:
+            if guard.active:
+                guard.stamp()
+
+    def _run_with_history(self, plan: str, given: Tensor) -> Tensors:
         backend, store = self.backend, self.store
-        if self._differentiating(given):
-            state = store.fields() if backend.pure_copies_state else store.frozen()
-            changed, outputs = backend.pure(plan, state, given)
-            backend.write_back(changed)
-            store.show(changed)
-            return outputs
-        if store.shown:  # saves a call in the usual step
-            store.detach()
-        return backend.run(plan, given)
+        self._history.before_call(given)
+        state = store.fields() if backend.pure_copies_state else store.frozen()
+        changed, outputs = backend.pure(plan, state, given)
+        backend.write_back(changed)
+        store.show(changed)
+        self._history.after_call([*changed.values(), *outputs.values()])
+        return outputs
 
     def rollout(self, actions: Tensor) -> Tensors:
-        if self._differentiating(actions):
+        self._prepare("step", actions)
+        if self._differentiating("step", actions):
             steps = [self.run("step", each) for each in actions.unbind()]
             return {name: torch.stack([step[name] for step in steps]) for name in steps[0]}
-        self.store.detach()
-        return self.backend.rollout(actions)
+        with self.guard.exempt():
+            self.store.detach()
+            return self.backend.rollout(actions)
+
+    def detach(self, names: Iterable[str] | None = None) -> None:
+        """Cut the history of some fields, or of all."""
+        with self.guard.exempt():
+            self.store.detach(names)
+        self._history.restart()
 
     def checked(self, result: Result) -> Result:
         """Return `result`, or raise a `SimulationError` with it if kernels have reported faults."""
@@ -98,7 +140,7 @@ class Runtime:
             faults = dict(zip(envs.tolist(), fault[envs].tolist(), strict=True))
             fault.zero_()
             if faults:
-                raise SimulationError.of(faults, result, self.backend.checks)
+                raise SimulationError.of(faults, result, self.backend.causes)
         return result
 
     def checked_now(self, result: Result) -> Result:

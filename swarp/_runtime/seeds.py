@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from swarp._runtime.state import StateStore
+from swarp._runtime.store import StateStore
 from swarp.settings import MAX_SEED, check_seed
 
 Seed = int | Sequence[int | None]

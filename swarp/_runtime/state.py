@@ -1,102 +1,34 @@
-"""`env.state`: the persistent fields as tensors, with or without autograd history."""
+"""`env.state`: the user's way to read and write the persistent fields."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, MutableSet
+from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from swarp._core.options import suggest
-
-
-class StateStore:
-    """Keeps the tensors that the user sees in sync with the buffers that kernels use.
-
-    `shown` holds the user's tensors. Each is an alias of its buffer until it gets autograd history.
-    It is then a copy, which the next call that is not differentiated writes back to the buffer.
-    """
-
-    def __init__(self, buffers: dict[str, Tensor], shared: MutableSet[str]) -> None:
-        self.buffers, self._shared = buffers, shared
-        self.shown: dict[str, Tensor] = {}
-
-    def get(self, name: str) -> Tensor:
-        if name not in self.shown:
-            self._shared.add(name)
-            with torch.inference_mode(False):
-                self.shown[name] = self.buffers[name].detach()
-        return self.shown[name]
-
-    def current(self, name: str) -> Tensor:
-        """A field's value without history. Read it at once, since kernels may overwrite it."""
-        return self.shown.get(name, self.buffers[name]).detach()
-
-    def fields(self) -> dict[str, Tensor]:
-        """Every field's present tensor, with any history. Kernels may change them later."""
-        return self.buffers | self.shown
-
-    def set(self, name: str, value: Any) -> None:
-        buffer = self.buffers[name]
-        tensor = torch.as_tensor(value, dtype=buffer.dtype, device=buffer.device)
-        try:
-            tensor = tensor.expand_as(buffer)
-        except RuntimeError:
-            shapes = f"{list(buffer.shape)}, got {list(tensor.shape)}"
-            raise ValueError(f"state.{name} has shape {shapes}") from None
-        self.adopt({name: tensor.clone(memory_format=torch.contiguous_format)})
-
-    def tracked(self) -> bool:
-        """Whether any field has autograd history."""
-        return any(tensor.requires_grad for tensor in self.shown.values())
-
-    def frozen(self) -> dict[str, Tensor]:
-        """Every field, in a tensor that kernels will not change."""
-        result = {}
-        for name, buffer in self.buffers.items():
-            tensor = self.shown.get(name, buffer)
-            result[name] = tensor.clone() if tensor.data_ptr() == buffer.data_ptr() else tensor
-        return result
-
-    def adopt(self, changed: dict[str, Tensor]) -> None:
-        """Copy new values into the buffers, and keep their autograd history."""
-        for name, tensor in changed.items():
-            self.buffers[name].copy_(tensor.detach())
-        self.show(changed)
-
-    def show(self, changed: dict[str, Tensor]) -> None:
-        """Keep the autograd history of new values that the buffers already hold."""
-        for name, tensor in changed.items():
-            if tensor.requires_grad:
-                self.shown[name] = tensor
-            else:
-                self.shown.pop(name, None)
-
-    def detach(self, names: Iterable[str] | None = None) -> None:
-        """Cut the history of some fields, or of all, and ready the buffers for a kernel."""
-        for name in list(self.shown.keys() if names is None else self.shown.keys() & set(names)):
-            tensor, buffer = self.shown[name], self.buffers[name]
-            if tensor.requires_grad or tensor.data_ptr() != buffer.data_ptr():
-                buffer.copy_(self.shown.pop(name).detach())
-            else:  # a graph that saved this alias must fail, not use the kernel's new values
-                torch.autograd.graph.increment_version(tensor)
+from swarp._runtime import transforms
+from swarp._runtime.store import StateStore
+from swarp._runtime.validity import Guard
 
 
 class State:
     """Every field that lasts between steps, as an attribute with a leading env axis.
 
     Each is a live tensor: change it in place, or assign anything that broadcasts to it. Assign a
-    tensor that requires grad to differentiate with respect to it.
+    tensor that requires grad to differentiate with respect to it. A parameter must stay within the
+    range of the option that it holds.
     """
 
     _store: StateStore
+    _guard: Guard
 
-    def __init__(self, store: StateStore) -> None:
-        object.__setattr__(self, "_store", store)
+    def __init__(self, store: StateStore, guard: Guard) -> None:
+        vars(self).update(_store=store, _guard=guard)
 
     def _known(self, name: str) -> str:
-        if name.startswith("__") or name == "_store":
+        if name.startswith("__") or name in ("_store", "_guard"):
             raise AttributeError(name)
         if name not in self._store.buffers:
             raise AttributeError(f"the state has no field {name!r}. {suggest(name, dir(self))}")
@@ -106,10 +38,17 @@ class State:
         return self[self._known(name)]
 
     def __getitem__(self, name: str) -> Tensor:
+        self._guard.watch(name)
         return self._store.get(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._store.set(self._known(name), value)
+        tensor = self._store.converted(self._known(name), value)
+        transforms.refuse_tangents([tensor])
+        try:
+            self._guard.assign(name, tensor)
+        except RuntimeError:
+            transforms.refuse_func_transforms()
+            raise
 
     def __dir__(self) -> list[str]:
         return list(self._store.buffers)

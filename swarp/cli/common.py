@@ -6,6 +6,7 @@ import ast
 import contextlib
 import importlib
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from swarp._core.errors import ScenarioError
 from swarp.cli.interrupts import interruptible
 from swarp.registry import SCENARIOS, scenario_class
 from swarp.scenario import Scenario
-from swarp.train import Config
+from swarp.train import Config, TaskChangedWarning
 
 _REPORTED = TypeError, ValueError, OSError, ImportError, MemoryError, RuntimeError, ScenarioError
 
@@ -81,10 +82,27 @@ def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Show each warning about a run's task once, as one line with no source code."""
+    shown, usual = set(), warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if category is not TaskChangedWarning:
+            usual(message, category, *place, **more)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            print(f"warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
+
+
+@contextlib.contextmanager
 def reporting() -> Iterator[None]:
     """End a command with one line, not a traceback, when its input is bad or it is interrupted."""
     try:
-        with interruptible():
+        with interruptible(), _plain_warnings():
             yield
     except _REPORTED as error:
         if sys.flags.dev_mode:

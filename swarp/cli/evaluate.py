@@ -47,6 +47,7 @@ def evaluate(
     if scenario:
         register_file(scenario)
     name, policy = load_run(run).scenario, train.load_policy(run)
+    changed = train.task_changed(run)
     keywords: dict[str, Any] = {"seed": seed, "device": device} | parse_options(options)
     if video:
         from swarp.render import record
@@ -65,7 +66,8 @@ def evaluate(
         for who, played in train.evaluate(run, episodes, **keywords).items()
     }
     if json:
-        print(json_module.dumps({"scenario": name, "episodes": episodes} | rows, indent=2))
+        head = {"scenario": name, "episodes": episodes, "task_changed": changed}
+        print(json_module.dumps(head | rows, indent=2))
         return
     table = Table("", title=f"{name}: {episodes:,} held-out episodes")
     for heading in ("solved", "95% interval", "return", "steps"):

@@ -52,6 +52,7 @@ def view(
     with out.status("compiling"):
         if is_run(scenario):
             load_run(Path(scenario))
+            train.task_changed(scenario)
             policy, env = train.load_policy(scenario), train.held_out(scenario, envs, **keywords)
         else:
             policy, env = None, make(load_scenario(scenario), **keywords)

@@ -93,6 +93,7 @@ def step_op(
     """
     runtime = _runtime_of(key)
     runtime.require_started()
+    runtime.guard.settle(stepping=False)
     backend, (_, _, written, names) = runtime.backend, _descriptions[runtime]
     fields = dict(zip(backend.buffers, map(Tensor.contiguous, state), strict=True))
     run = backend.forward if isinstance(backend, WarpBackend) else backend.pure
@@ -119,7 +120,7 @@ def _report_faults(runtime: Runtime, fields: Tensors, outputs: Tensors) -> None:
     if faults:
         detached = {name: field.detach() for name, field in fields.items()}
         runtime.store.adopt(detached | {"fault": torch.zeros_like(fields["fault"])})
-        raise SimulationError.of(faults, step_result(outputs), runtime.backend.checks)
+        raise SimulationError.of(faults, step_result(outputs), runtime.backend.causes)
 
 
 @step_op.register_fake
@@ -219,6 +220,8 @@ def compiled_warp_step(env: Environment, actions: Tensor) -> StepResult:
 
     Values, gradients and the env's state are those of `env.step`, and the two may be mixed.
     """
+    if not torch.compiler.is_compiling():
+        env.runtime.refuse_transforms(actions)
     _, _, written, names = _describe(id(env.runtime))
     results = step_op(*op_arguments(env, actions))
     store = env.runtime.store

@@ -152,6 +152,6 @@ class Simulator:
         obs, cost, solved, failed = map(torch.cat, columns)
         if len(faulty := state["fault"].nonzero().flatten()):
             envs, codes = problem[rows[faulty]].tolist(), state["fault"][faulty].tolist()
-            checks = next(iter(self._twins.values())).runtime.backend.checks
-            raise SimulationError.of(dict(zip(envs, codes, strict=True)), None, checks)
+            causes = next(iter(self._twins.values())).runtime.backend.causes
+            raise SimulationError.of(dict(zip(envs, codes, strict=True)), None, causes)
         return Moves(Nodes(state, obs, problem[rows]), cost, solved, failed)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from swarp._core.options import PathLike
-from swarp.train.assessment import evaluate, held_out, save_trajectories
+from swarp.train.assessment import evaluate, held_out, save_trajectories, task_changed
 from swarp.train.config import Config
+from swarp.train.fingerprint import TaskChangedWarning
 from swarp.train.recipes import RECIPES, Recipe
 from swarp.train.storage import load_policy
 
@@ -17,10 +18,12 @@ __all__ = [
     "RECIPES",
     "Config",
     "Recipe",
+    "TaskChangedWarning",
     "evaluate",
     "held_out",
     "load_policy",
     "save_trajectories",
+    "task_changed",
     "train",
 ]
 
@@ -38,7 +41,8 @@ def train(
 
     Args:
         out: a new or empty folder; by default runs/SCENARIO-N.
-        resume: if `out` holds this run, continue from its checkpoint.
+        resume: if `out` holds this run, continue from its checkpoint. The best policy so far is
+            scored again, and a `TaskChangedWarning` says if the task has changed.
         report: called with each iteration's metrics, on the first rank.
     """
     from swarp.train.run import run

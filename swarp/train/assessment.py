@@ -13,7 +13,8 @@ from swarp.environment import Environment
 from swarp.evaluation import Episodes, Policy, expert, has_expert, play, random_policy
 from swarp.settings import check_seed
 from swarp.train.config import Config
-from swarp.train.storage import load_policy, write_atomic
+from swarp.train.fingerprint import difference, fingerprint, warn_of
+from swarp.train.storage import POLICY, load, load_policy, reading, write_atomic
 
 HELD_OUT = 2**41
 """The global index of the first held-out env. Neither training nor validation reaches it."""
@@ -27,11 +28,24 @@ def held_out(run_dir: PathLike, episodes: int, **keywords: Any) -> Environment:
     return Config.load(run_dir).make(**settings | keywords)
 
 
+def task_changed(run_dir: PathLike) -> bool | None:
+    """Whether a run's task has changed since its policy was stored, with a warning if so.
+
+    It is None for a policy that has no fingerprint of its task.
+    """
+    now, stored = fingerprint(Config.load(run_dir)), load(path := Path(run_dir, POLICY))
+    with reading(path):
+        change = difference(stored, now)
+    warn_of(change, run_dir)
+    return None if change is None else bool(change)
+
+
 def evaluate(
     run_dir: PathLike, episodes: int = 1024, *, seed: int = 0, **keywords: Any
 ) -> dict[str, Episodes]:
     """Play the same held-out episodes under "policy", "expert" if there is one, and "random"."""
     policies = {"policy": load_policy(run_dir)}
+    task_changed(run_dir)
     env = held_out(run_dir, episodes, seed=check_seed(seed), **keywords)
     if has_expert(env):
         policies["expert"] = expert(env)

@@ -11,6 +11,7 @@ from typing import Any
 from swarp._core.options import Options, PathLike, bounded
 from swarp.environment import Environment, make
 from swarp.registry import make_scenario
+from swarp.scenario import Scenario
 from swarp.settings import MAX_SEED, Settings
 from swarp.train.recipes import RECIPES, Recipe
 from swarp.train.storage import CONFIG
@@ -69,10 +70,14 @@ class Config(Options):
         """The scenario's recipe, with this run's changes."""
         return Recipe(**RECIPES.get(self.scenario, {}) | self.recipe)
 
+    def task(self) -> Scenario:
+        """The run's scenario, with its options."""
+        own = {name: value for name, value in self.env.items() if name not in SETTINGS}
+        return make_scenario(self.scenario, **own)
+
     def resolved(self) -> Config:
         """The same run with every default written out, as plain data."""
-        own = {name: value for name, value in self.env.items() if name not in SETTINGS}
-        env = self.env | make_scenario(self.scenario, **own).options()
+        env = self.env | self.task().options()
         recipe = self.hyperparameters()
         return self.replace(
             env=_plain("env", env),

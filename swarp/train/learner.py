@@ -12,7 +12,7 @@ from torch.distributions import Independent, Normal
 from swarp._core.extras import needs
 from swarp._engine.queue import queue_of
 from swarp.train.capture import Captured
-from swarp.train.networks import Actor, Critic
+from swarp.train.networks import DTYPE, Actor, Critic
 from swarp.train.ranks import Ranks
 from swarp.train.recipes import Recipe
 from swarp.train.rollout import Rollout
@@ -63,7 +63,7 @@ class Learner:
         critic = Critic(part.members.obs_dim, others, recipe.width, seed).to(ranks.device)
         self.actor, self.critic = part.actor, critic
         self.recipe, self.ranks, device = recipe, ranks, ranks.device
-        self.value_norm = PopArtValueNorm(beta=VALUE_NORM_DECAY, device=device)
+        self.value_norm = PopArtValueNorm(beta=VALUE_NORM_DECAY, device=device).to(DTYPE)
         self.loss = MAPPOLoss(
             _Gaussian(self.actor),
             TensorDictModule(critic, ["obs", "others"], ["state_value"]),
@@ -77,27 +77,29 @@ class Learner:
         )
         self.loss.set_keys(sample_log_prob="action_log_prob")
         self.loss.loss_mask_key = "alive"
-        self.loss.to(device)
+        self.loss.to(device, DTYPE)
 
         self._parameters = [*self.actor.parameters(), *critic.parameters()]
         sizes = [parameter.numel() for parameter in self._parameters]
         # A minibatch's gradient and statistics share one tensor, so ranks need one all-reduce.
-        self._bucket = torch.zeros(sum(sizes) + len(STATISTICS), device=device)
+        self._bucket = torch.zeros(sum(sizes) + len(STATISTICS), dtype=DTYPE, device=device)
         self._gradient, self._statistics = self._bucket.split([sum(sizes), len(STATISTICS)])
         for parameter, grad in zip(self._parameters, self._gradient.split(sizes), strict=True):
             parameter.grad = grad.view_as(parameter)
-        self._rate, self._entropy, self._stopped, self._applied = torch.zeros(4, device=device)
+        self._rate, self._entropy, self._stopped, self._applied = torch.zeros(
+            4, dtype=DTYPE, device=device
+        )
         self.optimizer = torch.optim.Adam(self._parameters, self._rate, eps=1e-5, fused=True)
         # A fused optimiser skips its step while this is set, as it does for mixed precision.
         self.optimizer.found_inf = self._stopped  # type: ignore[attr-defined]
         self._totals = torch.zeros_like(self._statistics)
 
         steps, n_envs, n_agents = part.rewards.shape
-        column = torch.zeros(steps * n_envs, n_agents, 1, device=device)
+        column = torch.zeros(steps * n_envs, n_agents, 1, dtype=DTYPE, device=device)
         self.returns = column.clone()
         self._data = {
             "obs": torch.zeros_like(part.obs).flatten(0, 1),
-            "others": torch.zeros(len(column), others, device=device),
+            "others": torch.zeros(len(column), others, dtype=DTYPE, device=device),
             "action": part.samples.flatten(0, 1),
             "action_log_prob": column[..., 0].clone(),
             "advantage": column.clone(),

@@ -10,6 +10,9 @@ from torch import Tensor, nn
 
 from swarp.roster import Roster
 
+DTYPE = torch.float32
+"""That of the networks and all they learn from, whatever torch's default is."""
+
 MAX_MEAN = 2.5
 """The bound on the mean before the tanh. Further out, noise would no longer change the action."""
 
@@ -19,7 +22,7 @@ MIN_VARIANCE = 1e-4
 
 
 def _linear(inputs: int, outputs: int, gain: float, generator: torch.Generator) -> nn.Linear:
-    layer: nn.Linear = nn.utils.skip_init(nn.Linear, inputs, outputs)
+    layer: nn.Linear = nn.utils.skip_init(nn.Linear, inputs, outputs, dtype=DTYPE)
     nn.init.orthogonal_(layer.weight, gain, generator)
     nn.init.zeros_(layer.bias)
     return layer
@@ -34,9 +37,9 @@ class Normalizer(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
-        self.register_buffer("batches", torch.zeros(()))
+        self.register_buffer("mean", torch.zeros(size, dtype=DTYPE))
+        self.register_buffer("variance", torch.ones(size, dtype=DTYPE))
+        self.register_buffer("batches", torch.zeros((), dtype=DTYPE))
 
     def forward(self, obs: Tensor) -> Tensor:
         scaled = (obs - self.mean) * self.variance.clamp_min(MIN_VARIANCE).rsqrt()
@@ -74,11 +77,11 @@ class Actor(nn.Module):
         self.first = _linear(obs_dim, width, 1.0, generator)
         self.second = _linear(width, width, math.sqrt(2), generator)
         self.last = _linear(width, act_dim, 0.01, generator)
-        self.log_scale = nn.Parameter(torch.full((act_dim,), math.log(scale)))
+        self.log_scale = nn.Parameter(torch.full((act_dim,), math.log(scale), dtype=DTYPE))
         # If all agents have the same bounds, one row is kept, and the policy fits any team size.
         rows = 1 if (low == low[0]).all() and (high == high[0]).all() else len(low)
-        self.register_buffer("low", low[:rows].to("cpu", torch.float32, copy=True))
-        self.register_buffer("high", high[:rows].to("cpu", torch.float32, copy=True))
+        self.register_buffer("low", low[:rows].to("cpu", DTYPE, copy=True))
+        self.register_buffer("high", high[:rows].to("cpu", DTYPE, copy=True))
 
     @classmethod
     def of(cls, weights: dict[str, Tensor]) -> Actor:

@@ -9,7 +9,7 @@ from swarp._runtime.wrappers.hooks import overridden
 from swarp.environment import Environment
 from swarp.roster import Members
 from swarp.train.capture import Captured
-from swarp.train.networks import Actor, Policies
+from swarp.train.networks import DTYPE, Actor, Policies
 
 
 class Part:
@@ -27,7 +27,7 @@ class Part:
 
         def zeros(*axes: int) -> Tensor:
             shape = (steps, env.n_envs, len(members.agents), *axes)
-            return torch.zeros(shape, dtype=torch.float32, device=env.device)
+            return torch.zeros(shape, dtype=DTYPE, device=env.device)
 
         self.obs, self.final_obs = zeros(members.obs_dim), zeros(members.obs_dim)
         self.samples, self.noise = zeros(members.act_dim), zeros(members.act_dim)
@@ -57,12 +57,12 @@ class Rollout:
         flags = torch.zeros(3, steps, env.n_envs, dtype=torch.bool, device=env.device)
         self.terminated, self.truncated, self.success = flags
         self.info = {
-            name: torch.zeros(spec.shape, device=env.device)
+            name: torch.zeros(spec.shape, dtype=DTYPE, device=env.device)
             for name, spec in env.schema.info.items()
             if name not in ("success", "final_obs")
         }
         self.solved = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
-        self._first_obs = torch.zeros(env.schema.obs.shape, device=env.device)
+        self._first_obs = torch.zeros(env.schema.obs.shape, dtype=DTYPE, device=env.device)
         # Code written in torch may synchronise with the device, which a CUDA graph cannot do.
         kernels_only = env.settings.backend == "warp" and not overridden(env.scenario)
         self._play = Captured(self._steps, env.device, kernels_only)

@@ -14,8 +14,10 @@ from typing import Any
 import torch
 
 from swarp._core.options import PathLike
+from swarp.evaluation import Episodes
 from swarp.train import storage
 from swarp.train.config import Config
+from swarp.train.fingerprint import difference, fingerprint, warn_of
 from swarp.train.metrics import Log, Row, tensorboard_writer
 from swarp.train.ranks import ranks_on
 from swarp.train.storage import CHECKPOINT, CONFIG, POLICY
@@ -67,6 +69,7 @@ class _Run:
         self.trainer, self.config, self.ranks = trainer, trainer.config, trainer.ranks
         self.outcome, self._began = Outcome(folder), began
         self._log: Log | None = None
+        self._task = fingerprint(self.config)
 
     def open(self, stack: contextlib.ExitStack, resuming: bool) -> None:
         folder, path = self.outcome.folder, self.outcome.folder / CHECKPOINT
@@ -82,12 +85,16 @@ class _Run:
         rows: list[Row] = []
         if stored := self.ranks.on_first(claim):
             with storage.reading(path):
+                change = difference(stored, self._task)
+            self.ranks.on_first(lambda: warn_of(change, folder))
+            with storage.reading(path):
                 check_same_run(self.config, Config(**stored["config"]), path)
                 self.trainer.load_state_dict(stored["trainer"])
                 self.outcome = Outcome(folder, **stored["outcome"])
                 columns = stored["columns"]
                 rows = [dict(zip(columns, row, strict=True)) for row in stored["rows"].tolist()]
             self._began -= self.outcome.seconds
+            self._score_again(same_task=change == "")
 
         def begin() -> None:
             text = self.config.to_json().encode()
@@ -100,6 +107,29 @@ class _Run:
             self.trainer.start()
             self.checkpoint()
 
+    def _score_again(self, *, same_task: bool) -> None:
+        """Replace the checkpoint's scores by those that the best policy gets now.
+
+        A fingerprint does not cover the simulator itself, so this is done for the same task too.
+        """
+        path = self.outcome.folder / POLICY
+        best = self.ranks.on_first(lambda: storage.load(path) if path.exists() else None)
+        if best is None:
+            self.outcome = Outcome(path.parent, self.outcome.env_steps, self.outcome.seconds)
+        # A policy that was stored after the checkpoint will be found again, and scored then.
+        elif not (same_task and best["env_steps"] > self.trainer.env_steps):
+            policy = storage.policy_of(best, path)
+            self.outcome = self._scored(self.trainer.evaluate(policy))
+
+    def _scored(self, episodes: Episodes) -> Outcome:
+        """The outcome if the best policy plays these validation episodes."""
+        rate, mean_return = episodes.solve_rate, float(episodes.returns.mean())
+        # Solving every episode also counts, for a target that no confidence interval can clear.
+        solved = episodes.interval[0] >= self.trainer.recipe.target or rate == 1
+        return dataclasses.replace(
+            self.outcome, solve_rate=rate, mean_return=mean_return, solved=solved
+        )
+
     def seconds(self) -> float:
         return time.perf_counter() - self._began
 
@@ -109,6 +139,7 @@ class _Run:
         rows = self._log.rows if self._log else []
         contents = {
             "config": self.config.options(),
+            "task": self._task,
             "trainer": state,
             "outcome": outcome,
             "columns": list(rows[0]) if rows else [],
@@ -118,15 +149,12 @@ class _Run:
 
     def validate(self) -> Row:
         """Evaluate the policy, and keep it if it is the best so far."""
-        episodes, best = self.trainer.evaluate(), self.outcome
-        score = episodes.solve_rate, float(episodes.returns.mean())
+        now, best = self._scored(self.trainer.evaluate()), self.outcome
+        score = now.solve_rate, now.mean_return
         if score > (best.solve_rate, best.mean_return):
-            # Solving every episode also counts, for a target that no confidence interval can clear.
-            solved = episodes.interval[0] >= self.trainer.recipe.target or score[0] == 1
-            self.outcome = dataclasses.replace(
-                best, solve_rate=score[0], mean_return=score[1], solved=solved
-            )
-            contents = self.trainer.policies.stored() | {"env_steps": self.trainer.env_steps}
+            self.outcome = now
+            origin = {"env_steps": self.trainer.env_steps, "task": self._task}
+            contents = self.trainer.policies.stored() | origin
             self.ranks.on_first(lambda: storage.save(best.folder / POLICY, contents))
         return {"eval/solve_rate": score[0], "eval/return": score[1]}
 

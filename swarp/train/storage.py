@@ -115,7 +115,11 @@ def locked(folder: Path) -> Iterator[None]:
 def load_policy(run_dir: PathLike) -> Policy:
     """A run's best policy, which maps observations to greedy actions of their device and dtype."""
     path = Path(run_dir, POLICY)
-    stored = load(path)
+    return policy_of(load(path), path)
+
+
+def policy_of(stored: dict[str, Any], path: Path) -> Policy:
+    """The policy that `load` read from `path`."""
     with reading(path):
         policies = Policies.of(stored)
         actors = [actor.requires_grad_(False) for actor in policies.actors.values()]
@@ -128,7 +132,7 @@ def load_policy(run_dir: PathLike) -> Policy:
         obs = torch.as_tensor(obs)
         if obs.shape[-len(tail) :] != tail or not obs.is_floating_point():
             raise ValueError(
-                f"the policy of {run_dir} takes floats whose shape ends in {list(tail)}, got "
+                f"the policy of {path.parent} takes floats whose shape ends in {list(tail)}, got "
                 f"{obs.dtype} {list(obs.shape)}"
             )
         for actor in actors:

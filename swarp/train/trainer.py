@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from swarp.evaluation import Episodes, play
+from swarp.evaluation import Episodes, Policy, play
 from swarp.train.config import Config
 from swarp.train.curriculum import Curriculum
 from swarp.train.learner import Learner
@@ -119,11 +119,10 @@ class Trainer:
             self._set_difficulty()
         return head | row
 
-    def evaluate(self) -> Episodes:
-        """Play the fixed validation episodes with the greedy policy, at full difficulty."""
-        return Episodes.join(
-            self.ranks.gather(play(self.eval_env, self.policies, self.config.seed))
-        )
+    def evaluate(self, policy: Policy | None = None) -> Episodes:
+        """Play the fixed validation episodes at full difficulty, by default greedily."""
+        played = play(self.eval_env, policy or self.policies, self.config.seed)
+        return Episodes.join(self.ranks.gather(played))
 
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to resume, in a form that any number of ranks can load."""

@@ -183,3 +183,21 @@ def test_warps_own_objects_are_recognised_and_named():
 def test_our_cpu_flags_keep_warps_guard_against_denormals(built):
     assert "undef-reg-clearance" in internals.denormal_guard()
     assert internals.denormal_guard() in wp.get_module_options(built.warp)["cpu_compiler_flags"]
+
+
+@pytest.mark.parametrize(("suffix", "size"), [(".o", 0), (".o", 500), (".meta", 0)])
+def test_a_file_of_the_kernel_cache_that_was_cut_short_is_compiled_again(
+    suffix, size, tmp_path, monkeypatch
+):
+    start(expect_gpu=False)
+    monkeypatch.setattr(wp.config, "kernel_cache_dir", str(tmp_path))
+    source = SOURCE.partition("@wp.func\ndef square")[0]
+    module = Module(f"{source}# a module of its own for {suffix} and {size}\n", {})
+    result = ctypes.c_float()
+    module.launch("seven", 1, "cpu", [ctypes.addressof(result)])
+    [file] = (each for each in internals.cached_files(module.warp) if each.suffix == suffix)
+    file.write_bytes(file.read_bytes()[:size])
+    module.warp.unload()
+    module.launch("seven", 1, "cpu", [ctypes.addressof(result)]).launch()
+    assert result.value == 7
+    assert file.stat().st_size > size

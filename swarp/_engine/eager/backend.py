@@ -274,12 +274,16 @@ class PythonBackend(Backend):
         run.phase(reset_phases.begin_episode, 1)
         run.phase(reset_phases.begin_agent, n)
         run.phase(reset_phases.begin_body, layout.world.n_bodies)
+        earlier, run.stored = run.stored, set()
         run.phase(reset_phases.reset_env, 1)
         run.phase(reset_phases.reset_agent, n)
         if layout.starts:
             run.phase(reset_phases.pick_start, 1)
         for pair in layout.starts:
             run.phase(reset_phases.take_start, pair[0].count, [run.plain(pair)])
+        for function, n_entities, arguments in reset_phases.validating(layout, run.stored):
+            run.phase(function, n_entities, *map(run.plain, arguments.values()))
+        run.stored |= earlier
         self._drawn |= run.stored & self.buffers.keys()
 
     def _observe(self, run: _Run, n: int) -> None:

@@ -16,6 +16,8 @@ from swarp._core.options import suggest
 from swarp._core.torch_internals import was_changed_in_place
 from swarp._engine.backend import Backend, Tensors
 from swarp._engine.layout import BOOKKEEPING, RESULTS
+from swarp._engine.parameters import PLACES, outdates_inertia
+from swarp._runtime.validity import Rules
 from swarp._runtime.wrappers.base import InPlace, Transaction, Wrapper, joined, where
 from swarp.scenario import OVERRULING, Scenario
 
@@ -68,7 +70,7 @@ class TorchHooks(Wrapper):
 
     def __init__(self, inner: Backend, keys: Sequence[str] | None) -> None:
         super().__init__(inner)
-        self.keys = keys
+        self.keys, self._rules = keys, Rules(self)
         self.hooks = overridden(self.layout.scenario)
         self.buffers = {name: each for name, each in self.buffers.items() if name not in OVERRULING}
         # The flags that a torch hook may overrule, and on which the device code's reward depends.
@@ -140,7 +142,7 @@ class TorchHooks(Wrapper):
         self.obs_dims = tuple(part.shape[-1] for part in parts) * (len(self.obs_dims) // len(parts))
         return joined(parts), parts
 
-    def _report(self, transaction: Transaction, flawed: Tensor, fault: Fault) -> None:
+    def _report(self, transaction: Transaction, flawed: Tensor, fault: int) -> None:
         """Record a fault in each env that has a true in `flawed`, and no fault yet."""
         faults = transaction.state["fault"]
         invalid = flawed.reshape(len(faults), -1).any(1) & (faults == 0)
@@ -162,14 +164,14 @@ class TorchHooks(Wrapper):
 
     def _set(self, hook: str, transaction: Transaction, mask: Tensor | None, **given: Any) -> bool:
         """Run a hook that sets fields, in the envs of `mask` or all. True if it set any."""
-        rows = None
+        rows = chosen = None
         if mask is not None:
             # Finding the envs of the mask would wait for a GPU, so there the hook draws them all.
             n, device = len(mask), mask.device
             rows = mask.nonzero().flatten() if mask.is_cpu else torch.arange(n, device=device)
             if not len(rows):
                 return False
-            mask = mask[rows]
+            chosen = mask[rows]
         fetched: Tensors = {}
 
         def fetch(name: str) -> Tensor:
@@ -179,7 +181,7 @@ class TorchHooks(Wrapper):
 
         s = self._hook_state(hook, fetch, **given)
         getattr(self.layout.scenario, f"torch_{hook}")(s)
-        changed = False
+        changed = set[str]()
         for name, value in vars(s).items():
             if name[0] == "_" or name in given:
                 continue
@@ -192,14 +194,32 @@ class TorchHooks(Wrapper):
             whole = transaction.state[name]
             old = whole if rows is None else whole[rows]
             new = torch.as_tensor(value, dtype=old.dtype, device=old.device).expand_as(old)
-            new = new.contiguous() if mask is None else where(mask, new, old)
+            new = new.contiguous() if chosen is None else where(chosen, new, old)
             transaction.set(name, new if rows is None else whole.index_copy(0, rows, new))
-            if whole.is_floating_point() and whole.numel():
-                self._report(transaction, transaction.state[name].isnan(), Fault.STATE)
-            if hook == "reset":
-                self._drawn.add(name)
-            changed = True
-        return changed
+            changed.add(name)
+        if outdates_inertia(changed):
+            old, new = transaction.state["body_gyration"], self._rules.gyration(transaction.state)
+            transaction.set("body_gyration", new if mask is None else where(mask, new, old))
+            changed.add("body_gyration")
+        self._validate(transaction, changed, mask)
+        if hook == "reset":
+            self._drawn |= changed
+        return bool(changed)
+
+    def _validate(self, transaction: Transaction, changed: set[str], mask: Tensor | None) -> None:
+        """Report the envs of `mask`, or of all, in which a hook has broken a rule of the state."""
+        fields = {name: transaction.state[name] for name in changed & self._rules.fields}
+        flaws = [
+            (outside, each.fault) for each, outside in self._rules.outside(fields) if each.bounded
+        ]
+        if fields.keys() & PLACES:
+            flaws.append((self._rules.in_wall(transaction.state), Fault.IN_WALL))
+        for name in changed:
+            if (field := transaction.state[name]).is_floating_point() and field.numel():
+                flaws.append((field.isnan(), Fault.STATE))
+        for flawed, fault in flaws:
+            envs = flawed.reshape(len(flawed), -1).any(1)
+            self._report(transaction, envs if mask is None else envs & mask, fault)
 
     def _paid_again(
         self, start: Tensors, actions: Tensor, first: Tensors, final: Tensors
