@@ -186,8 +186,8 @@ def has_companion(scenario: Scenario, kind: Companion) -> bool:
 def companion(scenario: Scenario, kind: Companion) -> Any:
     """A scenario's expert, oracle or goals.
 
-    A subclass inherits its parent's expert and goals, which may or may not still suit it. It does
-    not inherit an oracle, which would silently run the parent's hooks.
+    A subclass inherits its parent's goals, and its expert, of which `evaluation.has_expert` says
+    whether it still suits. It does not inherit an oracle, which would run the parent's hooks.
     """
     if not has_companion(scenario, kind):
         name = type(scenario).__name__

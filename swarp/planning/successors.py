@@ -86,7 +86,7 @@ def stride(env: Environment) -> float:
 
 
 def coarse_state(env: Environment, nodes: Nodes, resolution: float) -> Tensor:
-    """The default `[N, size]` key: rounded poses, velocities that persist, and the task's flags."""
+    """The default `[N, size]` key: rounded poses, lasting velocities, flags and steps held."""
     state, world = nodes.state, env.world
     parts = [state[name] / resolution for name in ("pos", "body_pos") if name in state]
     for name in ("heading", "body_angle"):
@@ -97,6 +97,7 @@ def coarse_state(env: Environment, nodes: Nodes, resolution: float) -> Tensor:
             parts.append(2 * state[name] / state["max_speed"].amax(1)[:, None, None])
     if "attitude" in state:
         parts.append(4 * state["attitude"])
+    parts += [state[name] for name in ("held", "alive") if name in state]
     declared = (state[name] for name in env.scenario.declared if name in state)
     parts += [field for field in declared if field.dtype == torch.bool]
     return torch.cat([part.float().round().long().reshape(len(nodes), -1) for part in parts], 1)

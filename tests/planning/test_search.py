@@ -108,6 +108,14 @@ def test_a_search_gives_up_at_its_budget_the_time_limit_or_a_sealed_goal():
     assert not planner.astar()[0].solved
 
 
+@pytest.mark.parametrize(("name", "field"), [("formation", "held"), ("tag", "alive")])
+def test_the_default_key_tells_progress_that_moves_nothing(name, field):
+    env = started(name, backend="torch")
+    key, before = Planner(env).key, Nodes.of(env)
+    env.state[field][2] = not env.state[field][2].any()
+    assert (key(Nodes.of(env)) != key(before)).any(1).tolist() == [0, 0, 1, 0, 0]
+
+
 def test_successors_come_in_order_at_any_batch_size(monkeypatch):
     env = maze(n_envs=11)
     planner, nodes = Planner(env), Nodes.of(env)
