@@ -174,7 +174,7 @@ def test_a_subclass_that_changes_nothing_keeps_the_expert(name, monkeypatch):
     assert has_expert(swarp.make(same, device="cpu", backend="torch"))
 
 
-@pytest.mark.parametrize("scenario", ["giveway", "tag"])
+@pytest.mark.parametrize("scenario", ["giveway", pytest.param("tag", marks=pytest.mark.slow)])
 def test_torchs_default_dtype_changes_nothing(scenario, tiny, tmp_path):
     def actions(folder):
         train(tiny(scenario, iterations=1), folder)
