@@ -5,21 +5,19 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-import dis
 import functools
 import inspect
-import linecache
 import zlib
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from types import CodeType
 from typing import Any
 
 import warp as wp
 
 from swarp._compiler import warp_internals
 from swarp._compiler.routine import Origin
+from swarp._core import definitions
 from swarp._core.errors import ScenarioError
 
 _LIBRARIES = {"warp", "numpy", "torch", "statistics", "random", "copy"}
@@ -97,37 +95,6 @@ def _number_calls(tree: ast.FunctionDef) -> None:
             call.args = [ast.copy_location(ast.Name(each, ast.Load()), call) for each in given]
 
 
-def _instructions(code: CodeType) -> list[Any]:
-    """What a function does, without the ways of making a call, which vary with its module."""
-    result: list[Any] = [code.co_varnames]
-    for each in dis.get_instructions(code):
-        name, argument = each.opname.replace("METHOD", "ATTR"), each.argval
-        if name not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
-            argument = None if each.opcode in dis.hasjrel else argument
-            inner = _instructions(argument) if isinstance(argument, CodeType) else None
-            result.append((name, inner or (type(argument), argument)))
-    return result
-
-
-@functools.lru_cache(maxsize=16)
-def _functions_in(text: str) -> list[CodeType]:
-    found = [compile(text, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)]
-    for code in found:
-        found += [each for each in code.co_consts if isinstance(each, CodeType)]
-    return found
-
-
-def _is_as_imported(code: CodeType) -> bool:
-    """Whether the text of a function's file still compiles to that function."""
-    rewritten = not all(name.isidentifier() for name in code.co_names)  # as pytest does to asserts
-    if rewritten or Origin(code.co_filename, 0).is_trusted:
-        return True
-    place = code.co_name, code.co_firstlineno
-    now = _functions_in("".join(linecache.getlines(code.co_filename)))
-    alike = [each for each in now if (each.co_name, each.co_firstlineno) == place]
-    return _instructions(code) in map(_instructions, alike)
-
-
 @functools.cache
 def read(function: Callable[..., Any]) -> Source:
     """Parse `function`, keeping the line numbers of its file."""
@@ -135,29 +102,20 @@ def read(function: Callable[..., Any]) -> Source:
     if code.co_name == "<lambda>":
         where = f"{code.co_filename}:{code.co_firstlineno}"
         raise ScenarioError(f"{where}: device code must be written with `def`")
-    try:
-        lines, first = inspect.getsourcelines(code)
-        indented = lines[0][0].isspace()  # `textwrap.dedent` would fail on a string at the margin
-        outer = ast.parse(f"if True:\n{''.join(lines)}").body[0] if indented else None
-        found = outer.body if isinstance(outer, ast.If) else ast.parse("".join(lines)).body
-        tree = ast.increment_lineno(found[0], first - 1 - indented)
-        unchanged = _is_as_imported(code)
-    except (OSError, SyntaxError):
-        tree, unchanged = None, False
-    # Python finds source by its line number, so it may give some other code.
-    if not (isinstance(tree, ast.FunctionDef) and tree.name == code.co_name and unchanged):
+    found = definitions.find(code, trusted=Origin(code.co_filename, 0).is_trusted)
+    if found is None:
         raise ScenarioError(
             f"cannot read the source of {function.__qualname__}: device code must be defined in "
             "a notebook cell, or in a file that has not changed since it was imported"
         )
-    args = tree.args
+    tree, args = found.tree, found.tree.args
     args.args = [*args.posonlyargs, *args.args, *args.kwonlyargs]
     args.args += filter(None, [args.vararg, args.kwarg])
     _number_calls(tree)
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     closure = {name: cell.cell_contents for name, cell in cells}
     names = ChainMap(closure, function.__globals__, vars(builtins))
-    return Source(tree, code.co_filename, names, function)
+    return Source(tree, found.file, names, function)
 
 
 _signature = functools.cache(functools.partial(inspect.signature, follow_wrapped=False))

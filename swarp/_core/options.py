@@ -16,6 +16,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from swarp._core.definitions import Sources
 from swarp._core.fields import Declaration
 
 PathLike = str | os.PathLike[str]
@@ -113,10 +114,15 @@ def coerce(name: str, value: Any, hint: Any) -> Any:
     return convert(value) if hint in _ACCEPTED else value
 
 
+def _is_missing(default: Any) -> bool:
+    """Whether an option has no default. A class that was pickled by value has its own `MISSING`."""
+    return isinstance(default, type(dataclasses.MISSING))
+
+
 def _parameter(spec: dataclasses.Field[Any]) -> inspect.Parameter:
     default = ... if callable(spec.default_factory) else spec.default
     parameter = inspect.Parameter(spec.name, inspect.Parameter.KEYWORD_ONLY)
-    return parameter if default is dataclasses.MISSING else parameter.replace(default=default)
+    return parameter if _is_missing(default) else parameter.replace(default=default)
 
 
 class Options:
@@ -128,6 +134,7 @@ class Options:
 
     declared: ClassVar[dict[str, Declaration]] = {}
     hints: ClassVar[dict[str, Any]] = {}
+    _pickled_source: ClassVar[Sources]
     __signature__: ClassVar[inspect.Signature]  # what `help` and the manual show
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
@@ -150,13 +157,14 @@ class Options:
         dataclasses.dataclass(cls, frozen=True, kw_only=True, init=False)
         cls.hints = {f.name: (cls.hints | own)[f.name] for f in dataclasses.fields(cls)}
         cls.__signature__ = inspect.Signature([*map(_parameter, dataclasses.fields(cls))])
+        cls._pickled_source = Sources(cls)
 
     def __init__(self, **options: Any) -> None:
         kind = type(self).__name__
         check_option_names(kind, options, self.hints)
         for spec in dataclasses.fields(self):
             value = options.get(spec.name, spec.default)
-            if value is dataclasses.MISSING:
+            if _is_missing(value):
                 if not callable(spec.default_factory):
                     raise TypeError(f"{kind} needs the option {spec.name!r}")
                 value = spec.default_factory()

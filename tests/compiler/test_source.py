@@ -2,15 +2,21 @@
 
 import functools
 import math
+import os
+import pickle
 import runpy
+import subprocess
+import sys
 import types
 
+import cloudpickle
 import pytest
 import torch
 from twins import started
 
 import swarp
 from swarp import Scenario, ScenarioError
+from swarp._compiler.source import read
 from swarp._engine.layout import KernelSettings, Layout
 
 GAIN, TUNED = 1.0, types.SimpleNamespace(terms={"bias": [0.0]})
@@ -126,3 +132,64 @@ def test_a_new_env_has_the_present_globals_and_an_old_one_keeps_its_own(monkeypa
     actions = torch.zeros(5, 1, 2, requires_grad=True)
     first.step(actions)[1].sum().backward()
     assert actions.grad[0, 0, 0] == pytest.approx(1.0)
+
+
+HELPERS = """
+from __future__ import annotations
+import dataclasses
+import warp as wp
+import swarp
+
+def halved(x: swarp.real):
+    return x // 2
+
+@wp.func
+def tripled(x: float):
+    return 3.0 * x
+"""
+
+TASK = """
+class Sent(swarp.Scenario):
+    gains: tuple[float, ...] = dataclasses.field(default_factory=lambda: (2.0,))
+    n_agents: int = swarp.bounded(1, least=1)
+    goal: swarp.PerAgent[swarp.vec2] = swarp.sized(2)
+
+    def reward(self, e, i):
+        return super().reward(e, i) + self.gains[0] * tripled(halved(5))
+"""
+
+SEND = "import cloudpickle, pathlib\npathlib.Path('sent').write_bytes(cloudpickle.dumps(Sent))\n"
+
+NOTEBOOK = f"""
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+for cell in {[HELPERS, f"%%time{TASK.replace('5', '9')}", f"%%time{TASK}%env A=1", SEND]!r}:
+    shell.run_cell(cell).raise_error()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("text", [HELPERS + TASK + SEND, NOTEBOOK], ids=["script", "notebook"])
+def test_a_scenario_of_another_process_arrives_with_its_source(text, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(text)
+    variables = os.environ | {"IPYTHONDIR": str(tmp_path)}
+    subprocess.run([sys.executable, script], cwd=tmp_path, env=variables, check=True)
+    script.unlink()
+    sent = pickle.loads((tmp_path / "sent").read_bytes())
+    assert idle_reward(started(sent)) == 12
+    assert read(sent.reward.__globals__["halved"]).annotations == {"x": swarp.real}
+    with pytest.raises(ValueError, match="n_agents must be at least 1"):
+        sent(n_agents=0)
+
+
+def test_a_class_still_compiles_after_copies_within_its_own_process():
+    class Local(Scenario):
+        n_agents: int = 1
+
+        def reward(self, e, i):
+            return other_gain()
+
+    for _ in range(2):  # each load replaces the methods by copies that name no file
+        cloudpickle.loads(cloudpickle.dumps(Local))
+    assert idle_reward(started(Local)) == 5

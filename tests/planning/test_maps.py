@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image
 
 from swarp._world.maps.tasks import far_tasks
 from swarp.planning import Map, as_map, distance_field, load_map, shortest_path
@@ -134,6 +135,97 @@ def test_every_form_of_a_map_gives_the_same(tmp_path):
 def test_a_bad_map_is_refused(source, message):
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         as_map(source)
+
+
+YAML = (
+    "image: lab.pgm\nresolution: 0.050000\norigin: [-10.0, -10.0, 0.0]\nnegate: 0\n"
+    "occupied_thresh: 0.65\nfree_thresh: 0.196\n"
+)
+GREYS = np.array([[254, 254, 0, 254], [254, 205, 206, 254], [10, 254, 254, 255]], np.uint8)
+"""ROS saves a free pixel as 254, an occupied one as 0 and an unknown one as 205."""
+
+LAB = ("..#.", ".#..", "#...")
+
+
+def ros_map(folder, text=YAML, greys=GREYS):
+    header = f"P5\n# CREATOR: map_saver\n{greys.shape[1]} {len(greys)}\n255\n"
+    (folder / "lab.pgm").write_bytes(header.encode() + greys.tobytes())
+    (folder / "lab.yaml").write_bytes(text.encode())
+    return folder / "lab.yaml"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "walls"),
+    [
+        ("", "", LAB),
+        ("\n", "  \r\n\r\n", LAB),
+        ("image: lab.pgm", "\ufeffImage: './lab.pgm'  # floor 2\nmode: Trinary", LAB),
+        ("0.050000", "5e-2", LAB),
+        ("negate: 0", "negate: false", LAB),
+        ("negate: 0", "negate: 1", ("##.#", "####", ".###")),
+        ("negate: 0", "mode: raw", ("##.#", "####", ".###")),
+        ("0.196", "0.25", ("..#.", "....", "#...")),
+    ],
+)
+def test_a_ros_map_is_free_where_its_description_says(tmp_path, old, new, walls):
+    assert as_map(str(ros_map(tmp_path, YAML.replace(old, new)))) == Map(
+        walls=walls, resolution=0.05
+    )
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA", "1", "I;16", "ink on nothing"])
+def test_an_image_is_a_wall_where_it_is_dark(tmp_path, mode):
+    blocked = Map(walls=LAB).blocked
+    greys = np.where(blocked, 40, 250).astype(np.uint8)
+    if mode == "I;16":
+        image = Image.fromarray(greys.astype(np.uint16) * 257)
+    elif mode == "ink on nothing":
+        image = Image.new("RGBA", (4, 3))
+        image.putalpha(Image.fromarray(blocked))
+    else:
+        image = Image.fromarray(greys).convert(mode, dither=Image.Dither.NONE)
+    image.save(tmp_path / "floor.PNG")
+    assert load_map(tmp_path / "floor.PNG", cell=0.4) == Map(walls=LAB)
+
+
+@quick
+@given(arrays(bool, array_shapes(min_dims=2, max_dims=2, min_side=9)), st.integers(1, 20))
+def test_a_resampled_cell_is_a_wall_if_it_overlaps_one(blocked, centimetres):
+    blocked[:4, :4] = False
+    fine = blocked.repeat(5, 0).repeat(5, 1)
+    rows, columns = (side // centimetres for side in fine.shape)
+    tiles = fine[: rows * centimetres, : columns * centimetres]
+    expected = tiles.reshape(rows, centimetres, columns, centimetres).any((1, 3))
+    grid = as_map(Map(walls=blocked, resolution=0.05), cell=centimetres / 100)
+    assert np.array_equal(grid.blocked, expected)
+
+
+def test_a_ros_map_with_too_many_pixels_loads_with_larger_cells(tmp_path):
+    path = ros_map(tmp_path, greys=np.full((8, 4000), 254, np.uint8))
+    with pytest.raises(ValueError, match=r"lab\.yaml: it would be 4000 cells across.*`cell`"):
+        load_map(path)
+    grid = load_map(path, cell=0.4)
+    assert grid == Map(walls=["." * 500], resolution=0.4)
+    with pytest.raises(ValueError, match=r"tasks are on cells of 0\.4"):
+        as_map(grid.replace(starts=[(0, 0)], goals=[(1, 0)]), cell=0.2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("lab.pgm", "gone.pgm", "gone.pgm"),
+        ("lab.pgm", "lab.yaml", "lab.yaml: cannot read the image"),
+        ("resolution: 0.050000", "", "lab.yaml: .* 'resolution'"),
+        ("0.050000", "0,05", "lab.yaml: .* resolution must be float"),
+        ("0.050000", "-1", "lab.yaml: .* resolution must be above 0"),
+        ("negate: 0", "negate: [", "lab.yaml: this is no ROS map"),
+        (YAML, "", "lab.yaml: .* expected keys"),
+        ("0.196", "0", "lab.yaml: the map has no free cell"),
+    ],
+)
+def test_a_bad_ros_map_is_refused_with_the_files_name(tmp_path, old, new, message):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        load_map(ros_map(tmp_path, YAML.replace(old, new)))
 
 
 def by_relaxation(blocked, goal, connectivity):

@@ -12,7 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from scipy import ndimage
 
-from swarp._core.options import Options
+from swarp._core.options import Options, bounded
 from swarp._world.world import MAX_GRID_SIDE
 
 Cell = tuple[int, int]
@@ -67,12 +67,14 @@ class Map(Options):
         walls: the rows, top first. They may be given as one text, or as rows of bools.
         starts, goals: cells (x, y).
         lengths: each task's reference length, if it came from a .scen file.
+        resolution: a cell's side in metres, if the map has a scale, as ROS's do.
     """
 
     walls: Sequence[str]
     starts: Sequence[tuple[int, int]] = ()
     goals: Sequence[tuple[int, int]] = ()
     lengths: Sequence[float] = ()
+    resolution: float | None = bounded(None, above=0.0)
 
     def __init__(self, **options: Any) -> None:
         if "walls" in options:
@@ -143,6 +145,26 @@ class Map(Options):
     def __repr__(self) -> str:
         """A short text that identifies the walls, starts and goals. Snapshots store it."""
         return self._summary
+
+
+def resampled(blocked: Array, ratio: float) -> Array:
+    """Walls on cells `ratio` times as large, from the top left. Any wall in a cell fills it.
+
+    What is left over at the right and the bottom is dropped.
+    """
+    slack = 1e-4  # of an old cell, for sizes that were rounded when they were written
+    for _ in range(2):
+        count = int((len(blocked) + slack) / ratio)
+        if not 1 <= count <= MAX_GRID_SIDE:
+            raise ValueError(
+                f"it would be {count} cells across, and a map has 1 to {MAX_GRID_SIDE}: "
+                "choose another `cell`"
+            )
+        edges = np.arange(count + 1) * ratio
+        firsts, stops = np.floor(edges[:-1] + slack), np.ceil(edges[1:] - slack)
+        spans = zip(firsts.astype(int), stops.astype(int), strict=True)
+        blocked = np.stack([blocked[first:stop].any(0) for first, stop in spans]).T
+    return blocked
 
 
 def remembered(function: Callable[Concatenate[Map, P], T]) -> Callable[Concatenate[Map, P], T]:

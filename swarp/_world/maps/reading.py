@@ -1,4 +1,4 @@
-"""Maps from text grids and from MovingAI's .map and .scen files."""
+"""Maps from text grids, MovingAI's .map and .scen files, images and ROS's .yaml files."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from swarp._core.options import PathLike
-from swarp._world.maps.grid import Cell, Map, RowError
+from swarp._core.options import PathLike, check_range, coerce
+from swarp._world.maps.grid import Array, Cell, Map, RowError, resampled
 from swarp._world.maps.layouts import LAYOUTS
 from swarp._world.world import MAX_GRID_SIDE
 
 MAX_BYTES = 2**24
 MAX_TASKS = 100_000
+IMAGE_SUFFIXES = (".png", ".pgm", ".pbm", ".ppm", ".bmp")
+ROS_SUFFIXES = (".yaml", ".yml")
 
 Lines = Sequence[tuple[int, str]]
 """The line number and stripped text of each line that is not empty."""
@@ -134,20 +136,59 @@ def with_scen(grid: Map, path: PathLike) -> Map:
         return grid.replace(starts=starts, goals=goals, lengths=lengths)
 
 
-def load_map(path: PathLike, scen: PathLike | None = None) -> Map:
-    """Read a MovingAI .map or a text grid, and optionally the tasks of a .scen file."""
-    grid = _parse(path, _read(path))
+def _to_scale(blocked: Array, resolution: float, cell: float | None) -> Map:
+    """A map with cells of `cell` metres, from walls on cells of `resolution` metres."""
+    if cell is None:
+        cell = resolution
+    check_range("cell", coerce("cell", cell, float), above=0.0)
+    return Map(walls=resampled(blocked, cell / resolution), resolution=cell)
+
+
+def _from_image(path: Path, cell: float | None) -> Map:
+    from swarp._world.maps import images  # its libraries are optional
+
+    is_ros = path.suffix.lower() in ROS_SUFFIXES
+    blocked, resolution = images.read_ros(path) if is_ros else (images.read_image(path), None)
+    try:
+        return Map(walls=blocked) if resolution is None else _to_scale(blocked, resolution, cell)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def load_map(path: PathLike, scen: PathLike | None = None, *, cell: float | None = None) -> Map:
+    """Read a MovingAI .map, a text grid, an image or a ROS .yaml, and optionally a .scen file.
+
+    A ROS map is resampled to cells of `cell` metres, by default its pixels. Others have no scale.
+    """
+    if Path(path).suffix.lower() in IMAGE_SUFFIXES + ROS_SUFFIXES:
+        grid = _from_image(Path(path).expanduser(), cell)
+    else:
+        grid = _parse(path, _read(path))
     return grid if scen is None else with_scen(grid, scen)
 
 
-def as_map(source: Any) -> Map:
-    """Make a `Map` from a `Map`, a dict of its fields, a layout's name, a file, text or rows."""
+def _at_cell(grid: Map, cell: float | None) -> Map:
+    if cell is None or grid.resolution is None or grid.resolution == cell:
+        return grid
+    if grid.starts:
+        raise ValueError(
+            f"the map's tasks are on cells of {grid.resolution} m, and cell is {cell}: "
+            "give the same cell to load_map"
+        )
+    return _to_scale(grid.blocked, grid.resolution, cell)
+
+
+def as_map(source: Any, *, cell: float | None = None) -> Map:
+    """Make a `Map` from a `Map`, a dict of its fields, a layout's name, a file, text or rows.
+
+    One that has a scale is resampled to cells of `cell` metres.
+    """
     if isinstance(source, Map):
-        return source
+        return _at_cell(source, cell)
     if isinstance(source, Mapping):
-        return Map(**source)
+        return _at_cell(Map(**source), cell)
     if isinstance(source, os.PathLike):
-        return load_map(source)
+        return load_map(source, cell=cell)
     if not isinstance(source, str):
         rows = list(source) if hasattr(source, "__iter__") else []
         if rows and all(isinstance(row, str) for row in rows):
@@ -158,4 +199,4 @@ def as_map(source: Any) -> Map:
         return _parse("the map's text", _lines(text))
     if not Path(source).expanduser().is_file():
         raise FileNotFoundError(f"there is no file {source}, and the layouts are {list(LAYOUTS)}")
-    return load_map(source)
+    return load_map(source, cell=cell)
