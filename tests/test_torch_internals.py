@@ -36,6 +36,7 @@ def test_a_change_in_place_is_seen():
     assert not internals.was_changed_in_place(tensor)
     tensor[1:].neg_()
     assert internals.was_changed_in_place(tensor)
+    assert internals.version_of(tensor) == 1
 
 
 @pytest.mark.gpu

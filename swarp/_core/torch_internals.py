@@ -43,6 +43,10 @@ def was_changed_in_place(tensor: Tensor) -> bool:
     return tensor.is_inference() or tensor._version > 0
 
 
+version_of: Callable[[Tensor], int] = operator.attrgetter("_version")
+"""A count that rises whenever torch writes to a tensor, or to a view of it."""
+
+
 def cuda_state_readers() -> tuple[Callable[[], int], Callable[[int], int]]:
     """Functions that give the current GPU's index, and the handle of a GPU's current stream."""
     return torch._C._cuda_getDevice, torch._C._cuda_getCurrentRawStream

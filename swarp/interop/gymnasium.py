@@ -1,4 +1,4 @@
-"""An `Environment` as a Gymnasium vector env. Importing this registers `swarp/NAME-v0`."""
+"""An `Environment` as a Gymnasium env or vector env. Importing this registers `swarp/NAME-v0`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from torch import Tensor
 from swarp._core.extras import needs
 from swarp._core.options import coerce
 from swarp.environment import Environment, Seed, StepResult
+from swarp.evaluation import Policy
 from swarp.interop import common
+from swarp.interop.limits import DeclaredLimits
+from swarp.interop.side import Side
 from swarp.registry import SCENARIOS
 
 with needs("gymnasium"):
@@ -41,12 +44,17 @@ _EXPORTS = {"numpy": _array, "torch": _tensor}
 class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
     """Each sub-env is a whole team: observations and actions have an axis for the agent.
 
+    Groups may be rivals, whose rewards must not be pooled. So if several take actions, the team is
+    the first of them, unless `group` or `reward` says otherwise.
+
     Args:
         source: an `Environment`, or the scenario to make one of with `num_envs` and `options`.
-        autoreset_mode: by default same-step, or disabled for an env made without `auto_reset`.
+        autoreset_mode: by default next-step, or same-step for an env made with `auto_reset`.
         transport: whether results are NumPy arrays, or tensors on the env's device.
-        reward: the "mean" or "sum" over the team, or an axis of "agents", which Gymnasium's
-            wrappers do not expect. `info["agent_rewards"]` always has each agent's.
+        reward: the "mean", by default, or the "sum" over the team's agents that take actions, or
+            an axis of "agents". Given without `group`, it makes all groups one team.
+        group: the one group that is observed, controlled and paid.
+        others: a policy that plays the other groups; by default the scenario's expert.
 
     Attributes:
         env: the `Environment`.
@@ -59,23 +67,25 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         *,
         autoreset_mode: AutoresetMode | str | None = None,
         transport: Transport = "numpy",
-        reward: Reward = "mean",
+        reward: Reward | None = None,
+        group: str | None = None,
+        others: Policy | None = None,
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
         self._export = _EXPORTS[coerce("transport", transport, Transport)]
-        self._reward = coerce("reward", reward, Reward)
+        self._reward = coerce("reward", "mean" if reward is None else reward, Reward)
         self.render_mode = common.render_mode_of(render_mode)
         for ours, theirs in {"n_envs": "num_envs", "auto_reset": "autoreset_mode"}.items():
             if ours in options:
                 raise TypeError(f"Gymnasium's name for {ours} is {theirs}")
         mode = None if autoreset_mode is None else AutoresetMode(autoreset_mode)
         if not isinstance(source, Environment):
-            options["auto_reset"] = mode in (None, AutoresetMode.SAME_STEP)
+            options["auto_reset"] = mode is AutoresetMode.SAME_STEP
         if num_envs is not None:
             options["n_envs"] = num_envs
         self.env = env = common.environment(source, options)
-        mode = mode or (AutoresetMode.SAME_STEP if env.auto_reset else AutoresetMode.DISABLED)
+        mode = mode or (AutoresetMode.SAME_STEP if env.auto_reset else AutoresetMode.NEXT_STEP)
         if env.auto_reset != (mode is AutoresetMode.SAME_STEP):
             raise ValueError(f"{mode} needs an env made with auto_reset={not env.auto_reset}")
 
@@ -85,16 +95,24 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
             "render_modes": ["rgb_array"],
             "render_fps": env.runtime.steps_per_second,
         }
-        self.single_observation_space = spaces.unbounded(env, env.n_agents, env.obs_dim)
-        self.single_action_space = spaces.action_space(env)
+        rivals = reward is None and len(env.groups.acting) > 1
+        one_group = rivals or group is not None or others is not None
+        self._side = side = Side(env, group, others) if one_group else None
+        self._limits = DeclaredLimits(env)
+        self._resets = common.Resets(env)
+        self._rows = side.members.rows if side else slice(None)
+        shape = (side.shape[1], side.members.obs_dim) if side else (env.n_agents, env.obs_dim)
+        self.single_observation_space = spaces.unbounded(env, *shape)
+        self.single_action_space = spaces.action_space(env, side.index if side else ())
         self.observation_space = batch_space(self.single_observation_space, env.n_envs)
         self.action_space = batch_space(self.single_action_space, env.n_envs)
         self._next_step = mode is AutoresetMode.NEXT_STEP
         self._ended = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
-        self._ones = torch.ones(env.n_agents, dtype=env.dtype, device=env.device)
-        # Gymnasium pairs each key of info with a mask of the envs that have it.
-        always = (env.schema.info.keys() | {"agent_rewards"}) - {"final_obs"}
-        self._masks = {f"_{name}": self._export(~self._ended) for name in sorted(always)}
+        team = [side.members] if side else env.groups.acting.values()
+        paid = [agent for members in team for agent in members.agents]
+        self._weights = torch.zeros(env.n_agents, dtype=env.dtype, device=env.device)
+        self._weights[paid] = 1.0
+        self._divisor = len(paid) if self._reward == "mean" else 1
 
     def reset(
         self, *, seed: Seed | None = None, options: dict[str, Any] | None = None
@@ -106,50 +124,58 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
             self._ended = self._ended & ~mask
         else:
             self._ended = torch.zeros_like(self._ended)
-            env_seed = common.seed_of(self.env, seed)
-            result = common.translated(self._convert_reset, self.env.reset, env_seed)
+            result = common.translated(self._convert_reset, self._resets.reset, seed)
         super().reset(seed=int(seed) if isinstance(seed, int | np.integer) else None)
         return result
 
     def _convert_reset(self, obs: Tensor) -> tuple[Any, dict[str, Any]]:
-        return self._export(obs), {}
+        return self._observation(obs), {}
+
+    def _observation(self, obs: Tensor) -> Any:
+        return self._export(self._side.members.observation(obs) if self._side else obs)
 
     def step(self, actions: Any) -> Step:
         if type(actions) is np.ndarray and actions.flags.carray:
             actions = torch.from_numpy(actions).to(self.env.device)
+        self._limits.check()
+        if self._side:
+            actions = self._side.actions(actions)
         return common.translated(self._convert_step, self.env.step, actions)
 
     def _restart_ended(self, result: StepResult) -> StepResult:
         """Next-step autoreset: for each env that had ended, replace the step by a reset."""
         obs, reward, terminated, truncated, info = result
         ended = self._ended
-
-        def blank(value: Tensor) -> Tensor:
-            return value.masked_fill(ended.view(-1, *[1] * (value.ndim - 1)), 0)
-
-        if ended.any():
-            reward, terminated, truncated = map(blank, (reward, terminated, truncated))
-            info = {name: blank(value) for name, value in info.items()}
+        if ended.is_cuda or ended.any():  # asking a GPU would wait for it
+            reward, terminated, truncated = (common.cleared(each, ended) for each in result[1:4])
+            info = {name: common.cleared(value, ended) for name, value in info.items()}
             obs = self.env.reset_at(ended)
         self._ended = terminated | truncated
         return obs, reward, terminated, truncated, info
 
     def _convert_step(self, result: StepResult) -> Step:
+        stepped = ~self._ended
         if self._next_step:
             result = self._restart_ended(result)
-        obs, reward, terminated, truncated, info = result
-        info["agent_rewards"] = reward
-        if self._reward != "agents":
-            reward = reward.mv(self._ones)  # a sum over a short last axis is several times slower
-        obs, reward, terminated, truncated = map(self._export, (obs, reward, terminated, truncated))
-        if self._reward == "mean":
-            reward /= self.env.n_agents
-        infos = {name: self._export(value) for name, value in info.items()} | self._masks
-        if "final_obs" in infos:
-            final_obs, done = infos.pop("final_obs"), terminated | truncated
-            infos["final_info"], infos["final_obs"] = infos.copy(), final_obs
-            infos["_final_info"] = infos["_final_obs"] = done
-        return obs, reward, terminated, truncated, infos
+        obs, rewards, terminated, truncated, info = result
+        if self._reward == "agents":
+            reward = self._export(rewards[:, self._rows].clone())
+        else:  # a sum over a short last axis is several times slower than this product
+            reward = self._export(rewards.mv(self._weights)) / self._divisor
+        terminated, truncated = self._export(terminated), self._export(truncated)
+        final_obs = info.pop("final_obs", None)
+        values = {name: self._export(value) for name, value in info.items()}
+        values["agent_rewards"] = self._export(rewards)
+        infos = self._with_masks(values, stepped)
+        if final_obs is not None:
+            final = {"final_obs": self._observation(final_obs), "final_info": infos.copy()}
+            infos |= self._with_masks(final, result[2] | result[3])
+        return self._observation(obs), reward, terminated, truncated, infos
+
+    def _with_masks(self, values: dict[str, Any], mask: Tensor) -> dict[str, Any]:
+        """Gymnasium pairs each key of info with its own mask of the envs that have it."""
+        masks = self._export(mask.expand(len(values), -1).clone())
+        return values | {f"_{name}": row for name, row in zip(values, masks, strict=True)}
 
     def render(self) -> tuple[Any, ...] | None:
         """A `[H, W, 3]` uint8 picture of each env, if `render_mode` is "rgb_array"."""
@@ -161,13 +187,64 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         self.env.close()
 
 
+class SwarpGymEnv(gymnasium.Env[Any, Any]):
+    """One env of a `SwarpVectorEnv`, whose keywords it takes. `gymnasium.make` gives this.
+
+    Attributes:
+        env: the `Environment`.
+    """
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (Gymnasium reads it from the class)
+
+    def __init__(self, source: common.Source, **options: Any) -> None:
+        if options.get("reward") == "agents":
+            raise ValueError("a single env's reward is one number: read info['agent_rewards']")
+        self._batch = batch = SwarpVectorEnv(
+            source, autoreset_mode=AutoresetMode.DISABLED, transport="numpy", **options
+        )
+        if batch.num_envs != 1:
+            raise ValueError(f"this is one env, got {batch.num_envs}: use gymnasium.make_vec")
+        self.env, self.render_mode = batch.env, batch.render_mode
+        self.metadata = self.metadata | {"render_fps": batch.metadata["render_fps"]}
+        self.observation_space = batch.single_observation_space
+        self.action_space = batch.single_action_space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        return common.translated(self._convert_reset, lambda: self._batch.reset(seed=seed))
+
+    def _convert_reset(self, result: tuple[Any, dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
+        return result[0][0], {}
+
+    def step(self, action: Any) -> Step:
+        return common.translated(self._convert_step, self._batch.step, np.asarray(action)[None])
+
+    def _convert_step(self, result: Step) -> Step:
+        obs, reward, terminated, truncated, infos = result
+        info = {name: value[0] for name, value in infos.items() if not name.startswith("_")}
+        info["success"] = bool(info["success"])
+        return obs[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), info
+
+    def render(self) -> Any:
+        """A `[H, W, 3]` uint8 picture, if `render_mode` is "rgb_array"."""
+        return None if self.render_mode is None else self.env.render()
+
+    def close(self) -> None:
+        self.env.close()
+
+
 def register_envs() -> None:
     """Give each scenario an id. Call this again after registering a scenario of your own."""
     for name in SCENARIOS:
         env_id = f"swarp/{name}-v0"
         if re.fullmatch(r"[\w.-]+", name) and env_id not in gymnasium.registry:
             gymnasium.register(
-                env_id, vector_entry_point=f"{__name__}:SwarpVectorEnv", kwargs={"source": name}
+                env_id,
+                entry_point=f"{__name__}:SwarpGymEnv",
+                vector_entry_point=f"{__name__}:SwarpVectorEnv",
+                kwargs={"source": name},
             )
 
 

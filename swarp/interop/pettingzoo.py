@@ -12,6 +12,7 @@ from torch import Tensor
 from swarp._core.extras import needs
 from swarp.environment import StepResult
 from swarp.interop import common
+from swarp.interop.limits import DeclaredLimits
 from swarp.registry import name_of
 
 with needs("pettingzoo"):
@@ -33,6 +34,7 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
 
     Attributes:
         env: the `Environment`.
+        np_random: a generator for wrappers to draw from, which the env's seed determines.
     """
 
     def __init__(
@@ -63,11 +65,14 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
             for name, (_, members) in self._roster.items()
         }
         self.action_spaces = {
-            name: spaces.action_space(env, i) for name, (i, _) in self._roster.items()
+            name: spaces.agent_action_space(env, i) for name, (i, _) in self._roster.items()
         }
         self.state_space = spaces.unbounded(env, env.global_state().shape[1])
         self._agent_info = common.agent_info(env)
         self._idle = np.zeros_like(spaces.action_space(env).sample())
+        self._limits = DeclaredLimits(env)
+        self._resets = common.Resets(env)
+        self.np_random = np.random.default_rng()
 
     def observation_space(self, agent: str) -> Any:
         return self.observation_spaces[agent]
@@ -78,11 +83,12 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        env_seed = common.seed_of(self.env, seed)
-        return common.translated(self._convert_reset, self.env.reset, env_seed)
+        return common.translated(self._convert_reset, self._resets.reset, seed)
 
     def _convert_reset(self, obs: Tensor) -> tuple[ByAgent, ByAgent]:
         self.agents = self._alive()
+        stream = (self.env.runtime.store.current(name) for name in common.STREAM_FIELDS)
+        self.np_random = np.random.default_rng([int(value) for value in stream])
         return self._observations(obs, self.agents), {name: {} for name in self.agents}
 
     def _alive(self) -> list[str]:
@@ -97,9 +103,13 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         return {name: everyone[name] for name in names}
 
     def step(self, actions: Mapping[str, Any]) -> Step:
+        """Actions for agents that have left are ignored. After an ending, no actions do nothing."""
         if not self.agents:
-            raise RuntimeError("no episode is running: call reset()")
-        if actions.keys() != set(self.agents):
+            if actions or not self.env.runtime.started:
+                raise RuntimeError("no episode is running: call reset()")
+            return {}, {}, {}, {}, {}
+        self._limits.check()
+        if not set(self.agents) <= actions.keys() <= self._roster.keys():
             raise ValueError(f"expected an action for each of {self.agents}, got {list(actions)}")
         team = self._idle.copy()
         rows = team.reshape(len(team), -1)

@@ -9,14 +9,17 @@ from torch import Tensor
 
 from swarp._core.extras import needs
 from swarp._core.torch_internals import entries_of, set_unchecked, unchecked_tensordict
+from swarp._runtime import seeds
 from swarp.environment import Seed, StepResult
 from swarp.interop import common
+from swarp.interop.limits import DeclaredLimits
+from swarp.interop.observations import named_parts, split
 from swarp.roster import Members
 
 with needs("torchrl"):
     from tensordict import TensorDict, TensorDictBase
     from torchrl.data import Bounded, Categorical, Composite, MultiCategorical, Unbounded
-    from torchrl.envs import EnvBase
+    from torchrl.envs import EnvBase, Transform
 
 _FLAGS = ("done", "terminated", "truncated")
 _CONTROL_KEYS = frozenset({"next", "_step", "_reset"})
@@ -45,12 +48,24 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
     Args:
         source: an `Environment`, or the scenario to make one of with `options`.
         global_state: also give `Environment.global_state` as "state", for a central critic.
+        named_observations: split "observation" by the names in the dict that `observe` returns.
+        positions: also give each group's true "position" and "velocity" in the world's frame.
 
     Attributes:
         env: the `Environment`.
+        n_agents: how many agents take actions.
     """
 
-    def __init__(self, source: common.Source, /, *, global_state: bool = False, **options: Any):
+    def __init__(
+        self,
+        source: common.Source,
+        /,
+        *,
+        global_state: bool = False,
+        named_observations: bool = False,
+        positions: bool = False,
+        **options: Any,
+    ) -> None:
         env = common.environment(source, options)
         if env.auto_reset:
             raise ValueError(_NO_AUTO_RESET)
@@ -59,6 +74,7 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
         super().__init__(device=env.device, batch_size=[env.n_envs])
         self.env, self._global_state = env, global_state
         self.group_map = common.group_map(env)
+        self.n_agents = sum(map(len, self.group_map.values()))
         if taken := self.group_map.keys() & {*_FLAGS, "info", "state", "next", "collector"}:
             raise ValueError(f"TorchRL uses the key {min(taken)!r}: give that group another name")
         self._root = torch.Size([env.n_envs])
@@ -68,6 +84,12 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
         }
         self._masked = env.world.alive_mask
         self._agent_info = common.agent_info(env)
+        self._parts = named_parts(env) if named_observations else {}
+        self._shown = {"position": "pos", "velocity": "vel"} if positions else {}
+        if self._masked:
+            self._shown["alive"] = "alive"
+        self._limits = DeclaredLimits(env)
+        self._resets = common.Resets(env)
         self._make_specs()
 
     def _make_specs(self) -> None:
@@ -95,11 +117,11 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
             composite(root),
             composite(root),
         )
+        blank = torch.zeros(env.schema.obs.shape, dtype=env.dtype, device=env.device)
         for name, (members, shape) in self._groups.items():
-            observation = leaf((*shape, members.obs_dim), env.dtype)
-            observations[name] = composite(shape, observation=observation, **infos(shape, True))
-            if self._masked:
-                observations[name]["alive"] = leaf((*shape, 1), torch.bool)
+            observations[name] = composite(shape, **infos(shape, True))
+            for key, value in TensorDict(self._seen(name, blank), shape).items(True, True):
+                observations[name][key] = leaf(value.shape, value.dtype)
             actions[name] = composite(shape, action=self._actions(members))
             rewards[name] = composite(shape, reward=leaf((*shape, 1), env.dtype))
         if self._global_state:
@@ -127,6 +149,19 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
             return tensors
         return {name: tensor[:, members.rows] for name, tensor in tensors.items()}
 
+    def _seen(self, group: str, obs: Tensor) -> dict[str, Any]:
+        """A group's entries that describe the present state, and not the step that led to it."""
+        env, (members, shape) = self.env, self._groups[group]
+        own = members.observation(obs)
+        seen: dict[str, Any] = {"observation": own}
+        if parts := self._parts.get(group):
+            named = split(own, parts, members.frames)
+            seen["observation"] = unchecked_tensordict(TensorDict, named, shape, env.device)
+        for key, field in self._shown.items():
+            rows = env.runtime.store.fields()[field][:, members.rows]
+            seen[key] = rows.clone().view(*shape, -1)
+        return seen
+
     def _pack(
         self,
         obs: Tensor,
@@ -138,15 +173,13 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
         of_agents, of_env, device = {}, {}, self.env.device
         if self._masked:
             del info["alive"]
-            agents["alive"] = self.env.state.alive.unsqueeze(2).clone()
         for name, value in info.items():
             if name in self._agent_info:
                 of_agents[name] = value.unsqueeze(2) if value.ndim == 2 else value
             else:
                 of_env[name] = value.unsqueeze(1) if value.ndim == 1 else value
         for name, (members, shape) in self._groups.items():
-            own: dict[str, Any] = self._rows(agents, members)
-            own["observation"] = members.observation(obs)
+            own = self._rows(agents, members) | self._seen(name, obs)
             if of_agents:
                 own["info"] = unchecked_tensordict(
                     TensorDict, self._rows(of_agents, members), shape, device
@@ -171,7 +204,29 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
         actions = self.env.groups.join({name: tensordict[name]["action"] for name in self._groups})
-        return common.translated(self._convert_step, self.env.step, actions)
+        self._limits.check()
+        if tensordict.get("_step", None) is None:
+            return common.translated(self._convert_step, self.env.step, actions)
+        return common.translated(self._convert_step, self._step_some, tensordict, actions)
+
+    def _step_some(self, tensordict: TensorDictBase, actions: Tensor) -> StepResult:
+        """Step the envs of the mask "_step". The others keep their flags, and earn nothing."""
+        mask, store = tensordict["_step"].reshape(-1), self.env.runtime.store
+        before = store.frozen()
+
+        def undo_the_rest(result: StepResult) -> StepResult:
+            after = store.fields()
+            store.adopt({k: v.where(common.by_env(mask, v), before[k]) for k, v in after.items()})
+            _, reward, terminated, truncated, info = result
+            flags = {"terminated": terminated, "truncated": truncated}
+            terminated, truncated = (
+                flag.where(mask, tensordict.get(name, torch.zeros_like(flag)).reshape(-1))
+                for name, flag in flags.items()
+            )
+            info = {name: common.cleared(value, ~mask) for name, value in info.items()}
+            return self.env.observe(), common.cleared(reward, ~mask), terminated, truncated, info
+
+        return common.translated(undo_the_rest, self.env.step, common.cleared(actions, ~mask))
 
     def _step_proc_data(self, stepped: TensorDictBase) -> TensorDictBase:
         """`_step` gives every flag, and rewards in their final shape, so nothing is left to do."""
@@ -180,9 +235,7 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
     def _reset(self, tensordict: TensorDictBase | None, seed: Seed | None = None) -> TensorDictBase:
         mask = None if tensordict is None else tensordict.get("_reset", None)
         if mask is None or mask.all():
-            return common.translated(
-                self._convert_reset, self.env.reset, common.seed_of(self.env, seed)
-            )
+            return common.translated(self._convert_reset, self._resets.reset, seed)
         return common.translated(self._convert_reset, self.env.reset_at, mask.reshape(-1), seed)
 
     def step_and_maybe_reset(
@@ -207,11 +260,8 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
             for name in self._groups:
                 del entries_of(following[name])["observation"]
             _clear(following, done)
-            for name, (members, _) in self._groups.items():
-                own = entries_of(following[name])
-                own["observation"] = members.observation(obs)
-                if self._masked:
-                    own["alive"] = self.env.state.alive[:, members.rows, None].clone()
+            for name in self._groups:
+                entries_of(following[name]).update(self._seen(name, obs))
             if self._global_state:
                 following["state"] = self.env.global_state()
             return following
@@ -221,6 +271,32 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
     def _set_seed(self, seed: int | None) -> None:
         if seed is not None:
             self.env.runtime.seed(seed)
+
+    def get_extra_state(self) -> dict[str, Tensor]:
+        """What `state_dict` saves: how far each env has come in its sequence of episodes."""
+        store = self.env.runtime.store
+        return {name: store.current(name).clone() for name in common.STREAM_FIELDS}
+
+    def set_extra_state(self, state: dict[str, Tensor]) -> None:
+        """Let the episodes that are running end, and go on with those after the saved ones.
+
+        A collector holds the observations of the running episodes, so they cannot be replaced.
+        """
+        if len(state["seed"]) != self.env.n_envs:
+            self._move_on()
+            return
+        for name in common.STREAM_FIELDS:
+            self.env.runtime.store.set(name, state[name])
+
+    def load_state_dict(self, state_dict: Any, *args: Any, **keywords: Any) -> Any:
+        """A collector saves nothing of a bare env. Its run then goes on under a fresh seed."""
+        if not state_dict:
+            self._move_on()
+            state_dict = self.state_dict()
+        return super().load_state_dict(state_dict, *args, **keywords)
+
+    def _move_on(self) -> None:
+        self.env.runtime.store.set("seed", seeds.fresh_seed())
 
     def render(self, mode: str = "rgb_array", env_index: int = 0) -> Any:
         """One env's picture, as a `[H, W, 3]` uint8 NumPy array."""
@@ -235,6 +311,20 @@ class SwarpEnv(EnvBase, metaclass=_NoAutoReset):  # type: ignore[misc]
     def close(self, *, raise_if_closed: bool = True) -> None:
         self.env.close()
         super().close(raise_if_closed=raise_if_closed)
+
+
+class ResumeEpisodes(Transform):  # type: ignore[misc]
+    """Puts a `SwarpEnv`'s state in that of a `TransformedEnv`, which saves only its transforms."""
+
+    def __init__(self) -> None:
+        super().__init__(in_keys=[], out_keys=[])
+
+    def get_extra_state(self) -> Any:
+        return self.parent.base_env.state_dict()
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        """A checkpoint that was saved without this transform loads too."""
+        self.parent.base_env.load_state_dict(state_dict.get(f"{prefix}_extra_state", {}))
 
 
 def _is_plain(node: Any) -> bool:
@@ -259,7 +349,6 @@ def _clear(node: TensorDict, mask: Tensor) -> None:
     entries = entries_of(node)
     for key, value in entries.items():
         if isinstance(value, Tensor):
-            rows = mask.view(-1, *[1] * (value.ndim - 1))
-            entries[key] = value.masked_fill(rows, 0)
+            entries[key] = common.cleared(value, mask)
         else:
             _clear(value, mask)

@@ -6,12 +6,14 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector
 from paid import BUILT_IN, MODES, SIZES, group, paid
+from party import party
 
 import swarp
-from swarp.interop.gymnasium import SwarpVectorEnv, register_envs
+from swarp.interop.gymnasium import SwarpGymEnv, SwarpVectorEnv, register_envs
 
 pytestmark = group
 
@@ -33,13 +35,68 @@ def step(envs):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_scenario_fits_its_spaces(name):
     envs = gymnasium.make_vec(f"swarp.interop.gymnasium:swarp/{name}-v0", 3, device="cpu")
-    assert envs.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP
+    assert envs.metadata["autoreset_mode"] is AutoresetMode.NEXT_STEP
     assert envs.reset(seed=0)[0] in envs.observation_space
     obs, reward, terminated, truncated, _ = step(envs)
     assert obs in envs.observation_space
     assert reward.shape == terminated.shape == truncated.shape == (3,)
     space = envs.single_action_space
-    assert np.array_equal([space.low, space.high], torch.stack(envs.env.action_bounds))
+    team = next(iter(envs.env.groups.acting.values()))
+    bounds = torch.stack(envs.env.action_bounds)[:, team.rows, : team.act_dim]
+    assert np.array_equal([space.low, space.high], bounds)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_scenario_is_a_single_env(name):
+    env = gymnasium.make(f"swarp.interop.gymnasium:swarp/{name}-v0", device="cpu")
+    with pytest.warns(UserWarning, match="infinity|symmetric and normalized"):
+        check_env(env.unwrapped, skip_render_check=True)
+
+
+def test_the_batch_plays_as_gymnasiums_own_vector_env_of_single_envs():
+    ours, theirs = (
+        gymnasium.make_vec("swarp/navigation-v0", 3, mode, device="cpu", max_steps=3)
+        for mode in ("vector_entry_point", "sync")
+    )
+    assert np.array_equal(ours.reset(seed=[4, 5, 6])[0], theirs.reset(seed=4)[0])
+    ours.env.state.steps[1] = theirs.envs[1].unwrapped.env.state.steps[0] = 1
+    for _ in range(9):
+        actions = ours.action_space.sample()
+        (*got, info), (*wanted, wanted_info) = ours.step(actions), theirs.step(actions)
+        for array, wanted_array in zip(got, wanted, strict=True):
+            np.testing.assert_allclose(array, wanted_array, rtol=0, atol=1e-7)
+        np.testing.assert_equal(info, wanted_info)
+
+
+def test_rival_groups_are_not_paid_as_one_team():
+    envs = SwarpVectorEnv("tag", 3, device="cpu", seed=0)
+    twin = swarp.make("tag", n_envs=3, device="cpu", seed=0)
+    pursuers, expert = twin.groups["pursuers"], swarp.expert(twin)
+    envs.reset()
+    seen = twin.reset()
+    for _ in range(5):
+        actions, own = expert(seen), envs.action_space.sample()
+        actions[:, pursuers.rows] = torch.from_numpy(own)
+        (seen, rewards, *_), (obs, reward, *_) = twin.step(actions), envs.step(own)
+        assert np.array_equal(obs, pursuers.observation(seen))
+        np.testing.assert_allclose(reward, rewards[:, pursuers.rows].mean(1), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "wanted", "shape"),
+    [
+        ({"reward": "sum"}, 6, (5, 7)),
+        ({"reward": "mean"}, 1.5, (5, 7)),
+        ({"others": lambda obs: torch.zeros(3, 5, 4)}, 1, (2, 3)),
+        ({"others": lambda obs: torch.zeros(3, 5, 4), "group": "guests"}, 2, (2, 7)),
+    ],
+)
+def test_the_team_is_a_group_or_everyone_but_the_scripted(options, wanted, shape):
+    envs = SwarpVectorEnv(party(auto_reset=True), **options)
+    envs.reset()
+    obs, reward, _, _, info = step(envs)
+    assert obs.shape == info["final_obs"].shape == (3, *shape)
+    assert reward.tolist() == [wanted] * 3
 
 
 @pytest.mark.parametrize(("n_agents", "n_envs"), SIZES)
@@ -58,7 +115,7 @@ def test_axes_and_the_teams_reward(n_agents, n_envs, team):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_mixed_team_in_each_action_mode(mode):
     envs, twin = make(mixed=True, action_mode=mode), paid(n_envs=2, mixed=True, action_mode=mode)
-    envs.reset(), twin.reset()
+    envs.reset(seed=0), twin.reset(0)
     for _ in range(20):
         actions = envs.action_space.sample()
         assert actions[0] in envs.single_action_space
@@ -105,7 +162,7 @@ def test_every_mode_plays_the_same_episodes():
 
 
 def test_only_envs_that_ended_have_final_info():
-    envs = vector.DictInfoToList(make(max_steps=3))
+    envs = vector.DictInfoToList(make(max_steps=3, autoreset_mode="SameStep"))
     envs.reset()
     envs.unwrapped.env.state.steps[1] = 2
     running, ended = step(envs)[4]
@@ -115,7 +172,8 @@ def test_only_envs_that_ended_have_final_info():
 
 
 def test_wrappers_of_observations_actions_and_rewards():
-    envs = vector.FlattenObservation(make(max_steps=3, autoreset_mode="NextStep"))
+    envs = vector.DtypeObservation(vector.FlattenObservation(make(max_steps=3, seed=0)), np.float64)
+    envs = vector.TransformObservation(envs, np.negative)
     envs = vector.ClipAction(vector.NormalizeReward(vector.NormalizeObservation(envs)))
     envs.reset()
     seen = np.stack([step(envs)[0] for _ in range(50)])
@@ -123,9 +181,19 @@ def test_wrappers_of_observations_actions_and_rewards():
     assert 0.7 < seen.std() < 1.3
 
 
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_editing_a_mask_of_info_harms_no_other(mode):
+    envs = make(autoreset_mode=mode)
+    envs.reset()
+    info = step(envs)[4]
+    info["_success"][:] = False
+    assert info["_x"].all()
+    assert step(envs)[4]["_success"].all()
+
+
 @pytest.mark.parametrize("transport", ["numpy", "torch"])
 def test_stored_outputs_never_change(transport):
-    envs = make(3, max_steps=3, slope=1.0, transport=transport)
+    envs = make(3, max_steps=3, slope=1.0, transport=transport, autoreset_mode="SameStep")
     kept = [envs.reset()]
     clones = [copy.deepcopy(kept[0])]
     for _ in range(20):
@@ -166,7 +234,11 @@ def test_a_fault_keeps_its_result():
 
 
 def test_bad_input_is_refused():
-    assert SwarpVectorEnv(paid()).metadata["autoreset_mode"] is AutoresetMode.DISABLED
+    assert SwarpVectorEnv(paid()).metadata["autoreset_mode"] is AutoresetMode.NEXT_STEP
+    with pytest.raises(ValueError, match="make_vec"):
+        SwarpGymEnv(paid(n_envs=2))
+    with pytest.raises(ValueError, match="one number"):
+        SwarpGymEnv(paid(), reward="agents")
     with pytest.raises(ValueError, match="auto_reset=True"):
         SwarpVectorEnv(paid(), autoreset_mode="SameStep")
     with pytest.raises(TypeError, match="num_envs"):

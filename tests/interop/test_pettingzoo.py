@@ -37,7 +37,7 @@ def test_it_converts_to_the_turn_based_api():
 @pytest.mark.parametrize("mode", MODES)
 def test_each_agent_of_a_mixed_team_has_its_own_actions(mode):
     env, twin = parallel_env(paid(mixed=True, action_mode=mode)), paid(mixed=True, action_mode=mode)
-    env.reset(), twin.reset()
+    env.reset(0), twin.reset(0)
     rover, drone = (actions := sample(env)).values()
     if mode == "discrete":
         assert [space.n for space in env.action_spaces.values()] == [9, 81]

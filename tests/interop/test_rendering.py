@@ -14,6 +14,13 @@ def test_gymnasium_renders_each_env():
     np.testing.assert_equal(envs.render(), tuple(envs.env.render(e) for e in range(2)))
 
 
+def test_gymnasium_renders_a_single_env():
+    name = "swarp.interop.gymnasium:swarp/giveway-v0"
+    env = gymnasium.make(name, render_mode="rgb_array", device="cpu")
+    env.reset(seed=0)
+    np.testing.assert_equal(env.render(), env.unwrapped.env.render())
+
+
 def test_pettingzoo_renders_its_env():
     game = parallel_env("giveway", render_mode="rgb_array", device="cpu")
     game.reset(seed=0)

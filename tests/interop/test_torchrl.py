@@ -7,13 +7,14 @@ import pytest
 import torch
 from paid import BUILT_IN, MODES, SIZES, Paid, group, paid
 from tensordict import TensorDict
+from tensordict.nn import TensorDictModule
 from torchrl.collectors import Collector, MultiSyncCollector
-from torchrl.envs import EnvBase, RewardSum, StepCounter, TransformedEnv, check_env_specs
+from torchrl.envs import EnvBase, RewardSum, SerialEnv, StepCounter, TransformedEnv, check_env_specs
 from torchrl.objectives.value.functional import td0_return_estimate
 
 import swarp
 from swarp.evaluation import random_policy
-from swarp.interop.torchrl import SwarpEnv
+from swarp.interop.torchrl import ResumeEpisodes, SwarpEnv
 
 pytestmark = group
 
@@ -168,7 +169,7 @@ def test_seeds_and_partial_resets():
 
 @pytest.mark.slow
 def test_a_collector_in_two_processes():
-    options = {"n_envs": 3, "device": "cpu", "max_steps": 4}
+    options = {"n_envs": 3, "device": "cpu", "max_steps": 4, "seed": 0}
     makers = [functools.partial(SwarpEnv, "giveway", env_offset=k, **options) for k in (0, 3)]
     collector = MultiSyncCollector(makers, frames_per_batch=48, total_frames=48, cat_results=0)
     try:
@@ -181,20 +182,87 @@ def test_a_collector_in_two_processes():
     assert batch["next", "truncated"][..., 0].tolist() == [[False, False, False, True] * 2] * 6
 
 
-@pytest.mark.slow
-def test_two_processes_that_are_given_no_seed_play_different_episodes():
-    options = {"n_envs": 3, "device": "cpu"}
-    made = SwarpEnv(swarp.make("giveway", **options))
-    makers = [made, made, functools.partial(SwarpEnv, "giveway", seed=0, **options)]
-    collector = MultiSyncCollector(makers, frames_per_batch=9, total_frames=9, cat_results=0)
-    try:
-        first, second, seeded = next(iter(collector))[OBS][:, 0].clone().split(3)
-    finally:
-        collector.shutdown()
-    twin = swarp.make("giveway", **options)
-    starts = [twin.reset() for _ in range(4)]
-    assert any(torch.equal(seeded, start) for start in starts)
-    assert not any(torch.equal(first, start) for start in (second, *starts))
+@pytest.mark.parametrize("transformed", [False, True])
+def test_an_env_outside_the_step_mask_stays(transformed):
+    env = SwarpEnv(paid(n_envs=3, seed=0, frame_stack=2))
+    twin, mask = copy.deepcopy(env.env), torch.tensor([True, False, True])
+    env = TransformedEnv(env, StepCounter()) if transformed else env
+    present, first = env.reset(), twin.reset()
+    before, actions = twin.snapshot()["state"], torch.ones(3, 2, 2)
+    stepped = twin.step(actions)[0]
+    actions[1] = torch.nan
+    after = env.step(present.set(ACTION, actions).set("_step", mask))["next"]
+    assert torch.equal(after[OBS], stepped.where(mask[:, None, None], first))
+    assert after[REWARD][:, 0, 0].tolist() == [1, 0, 1]
+    for name, old in before.items():
+        assert torch.equal(env.env.state[name][1], old[1]), name
+        assert torch.equal(env.env.state[name][mask], twin.state[name][mask]), name
+
+
+def test_a_rollout_until_all_are_done_holds_those_that_are():
+    env = SwarpEnv(paid(n_envs=3, max_steps=3))
+    first = env.reset()
+    staggered(env)
+    after = env.rollout(
+        9, auto_reset=False, tensordict=first, break_when_any_done=False, break_when_all_done=True
+    )["next"]
+    assert env.env.state.steps.tolist() == [3, 3, 3]
+    assert after["truncated"][:, -1].all()
+
+
+@pytest.mark.parametrize("seed", [None, 5])
+def test_copies_of_a_checked_env_share_episodes_only_under_a_given_seed(seed, fresh_seeds):
+    env = SwarpEnv(paid(n_envs=2))
+    env.reset()
+    env.set_seed(seed)
+    first, second = SerialEnv(2, lambda: copy.deepcopy(env)).reset()[OBS]
+    assert torch.equal(first, second) == (seed is not None)
+
+
+def collector_of(wrap):
+    env = wrap(SwarpEnv(paid(n_envs=2, max_steps=1, seed=0)))
+    policy = TensorDictModule(torch.nn.Linear(4, 2), [OBS], [ACTION])
+    return Collector(env, policy, frames_per_batch=8)
+
+
+@pytest.mark.parametrize("saves", [True, False])
+def test_a_resumed_collector_goes_on_to_new_episodes(saves, fresh_seeds):
+    def wrap(env):
+        return TransformedEnv(env, ResumeEpisodes()) if saves else env
+
+    first, second = collector_of(wrap), collector_of(wrap)
+    batches = iter(first)
+    played = next(batches)[OBS].clone()
+    second.load_state_dict(first.state_dict())
+    resumed = next(iter(second))[OBS][:, 1:]  # it had begun its first episode before the load
+    assert not torch.isin(resumed[..., 0], played[..., 0]).any()
+    assert torch.equal(resumed, next(batches)[OBS][:, 1:]) == saves
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_scenario_gives_named_observations_and_positions(name):
+    env = SwarpEnv(name, n_envs=2, device="cpu", named_observations=True, positions=True)
+    present = env.reset()
+    assert env.observation_spec.is_in(present)
+    obs, state = env.env.observe(), env.env.state
+    for key, members in env.env.groups.acting.items():
+        own = present[key]
+        assert torch.equal(torch.cat([*own["observation"].values()], -1), members.observation(obs))
+        assert torch.equal(own["position"], state.pos[:, members.rows])
+        assert torch.equal(own["velocity"], state.vel[:, members.rows])
+
+
+def test_a_name_holds_each_frame_through_partial_resets():
+    options = {"n_envs": 3, "device": "cpu", "max_steps": 3, "frame_stack": 2}
+    env = SwarpEnv("navigation", named_observations=True, positions=True, **options)
+    check_env_specs(env)
+    first = env.reset()
+    staggered(env)
+    steps = env.rollout(5, auto_reset=False, tensordict=first, break_when_any_done=False)
+    now, after = steps["agents"], steps["next", "agents"]
+    assert torch.equal(now["observation", "pos"][..., 2:], now["position"])
+    both = torch.cat([now["position"], after["position"]], -1)
+    assert torch.equal(after["observation", "pos"], both)
 
 
 def test_a_fault_keeps_its_result():
@@ -215,5 +283,7 @@ def test_bad_input_is_refused():
         SwarpEnv(paid(copy=False))
     with pytest.raises(TypeError, match="give n_envs to swarp"):
         SwarpEnv(paid(), n_envs=2)
+    with pytest.raises(ValueError, match="returns a dict"):
+        SwarpEnv(paid(), named_observations=True)
     with pytest.raises(ValueError, match="runs on cpu"):
         SwarpEnv(paid()).to("meta")

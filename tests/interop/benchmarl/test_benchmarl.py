@@ -1,23 +1,28 @@
 """`SwarpTask` in real experiments. They run apart, on the older TorchRL that BenchMARL needs."""
 
+import importlib.util
 import math
+import pickle
 import runpy
 from pathlib import Path
 
+import imageio.v3 as iio
 import pytest
-from paid import BUILT_IN
+from paid import BUILT_IN, Paid
 
 pytest.importorskip("benchmarl.experiment")
 
 from benchmarl.algorithms import MappoConfig, MasacConfig, QmixConfig
 from benchmarl.experiment import Experiment, ExperimentConfig
 from benchmarl.experiment.callback import Callback
-from benchmarl.models import MlpConfig
+from benchmarl.models import GnnConfig, MlpConfig
+from torch_geometric.nn import GATv2Conv
 from torchrl.envs import check_env_specs
 
 from swarp.interop.benchmarl import SwarpTask
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "benchmarl_experiment.py"
+RADIUS_SEARCHES = ("pyg_lib", "torch_cluster")
 
 
 class Batches(Callback):
@@ -27,6 +32,30 @@ class Batches(Callback):
 
     def on_batch_collected(self, batch):
         self.kept.append(batch.clone())
+
+
+class Starts(Callback):
+    """Where the first agent is whenever an episode of one step starts."""
+
+    def __init__(self):
+        super().__init__()
+        self.trained, self.evaluated = [], []
+
+    def on_batch_collected(self, batch):
+        self.trained += batch["agents", "observation"][..., 0, 0].flatten().tolist()
+
+    def on_evaluation_end(self, rollouts):
+        self.evaluated += [each["agents", "observation"][0, 0, 0].item() for each in rollouts]
+
+
+def run(task, config, model=None, algorithm=MappoConfig, callback=None):
+    mlp = MlpConfig.get_from_yaml
+    callbacks = [callback] if callback else []
+    experiment = Experiment(
+        task, algorithm.get_from_yaml(), model or mlp(), 0, config, mlp(), callbacks
+    )
+    experiment.run()
+    return experiment
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -57,9 +86,7 @@ def config(tmp_path):
 @pytest.mark.parametrize("algorithm", [MappoConfig, QmixConfig])
 @pytest.mark.parametrize("name", ["tag", "speaker_listener"])
 def test_an_experiment_trains_a_policy_for_each_group(name, algorithm, config):
-    task = SwarpTask(name, max_steps=3)
-    experiment = Experiment(task, algorithm.get_from_yaml(), MlpConfig.get_from_yaml(), 0, config)
-    experiment.run()
+    experiment = run(SwarpTask(name, max_steps=3), config, algorithm=algorithm)
     assert len(experiment.group_policies) == 2
     assert math.isfinite(experiment.mean_return)
 
@@ -68,16 +95,93 @@ def test_an_experiment_trains_a_policy_for_each_group(name, algorithm, config):
 @pytest.mark.parametrize("algorithm", [MappoConfig, MasacConfig, QmixConfig])
 def test_an_experiment_trains_on_whole_episodes(algorithm, global_state, config):
     task, batches = SwarpTask("paid", max_steps=3, global_state=global_state), Batches()
-    experiment = Experiment(
-        task, algorithm.get_from_yaml(), MlpConfig.get_from_yaml(), 0, config, callbacks=[batches]
-    )
-    experiment.run()
+    experiment = run(task, config, algorithm=algorithm, callback=batches)
     assert experiment.mean_return == 3
     assert (experiment.state_spec is not None) == global_state
     assert len(batches.kept) == 2
     for batch in batches.kept:
         assert batch["next", "truncated"][..., 0].tolist() == [[False, False, True] * 2] * 2
         assert not batch["next", "terminated"].any()
+
+
+def test_evaluation_is_on_unseen_starts_and_repeats_with_the_seed(config):
+    config.evaluation_episodes = config.on_policy_n_envs_per_worker
+    first, again = Starts(), Starts()
+    for starts in (first, again):
+        run(SwarpTask("paid", max_steps=1), config, callback=starts)
+    assert len({*first.trained, *first.evaluated}) == 24 + 4
+    assert (first.trained, first.evaluated) == (again.trained, again.evaluated)
+
+
+def test_a_resumed_experiment_goes_on_to_new_episodes(config, tmp_path):
+    config.checkpoint_at_end, before, after = True, Starts(), Starts()
+    run(SwarpTask("paid", max_steps=1), config, callback=before)
+    [checkpoint] = tmp_path.rglob("checkpoint_*.pt")
+    config.restore_file, config.max_n_iters = str(checkpoint), 3
+    run(SwarpTask("paid", max_steps=1), config, callback=after)
+    assert len(set(after.trained) - set(before.trained)) == 12 - 2  # each env had begun an episode
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "keys", "topology"),
+    [
+        ("navigation", "named_observations", ("pos", "vel"), "full"),
+        ("tag", "positions", ("position", "velocity"), "full"),
+        ("navigation", "named_observations", ("pos", "vel"), "from_pos"),
+        ("giveway", "positions", ("position", "velocity"), "from_pos"),
+    ],
+)
+def test_a_gnn_trains_on_positions_and_velocities(name, option, keys, topology, config):
+    if topology == "from_pos" and not any(map(importlib.util.find_spec, RADIUS_SEARCHES)):
+        pytest.skip(f"PyG needs one of {RADIUS_SEARCHES} for this, and PyPI has a wheel of neither")
+    gnn = GnnConfig(
+        topology=topology,
+        self_loops=True,
+        gnn_class=GATv2Conv,
+        position_key=keys[0],
+        velocity_key=keys[1],
+        pos_features=2,
+        vel_features=2,
+        exclude_pos_from_node_features=True,
+        edge_radius=1.0,
+    )
+    assert math.isfinite(
+        run(SwarpTask(name, max_steps=3, **{option: True}), config, gnn).mean_return
+    )
+
+
+def test_the_csv_logger_gets_a_video_of_an_evaluation(config, tmp_path):
+    config.loggers, config.render, config.max_n_iters = ["csv"], True, 1
+    run(SwarpTask("navigation", max_steps=6), config)
+    [video] = tmp_path.rglob("eval_video_0.mp4")
+    frames = iio.imread(video, plugin="FFMPEG")
+    assert frames.shape == (5, 600, 600, 3)
+    assert frames[0].std() > 0
+
+
+class Early(Paid):
+    """Solved at the second step, unless the episode is cut short."""
+
+    def torch_success(self, s):
+        return s.steps == 2
+
+
+def test_each_variant_has_its_own_name_and_share_of_episodes_solved(config):
+    config.loggers, config.max_n_iters, solved = ["csv"], 1, {}
+    for steps in (1, 3):
+        experiment = run(SwarpTask(Early, max_steps=steps), config)
+        [log] = experiment.folder_name.rglob("collection_info_success.csv")
+        solved[experiment.task_name] = log.read_text().strip()
+    assert solved == {"early-max_steps=1": "0,0.0", "early-max_steps=3": "0,1.0"}
+    names = {SwarpTask("maze", map=f"maps/{name}.map").name for name in "ab"}
+    assert len(names) == 2
+    assert not any("/" in name for name in names)
+
+
+def test_a_task_that_was_saved_under_its_name_alone_loads():
+    old = SwarpTask("paid")
+    old.__dict__ = {"name": "paid", "config": {"slope": 1.0}}
+    assert pickle.loads(pickle.dumps(old)) == SwarpTask("paid", slope=1.0)
 
 
 def test_the_example_runs_and_its_checkpoint_loads(tmp_path):
