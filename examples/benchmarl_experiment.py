@@ -5,9 +5,28 @@ from pathlib import Path
 import tyro
 from benchmarl.algorithms import MappoConfig
 from benchmarl.experiment import Experiment, ExperimentConfig
-from benchmarl.models import MlpConfig
+from benchmarl.models import GnnConfig, MlpConfig, SequenceModelConfig
 
 from swarp.interop.benchmarl import SwarpTask
+
+
+def graph_model(radius: float) -> SequenceModelConfig:
+    """Attention over the agents within `radius`, by relative position and velocity; then an MLP."""
+    from torch_geometric.nn import GATv2Conv
+
+    gnn = GnnConfig(
+        topology="from_pos",
+        edge_radius=radius,
+        self_loops=True,
+        gnn_class=GATv2Conv,
+        gnn_kwargs={"residual": True},
+        position_key="position",
+        pos_features=2,
+        velocity_key="velocity",
+        vel_features=2,
+        exclude_pos_from_node_features=True,
+    )
+    return SequenceModelConfig([gnn, MlpConfig.get_from_yaml()], intermediate_sizes=[64])
 
 
 def main(
@@ -17,6 +36,7 @@ def main(
     steps: int = 100,
     epochs: int = 10,
     device: str = "cpu",
+    radius: float | None = None,
     video: bool = False,
     out: Path = Path("runs"),
 ) -> Experiment:
@@ -29,7 +49,8 @@ def main(
         steps: steps of each env in an iteration.
         epochs: passes over an iteration's frames.
         device: where the envs and the networks run.
-        video: record each evaluation, which needs the viz extra.
+        radius: make the policy a GNN over agents this near. The manual says what to install.
+        video: record each evaluation.
         out: where logs and the last checkpoint go.
     """
     out.mkdir(parents=True, exist_ok=True)
@@ -46,9 +67,10 @@ def main(
     config.save_folder, config.checkpoint_at_end = str(out), True
 
     experiment = Experiment(
-        task=SwarpTask(scenario),
+        task=SwarpTask(scenario, positions=True) if radius else SwarpTask(scenario),
         algorithm_config=MappoConfig.get_from_yaml(),
-        model_config=MlpConfig.get_from_yaml(),
+        model_config=graph_model(radius) if radius else MlpConfig.get_from_yaml(),
+        critic_model_config=MlpConfig.get_from_yaml(),
         seed=0,
         config=config,
     )

@@ -173,7 +173,8 @@ class Sources:
         self._owner = owner
 
     def __reduce__(self) -> tuple[Any, ...]:
-        texts, names = {}, []
+        texts: dict[tuple[str, str], None] = {}
+        names = []
         for function in _functions_of(self._owner):
             if found := find(function.__code__):
                 texts[found.file, found.text] = None

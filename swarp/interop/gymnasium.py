@@ -74,6 +74,7 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         **options: Any,
     ) -> None:
         self._export = _EXPORTS[coerce("transport", transport, Transport)]
+        self._copy = np.ndarray.copy if transport == "numpy" else torch.clone
         self._reward = coerce("reward", "mean" if reward is None else reward, Reward)
         self.render_mode = common.render_mode_of(render_mode)
         for ours, theirs in {"n_envs": "num_envs", "auto_reset": "autoreset_mode"}.items():
@@ -154,7 +155,7 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         return obs, reward, terminated, truncated, info
 
     def _convert_step(self, result: StepResult) -> Step:
-        stepped = ~self._ended
+        stepped = ~self._export(self._ended)
         if self._next_step:
             result = self._restart_ended(result)
         obs, rewards, terminated, truncated, info = result
@@ -169,13 +170,12 @@ class SwarpVectorEnv(VectorEnv[Any, Any, Any]):
         infos = self._with_masks(values, stepped)
         if final_obs is not None:
             final = {"final_obs": self._observation(final_obs), "final_info": infos.copy()}
-            infos |= self._with_masks(final, result[2] | result[3])
+            infos |= self._with_masks(final, terminated | truncated)
         return self._observation(obs), reward, terminated, truncated, infos
 
-    def _with_masks(self, values: dict[str, Any], mask: Tensor) -> dict[str, Any]:
+    def _with_masks(self, values: dict[str, Any], mask: Any) -> dict[str, Any]:
         """Gymnasium pairs each key of info with its own mask of the envs that have it."""
-        masks = self._export(mask.expand(len(values), -1).clone())
-        return values | {f"_{name}": row for name, row in zip(values, masks, strict=True)}
+        return values | {f"_{name}": self._copy(mask) for name in values}
 
     def render(self) -> tuple[Any, ...] | None:
         """A `[H, W, 3]` uint8 picture of each env, if `render_mode` is "rgb_array"."""

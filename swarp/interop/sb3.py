@@ -70,7 +70,7 @@ class SwarpVecEnv(VecEnv):
             spaces.unbounded(env, members.obs_dim),
             spaces.shared_action_space(env, members.agents),
         )
-        self.metadata["render_fps"] = env.runtime.steps_per_second
+        self.metadata: dict[str, Any] = self.metadata | {"render_fps": env.runtime.steps_per_second}
 
     def seed(self, seed: int | None = None) -> list[int | None]:
         """Give the next `reset` a seed, which is the whole batch's."""

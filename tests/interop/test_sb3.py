@@ -125,4 +125,4 @@ def test_bad_input_is_refused():
 
 @pytest.mark.slow
 def test_ppo_learns_navigation():
-    assert runpy.run_path(str(EXAMPLE))["main"](rounds=10) > 0.5
+    assert runpy.run_path(str(EXAMPLE))["main"](rounds=10) > 0.8
