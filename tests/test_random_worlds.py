@@ -127,7 +127,7 @@ def run_wild(env):
     plan = random_actions(env, 2)
     for name in fields:
         env.restore(snapshot)
-        field = env.state[name]
+        field = env.state[name].data
         for e, value in enumerate(WILD if field.is_floating_point() else (-(2**31), 2**31 - 1, -1)):
             field[e] = value
         for call in (env.observe, lambda: env.rollout(plan), env.reset):

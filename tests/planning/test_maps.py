@@ -14,6 +14,7 @@ from PIL import Image
 
 from swarp._world.maps.tasks import far_tasks
 from swarp.planning import Map, as_map, distance_field, load_map, shortest_path
+from swarp.scenarios.maze import Maze
 
 MAP = "type octile\nheight 3\nwidth 5\nmap\n..@.T\n.G.OO\n.T...\n"
 SCEN = (
@@ -198,6 +199,13 @@ def test_a_resampled_cell_is_a_wall_if_it_overlaps_one(blocked, centimetres):
     expected = tiles.reshape(rows, centimetres, columns, centimetres).any((1, 3))
     grid = as_map(Map(walls=blocked, resolution=0.05), cell=centimetres / 100)
     assert np.array_equal(grid.blocked, expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"cell": 0.2}])
+def test_a_maze_on_a_ros_map_has_its_size_in_metres(tmp_path, options):
+    maze = Maze(map=ros_map(tmp_path, greys=GREYS.repeat(16, 0).repeat(16, 1)), **options)
+    assert (maze.map.columns * maze.cell, maze.map.rows * maze.cell) == pytest.approx((3.2, 2.4))
+    assert Maze(**maze.options() | {"map": maze.map.options()}) == maze
 
 
 def test_a_ros_map_with_too_many_pixels_loads_with_larger_cells(tmp_path):

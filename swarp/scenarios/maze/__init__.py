@@ -20,8 +20,9 @@ RING = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
 class Maze(sw.Task):
     """Each agent finds its way to its own goal, through walls on a grid.
 
-    `map` is "u", "big" or "hardest", a MovingAI .map or text file, a text grid, or a
-    `swarp.planning.Map` or its fields as a dict. `scen` adds the tasks of a MovingAI .scen file.
+    `map` is "u", "big" or "hardest", a MovingAI .map or text file, an image, a text grid, or a
+    `swarp.planning.Map` or its fields as a dict. A ROS map's .yaml keeps its size in metres, and is
+    resampled to `cell`. `scen` adds the tasks of a MovingAI .scen file.
     With no map, each episode has a new one of `columns` by `rows`: each cell is a wall with the
     chance `density`, unless that might cut the free cells in two.
 
@@ -93,7 +94,8 @@ class Maze(sw.Task):
         if source is None and scen is not None:
             raise ValueError("scen needs the map that it is for")
         if source is not None:
-            grid = as_map(source) if scen is None else with_scen(as_map(source), scen)
+            grid = as_map(source, cell=options.get("cell", type(self).cell))
+            grid = grid if scen is None else with_scen(grid, scen)
             options = {"n_agents": default_team(source, grid, type(self).n_agents)} | options
             options["map"] = grid
         super().__init__(**options)
