@@ -188,7 +188,11 @@ class Memory:
             base = f"{pointer}GLOBAL({self.entry(field.name, grad=grad)})"
         else:
             base = f"{pointer}({self.scratch(field.name, grad=grad)})"
-            base += f" - {word(Entry.FIRST)} * {field.count * width}" if self.tile and not reused else ""
+            base += (
+                f" - {word(Entry.FIRST)} * {field.count * width}"
+                if self.tile and not reused
+                else ""
+            )
         return f"(({cell}(*)[{width}])({base}))[(wp::int32)({index})]", 1
 
     def cell(self, field: Field, *, grad: bool) -> str:

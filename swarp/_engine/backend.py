@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from swarp._engine.buffers import Batch
 from swarp._engine.layout import Layout
+from swarp._engine.parameters import Range, ranges_of
 
 Tensors = dict[str, Tensor]
 
@@ -46,6 +48,16 @@ class Backend:
         self.buffers = {field.name: batch.zeros(field) for field in layout.persistent}
         self.shared: set[str] = set()
 
+    @cached_property
+    def ranges(self) -> list[Range]:
+        return ranges_of(self.layout)
+
+    @property
+    def causes(self) -> dict[int, str]:
+        """The message of each fault code that is particular to this scenario."""
+        checks = {code: text for text, code in self.checks.items()}
+        return checks | {each.fault: f"{each.rule}, and is not" for each in self.ranges}
+
     def pure(
         self, plan: str, state: Mapping[str, Tensor], given: Tensor
     ) -> tuple[Tensors, Tensors]:
@@ -77,6 +89,10 @@ class Backend:
     def drawn(self) -> set[str]:
         """The fields that a reset sets."""
         raise NotImplementedError
+
+    def reads(self, name: str) -> bool:
+        """Whether a call may depend on a field's value."""
+        return True
 
     def alarmed(self) -> bool:
         """Whether a kernel may have set the `fault` field since this was last asked."""

@@ -105,7 +105,9 @@ class Planner(PhysicsPlanner):
     def clearing(self, *names: str) -> list[Stage]:
         """The stages that zero those of the solver's fields that the world has."""
         fields = [self.layout.fields[name] for name in names if name in self.layout.fields]
-        return self.elementwise(phases.clear, fields=fields if self.layout.world.uses_solver else [])
+        return self.elementwise(
+            phases.clear, fields=fields if self.layout.world.uses_solver else []
+        )
 
     def frame(self) -> tuple[list[Stage], list[Stage], list[Stage]]:
         """One frame's stages: those before its substeps, those of a substep, and those after."""

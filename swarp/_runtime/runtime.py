@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence, Sized
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from swarp._core.errors import SimulationError
+from swarp._core.torch_internals import in_backward_pass_or_forward_ad
 from swarp._engine.backend import Backend, Tensors
+from swarp._runtime import transforms
+from swarp._runtime.history import History
 from swarp._runtime.inputs import ActionInput
-from swarp._runtime.state import StateStore
-from swarp.settings import Settings, check_seed
+from swarp._runtime.seeds import Seed, Seeds
+from swarp._runtime.store import StateStore
+from swarp._runtime.validity import Guard
+from swarp.settings import Settings
 
 Result = TypeVar("Result")
-Seed = int | Sequence[int | None]
 StepResult = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Tensor]]
 
 LIVE: weakref.WeakValueDictionary[int, Runtime] = weakref.WeakValueDictionary()
@@ -37,14 +41,15 @@ class Runtime:
 
     Attributes:
         started: whether the envs have been reset or restored.
-        seed_chosen: whether the user has given a seed, as opposed to taking the default.
     """
 
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self.backend, self._settings = backend, settings
         self.store = StateStore(backend.buffers, backend.shared)
+        self.guard, self._history = Guard(backend, self.store), History(self.store.shown)
         self.actions = ActionInput(backend)
-        self.started = self.seed_chosen = False
+        self.seeds = Seeds(self.store, settings.seed, settings.env_offset)
+        self.started = False
         LIVE[id(self)] = self
 
     @property
@@ -58,49 +63,74 @@ class Runtime:
 
     def seed(self, seed: Seed, mask: Tensor | None = None) -> None:
         """Rewind the random streams of the envs in `mask`, or of all."""
-        n_envs, device = self.backend.batch.n_envs, self.backend.batch.device
-        indices = self._settings.env_offset + torch.arange(n_envs, device=device)
-        values: dict[str, Any] = {"episode": -1, "env_index": indices}
-        seed = seed.tolist() if hasattr(seed, "tolist") else seed
-        if isinstance(seed, Sized):
-            seeds = list(seed)
-            if len(seeds) != n_envs:
-                raise ValueError(f"expected one seed or {n_envs}, got {len(seeds)}")
-            values |= {"env_index": 0, "seed": [check_seed(0 if s is None else s) for s in seeds]}
-            given = torch.tensor([s is not None for s in seeds], device=device)
-            mask = given if mask is None else given & mask
-        else:
-            values["seed"] = check_seed(seed)
-        for name, value in values.items():
-            old = self.store.current(name)
-            new = torch.as_tensor(value, dtype=old.dtype, device=device)
-            self.store.set(name, new if mask is None else new.where(mask, old))
-        self.seed_chosen = True
+        self.seeds.set(seed, mask)
 
-    def _differentiating(self, given: Tensor) -> bool:
+    def start(self) -> None:
+        """Ready the envs for their first episode, with a fresh seed if they were given none."""
+        if not self.started:
+            self.seeds.draw_missing()
+            self.started = True
+
+    def refuse_transforms(self, given: Tensor) -> None:
+        """Raise if torch is differentiating in a way that a call cannot follow."""
+        transforms.refuse_recomputation()
+        transforms.refuse_tangents([given, *self.store.shown.values()])
+
+    def _prepare(self, plan: str, given: Tensor) -> None:
         self.require_started()
-        tracked = given.requires_grad or (bool(self.store.shown) and self.store.tracked())
-        return tracked and torch.is_grad_enabled()
+        if in_backward_pass_or_forward_ad():
+            self.refuse_transforms(given)
+        if self.guard.active:
+            self.guard.settle(stepping=plan == "step")
+
+    def _differentiating(self, plan: str, given: Tensor) -> bool:
+        if not ((given.requires_grad or self.store.tracked()) and torch.is_grad_enabled()):
+            return False
+        return plan == "reset" or not self._history.is_spent(given)
 
     def run(self, plan: str, given: Tensor) -> Tensors:
         """Run "step" or "reset": in place, unless a gradient may be taken through it."""
+        store, guard = self.store, self.guard
+        # The usual step needs none of the methods that this calls, and is spared their cost.
+        if guard.active or not self.started or in_backward_pass_or_forward_ad():
+            self._prepare(plan, given)
+        try:
+            if store.shown or given.requires_grad:
+                if self._differentiating(plan, given):
+                    return self._run_with_history(plan, given)
+                store.detach()
+            return self.backend.run(plan, given)
+        except RuntimeError:
+            transforms.refuse_func_transforms()
+            raise
+        finally:
+            if guard.active:
+                guard.stamp()
+
+    def _run_with_history(self, plan: str, given: Tensor) -> Tensors:
         backend, store = self.backend, self.store
-        if self._differentiating(given):
-            state = store.fields() if backend.pure_copies_state else store.frozen()
-            changed, outputs = backend.pure(plan, state, given)
-            backend.write_back(changed)
-            store.show(changed)
-            return outputs
-        if store.shown:  # saves a call in the usual step
-            store.detach()
-        return backend.run(plan, given)
+        self._history.before_call(given)
+        state = store.fields() if backend.pure_copies_state else store.frozen()
+        changed, outputs = backend.pure(plan, state, given)
+        backend.write_back(changed)
+        store.show(changed)
+        self._history.after_call([*changed.values(), *outputs.values()])
+        return outputs
 
     def rollout(self, actions: Tensor) -> Tensors:
-        if self._differentiating(actions):
+        self._prepare("step", actions)
+        if self._differentiating("step", actions):
             steps = [self.run("step", each) for each in actions.unbind()]
             return {name: torch.stack([step[name] for step in steps]) for name in steps[0]}
-        self.store.detach()
-        return self.backend.rollout(actions)
+        with self.guard.exempt():
+            self.store.detach()
+            return self.backend.rollout(actions)
+
+    def detach(self, names: Iterable[str] | None = None) -> None:
+        """Cut the history of some fields, or of all."""
+        with self.guard.exempt():
+            self.store.detach(names)
+        self._history.restart()
 
     def checked(self, result: Result) -> Result:
         """Return `result`, or raise a `SimulationError` with it if kernels have reported faults."""
@@ -110,7 +140,7 @@ class Runtime:
             faults = dict(zip(envs.tolist(), fault[envs].tolist(), strict=True))
             fault.zero_()
             if faults:
-                raise SimulationError.of(faults, result, self.backend.checks)
+                raise SimulationError.of(faults, result, self.backend.causes)
         return result
 
     def checked_now(self, result: Result) -> Result:

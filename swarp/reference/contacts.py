@@ -67,7 +67,9 @@ def _points(allowed: Tensor, single: Tensor) -> Tensor:
 
 def _among_movers(s: Any, world: WorldConfig, shapes: Shapes, lone: Tensor) -> Iterator[Contacts]:
     kinds = ("", "part_")
-    allowed = torch.cat([torch.cat([may_touch(s, world, r, c) for c in kinds], 2) for r in kinds], 1)
+    allowed = torch.cat(
+        [torch.cat([may_touch(s, world, r, c) for c in kinds], 2) for r in kinds], 1
+    )
     i, j = torch.triu_indices(*allowed.shape[1:], 1, device=lone.device)
     balls = (j < world.n_agents) & (not world.has_shaped_agents)
     a, b = i[balls], j[balls]
@@ -130,7 +132,10 @@ def _with_fixed(s: Any, world: WorldConfig, shapes: Shapes, lone: Tensor) -> Con
         reach = (bound(shapes) + 2 * lone.abs().sum(-1)).nan_to_num(0.0, 0.0).max().item()
         cells, blocked = wall_grid.squares(s, world, shapes.pos, reach + world.wall_grid.cell)
         fixed, allowed = [*fixed, cells], torch.cat([stops, blocked], 2)
-    theirs, mine = _seamless(s, world, shapes, Shapes(*concatenate(fixed, 2)), stops), shapes.unsqueeze(2)
+    theirs, mine = (
+        _seamless(s, world, shapes, Shapes(*concatenate(fixed, 2)), stops),
+        shapes.unsqueeze(2),
+    )
     restitution = getattr(s, "obstacle_restitution", s.mass[:, :0])
     return _table(
         torch.arange(n, device=lone.device)[:, None],

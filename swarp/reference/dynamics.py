@@ -100,7 +100,9 @@ def begin(s: Any, world: WorldConfig) -> None:
     if world.alive_mask:
         s.alive = torch.ones_like(s.alive)
     if world.joints:
-        s.joint_engaged = s.joint_engaged.new_tensor(world.linkage.engaged).expand_as(s.joint_engaged)
+        s.joint_engaged = s.joint_engaged.new_tensor(world.linkage.engaged).expand_as(
+            s.joint_engaged
+        )
     if world.bodies:
         s.body_pos, s.body_angle = s.body_start[..., :2], s.body_start[..., 2]
 
@@ -115,7 +117,9 @@ def facing(s: Any, world: WorldConfig) -> Tensor:
     return torch.where(flying, ahead / length(ahead)[..., None], unit_at(s.heading))
 
 
-def _mean_slope(own: Callable[[Fields], Fields], x: Fields, world: WorldConfig, euler: bool) -> Fields:
+def _mean_slope(
+    own: Callable[[Fields], Fields], x: Fields, world: WorldConfig, euler: bool
+) -> Fields:
     """The mean time derivative of `x` over the substep, by semi-implicit Euler or by RK4."""
 
     def f(x: Fields) -> Fields:
@@ -137,9 +141,7 @@ def _mean_slope(own: Callable[[Fields], Fields], x: Fields, world: WorldConfig, 
     return {name: (k1[name] + 2 * k2[name] + 2 * k3[name] + k4[name]) / 6 for name in x}
 
 
-def drive(
-    s: Any, world: WorldConfig, actions: Tensor, noise: float | None
-) -> tuple[Drive, Tensor]:
+def drive(s: Any, world: WorldConfig, actions: Tensor, noise: float | None) -> tuple[Drive, Tensor]:
     """Integrate all state but the poses. Also returns the envs with a bad action."""
     result = Drive(*[torch.zeros_like(s.pos)] * 3, torch.zeros_like(s.heading))
     bad = torch.zeros_like(s.steps, dtype=torch.bool)

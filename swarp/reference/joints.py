@@ -39,5 +39,7 @@ def errors(s: Any, world: WorldConfig, movers: Movers, move: Tensor) -> tuple[Te
     slopes = torch.cat([along[:, :, None].expand_as(arms), turning[..., None]], -1)
     owners = (one_hot(ends % (n + 1), n + 1)[..., :n] * ends.new_tensor([[-1], [1]])).to(move)
     alive = s.alive if world.alive_mask else torch.ones_like(s.layer, dtype=torch.bool)
-    acts = s.joint_engaged[:, joint] & pad(alive, (0, world.n_bodies + 1), value=True)[:, ends].all(-1)
+    acts = s.joint_engaged[:, joint] & pad(alive, (0, world.n_bodies + 1), value=True)[:, ends].all(
+        -1
+    )
     return error * acts, torch.einsum("erkx,rkn->ernx", slopes, owners) * acts[..., None, None]

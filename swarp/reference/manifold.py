@@ -65,9 +65,13 @@ def manifold(a: Shapes, b: Shapes, approach: Tensor | None = None) -> tuple[Tens
     if approach is not None:
         axes = torch.cat([normal[..., None, :], faces], -2)
         room = (axes @ of_b.mT).amin(-1) - (axes @ of_a.mT).amax(-1)
-        room = room - (a.rounding + b.rounding)[..., None] - dot(axes, approach[..., None, :]).relu()
+        room = (
+            room - (a.rounding + b.rounding)[..., None] - dot(axes, approach[..., None, :]).relu()
+        )
         most, best = room[..., 1:].max(-1)
-        normal = torch.where(((room[..., 0] < 0) & (most > 0))[..., None], pick(faces, best), normal)
+        normal = torch.where(
+            ((room[..., 0] < 0) & (most > 0))[..., None], pick(faces, best), normal
+        )
 
     mine, theirs = _edge(a, normal, 1), _edge(b, normal, -1)
     right = torch.maximum(mine[0][..., 1], theirs[0][..., 1])

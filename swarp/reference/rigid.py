@@ -44,7 +44,9 @@ class Scene:
         mover = self.owner[shape]
         lever = dot(perpendicular(point - _take(self.m.pos, mover)), along[..., :2])
         third = lever / _take(self.m.gyration, mover) * _take(self.turns, shape)
-        row = torch.cat([along[..., :2], (third + along[..., 2] * self.flies[shape])[..., None]], -1)
+        row = torch.cat(
+            [along[..., :2], (third + along[..., 2] * self.flies[shape])[..., None]], -1
+        )
         return row * (_take(self.moves, shape) & (shape >= 0))[..., None]
 
     def slopes(self, c: Contacts, along: Tensor) -> tuple[Tensor, Tensor]:
@@ -80,7 +82,9 @@ class Scene:
         mine, theirs = self.material(c, "restitution")
         theirs, slopes = theirs.where(c.second >= 0, c.restitution), self.slopes(c, c.normal)
         rebound = -theirs.where(theirs > mine, mine) * self.opening(c, slopes, self.m.prior)
-        return rebound.where((rebound > 0) & (self.opening(c, slopes, self.m.lone) < closed), closed)
+        return rebound.where(
+            (rebound > 0) & (self.opening(c, slopes, self.m.lone) < closed), closed
+        )
 
     def overlap(self, c: Contacts) -> Tensor:
         ends = c.first, c.second.where(c.second >= 0, c.first)
@@ -97,7 +101,9 @@ class Scene:
         across = torch.linalg.cross(c.normal, slip)
         slips = dot(across, across) > 1e-10 * dot(slip, slip) + 1e-14
         other = torch.where(c.normal[..., 2:].abs() < 0.9, axes[2], axes[0])
-        across = normalize(across.where(slips[..., None], torch.linalg.cross(c.normal, other)), dim=-1)
+        across = normalize(
+            across.where(slips[..., None], torch.linalg.cross(c.normal, other)), dim=-1
+        )
         return [torch.linalg.cross(across, c.normal), across]
 
     def joint_rows(self, move: Tensor) -> tuple[Tensor, Tensor]:

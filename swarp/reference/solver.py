@@ -62,7 +62,9 @@ class Problem:
     def springs(self, p: Impulses, move: Tensor, slack: Tensor) -> Impulses:
         m, weight = self.m, self.weight[..., None]
         hold = p.hold - weight * (move - m.target) * m.held_axes
-        return Impulses(p.rows - self.row_weight * slack, hold, p.brake - weight * move * m.limited_axes)
+        return Impulses(
+            p.rows - self.row_weight * slack, hold, p.brake - weight * move * m.limited_axes
+        )
 
     def bounded(self, y: Impulses) -> Impulses:
         low, high = self.rows.low - self.grip, self.rows.high + self.grip
@@ -93,7 +95,9 @@ class Problem:
         step = torch.cholesky_solve(residual[..., None], factor)
         return step.view_as(move), (jacobian @ step)[..., 0]
 
-    def search(self, p: Impulses, move: Tensor, slack: Tensor, step: Tensor, opened: Tensor) -> Tensor:
+    def search(
+        self, p: Impulses, move: Tensor, slack: Tensor, step: Tensor, opened: Tensor
+    ) -> Tensor:
         """The share [E] of the step just past the cost's minimum, or 1 if that is about there."""
 
         def descent(share: Tensor) -> Tensor:
@@ -134,7 +138,9 @@ def _converge(problem: Problem, precision: float) -> tuple[Tensor, Impulses]:
         weights = problem.row_weight, problem.weight[..., None], problem.weight[..., None]
         stretches = [_most((a - b) / w) for a, b, w in zip(new, p, weights, strict=True)]
         whole = (share == 1)[:, None]
-        p = Impulses(*(a.where(whole.view(-1, *[1] * (a.ndim - 1)), b) for a, b in zip(new, p, strict=True)))
+        p = Impulses(
+            *(a.where(whole.view(-1, *[1] * (a.ndim - 1)), b) for a, b in zip(new, p, strict=True))
+        )
         regrip = (problem.wanted_grip(p) - problem.grip) * whole
         problem.grip = problem.grip + regrip * (1.0 if iteration < 40 else 0.5)
         rubbing = _most(regrip / problem.row_mass) / 100
@@ -163,5 +169,7 @@ def solve(movers: Movers, rows: Rows, precision: float) -> tuple[Tensor, Tensor]
         found = problem.bounded(problem.springs(q, taped + step, slack + opened))
         # Only the gradients are iterated. The values stay those of the solution.
         taped = move + (taped + step - (taped + step).detach())
-        q = Impulses(*(value + (each - each.detach()) for value, each in zip(p, found, strict=True)))
+        q = Impulses(
+            *(value + (each - each.detach()) for value, each in zip(p, found, strict=True))
+        )
     return taped, q.rows

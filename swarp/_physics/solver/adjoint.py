@@ -92,7 +92,9 @@ def advance_duals(self: Sim, e: int) -> None:
         r = self.island_rows[e, k]
         if self.row_weight[e, r] > 0.0:
             self.dual_row[e, r] += self.row_step[e, r]
-        elif self.row_kind[e, r] == Kind.FRICTION and self.row_weight[e, self.row_normal[e, r]] > 0.0:
+        elif (
+            self.row_kind[e, r] == Kind.FRICTION and self.row_weight[e, self.row_normal[e, r]] > 0.0
+        ):
             passed = self.row_friction[e, r] * slip_sign(self, e, r) * self.row_step[e, r]
             self.dual_row[e, self.row_normal[e, r]] += passed
     for k in range(rows):
@@ -207,5 +209,9 @@ def row_work(self: Sim, e: int, r: int) -> None:
     if r < count(self, e, Count.ROWS):
         if self.world.joints and self.row_kind[e, r] == Kind.JOINT:
             seed_gradient(joint_work(self, e, r))
-        elif self.row_impulse[e, r] != 0.0 or self.row_error[e, r] != 0.0 or self.row_weight[e, r] > 0.0:
+        elif (
+            self.row_impulse[e, r] != 0.0
+            or self.row_error[e, r] != 0.0
+            or self.row_weight[e, r] > 0.0
+        ):
             seed_gradient(contact_work(self, e, r))

@@ -116,7 +116,9 @@ def tangent(self: Sim, e: int, s: int, t: int, spot: vec3, normal: vec, k: int) 
     if self.world.dims == 2:
         return left(normal)
     axes = vec3(1.0, 0.0, 0.0), vec3(0.0, 1.0, 0.0), vec3(0.0, 0.0, 1.0)
-    slip = vector([opening(self, e, s, t, slopes(self, e, s, t, spot, x), self.mover_lone) for x in axes])
+    slip = vector(
+        [opening(self, e, s, t, slopes(self, e, s, t, spot, x), self.mover_lone) for x in axes]
+    )
     across = wp.cross(normal, slip)
     if wp.dot(across, across) <= 1e-10 * wp.dot(slip, slip) + 1e4 * TINY:
         across = wp.cross(normal, axes[2] if abs(normal[2]) < 0.9 else axes[0])
@@ -128,7 +130,9 @@ def least_opening(self: Sim, e: int, s: int, t: int, both: Any, gap: real) -> re
     """How far a normal's row must open: it may close its gap, or else rebounds from an impact."""
     room = greater(gap, 0.0)
     if self.world.bounces:
-        rebound = -restitution_between(self, e, s, t) * opening(self, e, s, t, both, self.mover_prior)
+        rebound = -restitution_between(self, e, s, t) * opening(
+            self, e, s, t, both, self.mover_prior
+        )
         if rebound > 0.0 and opening(self, e, s, t, both, self.mover_lone) < -room:
             return rebound
     return -room

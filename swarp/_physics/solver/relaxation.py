@@ -35,7 +35,9 @@ def relax_row(self: Sim, e: int, r: int) -> real:
 
 def is_exact(self: Sim, e: int, a: int, tolerance: real) -> bool:
     """Whether `respond` is right for a mover: not if a brake fights a hold that has a target."""
-    braked = wp.length_sq(self.mover_brake[e, a]) > (tolerance * mass_of(self.mover_laws[e, a])) ** 2
+    braked = (
+        wp.length_sq(self.mover_brake[e, a]) > (tolerance * mass_of(self.mover_laws[e, a])) ** 2
+    )
     return not braked or wp.length_sq(self.mover_target[e, a]) == 0.0
 
 
