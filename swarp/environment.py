@@ -302,9 +302,8 @@ class Environment:
             source: the snapshot's env to copy into them all, or one each; by default their own.
                 A copy continues its source's episode, noise included, and then its own episodes.
         """
-        buffers = self._backend.buffers
-        differing = snapshots.check(snapshot, self.scenario, buffers, same_size=source is None)
-        fields = {name: snapshot["state"][name].detach() for name in buffers}
+        layout, buffers = self._backend.layout, self._backend.buffers
+        fields, differing = snapshots.read(snapshot, layout, buffers, same_size=source is None)
         if envs is None and source is None:
             try:
                 if differing:

@@ -95,11 +95,16 @@ def idle_policy(env: Environment) -> Policy:
 
 @dataclass(frozen=True)
 class Episodes:
-    """For each episode: whether it succeeded, its agents' mean return, and its length in steps."""
+    """For each episode: whether it succeeded, its agents' mean return, and its length in steps.
+
+    Attributes:
+        unconverged: how many of its steps have `info["unconverged"]`.
+    """
 
     solved: Tensor
     returns: Tensor
     lengths: Tensor
+    unconverged: Tensor
 
     @classmethod
     def join(cls, parts: Sequence[Episodes]) -> Episodes:
@@ -109,6 +114,11 @@ class Episodes:
     @property
     def solve_rate(self) -> float:
         return int(self.solved.sum()) / len(self.solved)
+
+    @property
+    def unconverged_share(self) -> float:
+        """The share of all steps in which the physics solver fell short."""
+        return int(self.unconverged.sum()) / int(self.lengths.sum())
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -132,14 +142,16 @@ def play(
     watch(obs := env.reset(seed))
     solved = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
     playing, returns, lengths = ~solved, solved.to(env.dtype), solved.long()
+    unconverged = torch.zeros_like(lengths)
     while playing.any():
         obs, reward, terminated, truncated, info = env.step(actions := policy(obs))
         watch(obs, actions=actions, rewards=reward)
         solved |= playing & info["success"]
         returns += reward.mean(1).where(playing, 0.0)
         lengths += playing
+        unconverged += playing & info.get("unconverged", False)
         playing &= ~(terminated | truncated)
-    return Episodes(solved.cpu(), returns.cpu(), lengths.cpu())
+    return Episodes(solved.cpu(), returns.cpu(), lengths.cpu(), unconverged.cpu())
 
 
 def solve_rate(env: Environment, policy: Policy, seed: int | None = None) -> float:

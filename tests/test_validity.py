@@ -18,7 +18,7 @@ from swarp import (
     WorldConfig,
     vec2,
 )
-from swarp._engine.parameters import area_and_moment
+from swarp._world.shapes import area_and_moment
 from swarp.scenarios.transport import Transport
 
 pytestmark = pytest.mark.xdist_group("navigation")

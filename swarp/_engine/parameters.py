@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from swarp._core.errors import FIRST_RANGE
 from swarp._core.options import Options
 from swarp._engine.layout import Layout
-from swarp._world.shapes import Body
 from swarp._world.world import WorldConfig
 
 GEOMETRY = frozenset({"part_pos", "part_core", "part_rounding"})
@@ -20,7 +19,12 @@ GEOMETRY = frozenset({"part_pos", "part_core", "part_rounding"})
 PLACES = frozenset({"pos", "wall_cells", "alive"})
 """The fields that decide whether an agent is inside a wall of the grid."""
 
-_DERIVED = {"core": {"least": 0.0}, "rounding": {"least": 0.0}, "gyration": {"above": 0.0}}
+_DERIVED = {
+    "core": {"least": 0.0},
+    "rounding": {"least": 0.0},
+    "outline": {"least": 0.0},
+    "gyration": {"above": 0.0},
+}
 """The ranges of the parameters that are computed from options, and so declare none."""
 
 
@@ -58,7 +62,7 @@ class Range(NamedTuple):
 def _owners(world: WorldConfig, field: str) -> tuple[str, Sequence[Options]]:
     """The name of the option that a field holds, and the description of each of its entities."""
     prefix, _, option = field.partition("_")
-    if any(field in model.parameters for model in world.kinds):
+    if field == "outline" or any(field in model.parameters for model in world.kinds):
         return field, world.agents
     parts = [part for body in world.bodies for part in body.parts]
     owners: dict[str, Sequence[Options]] = {
@@ -95,35 +99,15 @@ def ranges_of(layout: Layout) -> list[Range]:
     return ranges
 
 
-def area_and_moment(x: Any, y: Any, a: Any, b: Any, r: Any) -> tuple[Any, Any]:
-    """Of a rectangle of half sizes `a` and `b`, grown by `r`, at (x, y) from the moment's axis.
-
-    It takes floats or tensors, and is device code too.
-    """
-    area = 4.0 * a * b + 4.0 * r * (a + b) + math.pi * r * r
-    core = 4.0 * a * b * (a * a + b * b) / 3.0
-    strips = 4.0 * r * ((a + b) * r * r + (a * a * a + b * b * b)) / 3.0
-    strips += 4.0 * r * a * b * (a + b + 2.0 * r)
-    corners = math.pi * r * r * (a * a + b * b + r * r / 2.0) + 8.0 * (a + b) * r * r * r / 3.0
-    return area, core + strips + corners + area * (x * x + y * y)
-
-
-def _has_its_parts_inertia(body: Body) -> bool:
-    parts = (area_and_moment(*part.pos, *part.core, part.rounding) for part in body.parts)
-    area, moment = map(sum, zip(*parts, strict=True))
-    return math.isclose(body.gyration**2 * area, moment)
-
-
 def followers(world: WorldConfig) -> tuple[tuple[int, int, int], ...]:
     """The index, first part and end of the parts of each body whose inertia follows their shapes.
 
     That is every body but one that was given an inertia of its own.
     """
-    stops = itertools.accumulate(len(body.parts) for body in world.bodies)
     return tuple(
-        (b, stop - len(body.parts), stop)
-        for b, (body, stop) in enumerate(zip(world.bodies, stops, strict=True))
-        if _has_its_parts_inertia(body)
+        (b, world.first_part[b], world.first_part[b + 1])
+        for b, body in enumerate(world.bodies)
+        if body.options()["inertia"] is None
     )
 
 

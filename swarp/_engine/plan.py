@@ -109,6 +109,14 @@ class Planner(PhysicsPlanner):
             phases.clear, fields=fields if self.layout.world.uses_solver else []
         )
 
+    def checking_ranges(self, written: set[str]) -> list[Stage]:
+        """The stages that check the parameters among the fields that a step's hooks write."""
+        checks = reset_phases.range_checks(reset_phases.check_range_in_step, self.layout, written)
+        return [
+            replace(self.stage(function, n_entities, **arguments), discrete=True, simd=False)
+            for function, n_entities, arguments in checks
+        ]
+
     def frame(self) -> tuple[list[Stage], list[Stage], list[Stage]]:
         """One frame's stages: those before its substeps, those of a substep, and those after."""
         declared = [self.layout.fields[name] for name in self.layout.scenario.declared]
@@ -139,6 +147,7 @@ class Planner(PhysicsPlanner):
         opening += self.commanding()
         substep = self.substep()
         closing = [self.discrete(phases.count_step, 1), *(s for s in hooks if s.stores)]
+        closing += self.checking_ranges(hooks[0].stores | hooks[1].stores)
         # Translating the rest shows which fields are read as they were before the frame.
         loads = {name for stage in (*opening, *substep, *closing) for name in stage.loads}
         remembered = [pair for pair in self.context.remembered.items() if pair[1].name in loads]

@@ -11,10 +11,11 @@ from swarp._core.fields import Sim
 from swarp._core.intrinsics import vector
 from swarp._core.maths import finite, planar, report
 from swarp._engine.layout import Layout
-from swarp._engine.parameters import PLACES, area_and_moment, followers, outdates_inertia, ranges_of
+from swarp._engine.parameters import PLACES, followers, outdates_inertia, ranges_of
 from swarp._physics.membership import is_alive, is_kind
 from swarp._physics.random import episode_key, uniform
 from swarp._physics.wall_grid import column_at, is_wall, row_at
+from swarp._world.shapes import area_and_moment
 
 START_DRAW = -1023
 
@@ -86,6 +87,12 @@ def check_range(self: Sim, e: int, k: int, field: Any, limits: Any) -> None:
         report(self, e, fault)
 
 
+def check_range_in_step(self: Sim, e: int, k: int, field: Any, limits: Any) -> None:
+    """With frame skipping, an env that has ended plays on, and what it then sets is dropped."""
+    if self.kernel_settings.frame_skip == 1 or not self.stopped[e]:
+        check_range(self, e, k, field, limits)
+
+
 def check_place(self: Sim, e: int, i: int) -> None:
     p = self.pos[e, i]
     inside = is_alive(self, e, i) and is_wall(self, e, column_at(self, p), row_at(self, p))
@@ -96,17 +103,24 @@ def check_place(self: Sim, e: int, i: int) -> None:
 Phase = tuple[Callable[..., None], int, dict[str, Any]]
 
 
+def range_checks(check: Callable[..., None], layout: Layout, written: set[str]) -> list[Phase]:
+    """A phase of `check` for each range of the parameters among some fields."""
+    phases: list[Phase] = []
+    for each in ranges_of(layout):
+        if each.field in written and each.bounded:
+            limits = each.first, each.low, each.strict, each.high, each.fault
+            arguments = {"field": layout.fields[each.field], "limits": limits}
+            phases.append((check, each.stop - each.first, arguments))
+    return phases
+
+
 def validating(layout: Layout, written: set[str]) -> list[Phase]:
     """What must follow a reset that wrote some fields, each with its entities and arguments."""
     phases: list[Phase] = []
     if outdates_inertia(written) and (bodies := followers(layout.world)):
         phases.append((follow_parts, 1, {"bodies": bodies}))
         written = written | {"body_gyration"}
-    for each in ranges_of(layout):
-        if each.field in written and each.bounded:
-            limits = each.first, each.low, each.strict, each.high, each.fault
-            arguments = {"field": layout.fields[each.field], "limits": limits}
-            phases.append((check_range, each.stop - each.first, arguments))
+    phases += range_checks(check_range, layout, written)
     if layout.world.wall_grid and written & PLACES:
         phases.append((check_place, layout.world.n_agents, {}))
     return phases

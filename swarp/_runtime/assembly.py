@@ -16,6 +16,7 @@ from swarp._engine.eager.backend import PythonBackend
 from swarp._engine.layout import BOOKKEEPING, RESULTS, KernelSettings, Layout
 from swarp._engine.program import program_for, roots
 from swarp._engine.warp_backend import WarpBackend
+from swarp._runtime.snapshots import without_held_back
 from swarp._runtime.wrappers.episodes import AutoReset, FrameSkip
 from swarp._runtime.wrappers.hooks import TorchHooks, overridden
 from swarp._runtime.wrappers.stacking import FrameStack
@@ -26,13 +27,19 @@ MAX_STARTS = 2**24
 """A random draw has 24 bits, so it could not reach every row of a longer catalogue of starts."""
 
 
-def _start_rows(starts: Any) -> Tensors:
+def _start_rows(starts: Any, scenario: Scenario) -> Tensors:
     """The `starts` setting as tensors. A snapshot or a whole state loses its bookkeeping fields."""
     if starts is None:
         return {}
     if not isinstance(starts, Mapping):
         raise TypeError(f"starts must map state fields to tensors, got {type(starts).__name__}")
-    starts = starts["state"] if "format" in starts else starts
+    if "format" in starts:
+        old = starts["format"] == 1
+        starts = without_held_back(starts["state"], scenario) if old else starts["state"]
+    if "held_back" in starts and "held_back" not in scenario.declared:
+        raise ValueError(
+            "starts cannot set 'held_back': add it to 'vel', which is an agent's whole velocity"
+        )
     names = list(starts)
     if "episode_key" in starts:
         names = [name for name in names if not (name in BOOKKEEPING or name.endswith("_history"))]
@@ -87,7 +94,7 @@ def _check_size(layout: Layout, settings: Settings, obs_dim: int, stacked: int =
 
 def _base_backend(scenario: Scenario, settings: Settings, hooks: set[str], native: bool) -> Backend:
     """The kernels or the oracle. Unless `native`, wrappers do the frame skip and auto-reset."""
-    rows = _start_rows(settings.starts)
+    rows = _start_rows(settings.starts, scenario)
     kernel_settings = KernelSettings(
         action_mode=settings.action_mode,
         action_bins=settings.action_bins,

@@ -11,15 +11,9 @@ from torch import Tensor
 
 from swarp._core.torch_internals import version_of
 from swarp._engine.backend import Backend
-from swarp._engine.parameters import (
-    GEOMETRY,
-    PLACES,
-    Range,
-    area_and_moment,
-    followers,
-    outdates_inertia,
-)
+from swarp._engine.parameters import GEOMETRY, PLACES, Range, followers, outdates_inertia
 from swarp._runtime.store import StateStore
+from swarp._world.shapes import area_and_moment
 
 
 class Rules:
@@ -46,19 +40,22 @@ class Rules:
     def _shared_walls(self) -> Tensor:
         return self._backend.batch.tables(self._backend.layout, ["wall_cells"])["wall_cells"]
 
-    def in_wall(self, state: Mapping[str, Tensor]) -> Tensor:
-        """`[n_envs, n_agents]`: the living agents whose centres are in a wall of the grid."""
-        world, pos = self._backend.layout.world, state["pos"].detach().nan_to_num()
+    def walled(self, state: Mapping[str, Tensor], points: Tensor) -> Tensor:
+        """Which of the `[n_envs, count, 2 or 3]` points are in a wall of their env's grid."""
+        world, pos = self._backend.layout.world, points.detach().nan_to_num()
         grid = world.wall_grid
         assert grid
         column = ((pos[..., 0] + world.arena[0]) / grid.cell).clamp(0, grid.columns - 1).long()
         row = ((world.arena[1] - pos[..., 1]) / grid.cell).clamp(0, grid.rows - 1).long()
         cells = row * grid.columns + column
         if grid.per_env:
-            inside = state["wall_cells"].flatten(1).gather(1, cells)
-        else:
-            inside = self._shared_walls[cells]
-        return inside & state["alive"] if world.alive_mask else inside
+            return state["wall_cells"].flatten(1).gather(1, cells)
+        return self._shared_walls[cells]
+
+    def in_wall(self, state: Mapping[str, Tensor]) -> Tensor:
+        """`[n_envs, n_agents]`: the living agents whose centres are in a wall of the grid."""
+        inside = self.walled(state, state["pos"])
+        return inside & state["alive"] if self._backend.layout.world.alive_mask else inside
 
     def gyration(self, state: Mapping[str, Tensor]) -> Tensor:
         """`body_gyration`, with that of each body that follows its parts computed from them."""
@@ -81,7 +78,7 @@ class Guard:
     """
 
     def __init__(self, backend: Backend, store: StateStore) -> None:
-        self._rules, self._store, self._device = Rules(backend), store, backend.batch.device
+        self.rules, self._store, self._device = Rules(backend), store, backend.batch.device
         self._versions: dict[str, int] = {}
         self._written: set[str] = set()
         self.active = False
@@ -91,7 +88,7 @@ class Guard:
 
     def watch(self, name: str) -> None:
         """Note that the user has a field's tensor, and so may write to it at any time."""
-        if name in self._rules.fields and name not in self._versions:
+        if name in self.rules.fields and name not in self._versions:
             self._versions[name], self.active = self._version(name), True
 
     def _collect(self) -> None:
@@ -119,7 +116,7 @@ class Guard:
 
     def assign(self, name: str, value: Tensor) -> None:
         """Set a field, unless `value` is out of range."""
-        if name not in self._rules.fields:
+        if name not in self.rules.fields:
             self._store.adopt({name: value})
             return
         self._check_ranges({name: value})
@@ -146,7 +143,7 @@ class Guard:
             self._check_ranges({"body_gyration": self._store.current("body_gyration")})
         self._written &= PLACES
         if stepping and self._written and self._can_wait():
-            if len(found := self._rules.in_wall(state).nonzero()):
+            if len(found := self.rules.in_wall(state).nonzero()):
                 env, agent = found[0].tolist()
                 raise ValueError(f"state.pos puts agent {agent} of env {env} in a wall of the grid")
             self._written.clear()
@@ -155,7 +152,7 @@ class Guard:
     def _follow(self) -> bool:
         """Compute the bodies' inertia again, if the writes so far call for it."""
         if outdated := outdates_inertia(self._written):
-            self._store.set("body_gyration", self._rules.gyration(self._store.fields()))
+            self._store.set("body_gyration", self.rules.gyration(self._store.fields()))
         return outdated
 
     def _can_wait(self) -> bool:
@@ -167,7 +164,7 @@ class Guard:
     def _check_ranges(self, fields: Mapping[str, Tensor]) -> None:
         if not self._can_wait():
             return
-        for broken, outside in self._rules.outside(fields):
+        for broken, outside in self.rules.outside(fields):
             if outside.any():
                 env, entity, *axis = outside.nonzero()[0].tolist()
                 at = [env, broken.first + entity, *axis]

@@ -5,8 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 from swarp._core.options import Options, bounded
+
+
+def area_and_moment(x: Any, y: Any, a: Any, b: Any, r: Any) -> tuple[Any, Any]:
+    """Of a rectangle of half sizes `a` and `b`, grown by `r`, at (x, y) from the moment's axis.
+
+    It takes floats or tensors, and is device code too.
+    """
+    area = 4.0 * a * b + 4.0 * r * (a + b) + math.pi * r * r
+    core = 4.0 * a * b * (a * a + b * b) / 3.0
+    strips = 4.0 * r * ((a + b) * r * r + (a * a * a + b * b * b)) / 3.0
+    strips += 4.0 * r * a * b * (a + b + 2.0 * r)
+    corners = math.pi * r * r * (a * a + b * b + r * r / 2.0) + 8.0 * (a + b) * r * r * r / 3.0
+    return area, core + strips + corners + area * (x * x + y * y)
 
 
 class Solid(Options):
@@ -40,19 +54,12 @@ class Shape(Solid):
 
     @property
     def area(self) -> float:
-        (a, b), r = self.core, self.rounding
-        return 4 * a * b + 4 * r * (a + b) + math.pi * r**2
+        return float(area_and_moment(0.0, 0.0, *self.core, self.rounding)[0])
 
     @property
     def polar_moment(self) -> float:
         """The integral over its area of the squared distance from its centre."""
-        (a, b), r = self.core, self.rounding
-        core = 4 * a * b * (a**2 + b**2) / 3
-        strips = sum(
-            4 * u * r * (u**2 / 3 + r**2 / 12 + (v + r / 2) ** 2) for u, v in ((a, b), (b, a))
-        )
-        corners = math.pi * r**2 * (a**2 + b**2 + r**2 / 2) + 8 * (a + b) * r**3 / 3
-        return core + strips + corners
+        return float(area_and_moment(0.0, 0.0, *self.core, self.rounding)[1])
 
 
 class Circle(Shape):
@@ -125,7 +132,7 @@ class Body(Options):
             raise ValueError(f"a body needs shapes with some area, got {self.shapes}")
         if any(shape.restitution for shape in self.shapes):
             raise ValueError("give restitution to the Body, and not to its shapes")
-        moment = sum(s.polar_moment + s.area * math.hypot(*s.pos) ** 2 for s in self.parts)
+        moment = sum(area_and_moment(*s.pos, *s.core, s.rounding)[1] for s in self.parts)
         self.derive("inertia", self.mass * moment / self.area)
 
     @cached_property

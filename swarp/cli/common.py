@@ -108,3 +108,7 @@ def reporting() -> Iterator[None]:
         if sys.flags.dev_mode:
             raise
         sys.exit(f"error: {error}")
+
+
+def unconverged_note(share: float) -> str:
+    return f"the physics solver fell short in {100 * share:.3g}% of the steps"

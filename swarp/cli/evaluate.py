@@ -10,7 +10,7 @@ from rich.table import Table
 
 from swarp import train
 from swarp._core.options import check_range
-from swarp.cli.common import console, load_run, parse_options, register_file
+from swarp.cli.common import console, load_run, parse_options, register_file, unconverged_note
 
 
 def evaluate(
@@ -62,6 +62,7 @@ def evaluate(
             "interval": played.interval,
             "mean_return": float(played.returns.mean()),
             "mean_steps": float(played.lengths.double().mean()),
+            "unconverged": played.unconverged_share,
         }
         for who, played in train.evaluate(run, episodes, **keywords).items()
     }
@@ -73,9 +74,12 @@ def evaluate(
     for heading in ("solved", "95% interval", "return", "steps"):
         table.add_column(heading, justify="right")
     for who, row in rows.items():
-        rate, (low, high), mean_return, steps = row.values()
+        rate, (low, high), mean_return, steps, _ = row.values()
         interval = f"{low:.3f} to {high:.3f}"
         table.add_row(who, f"{rate:.3f}", interval, f"{mean_return:.2f}", f"{steps:.0f}")
     console().print(table)
+    for who, row in rows.items():
+        if row["unconverged"]:
+            console().print(f"{who}: {unconverged_note(row['unconverged'])}", soft_wrap=True)
     for path in filter(None, (video, trajectories)):
         console().print(f"wrote {path}", soft_wrap=True)

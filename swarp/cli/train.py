@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import os
 import shlex
+import statistics
 from pathlib import Path
 from typing import Any
 
 from rich import progress
 
 import swarp.train
-from swarp.cli.common import console, load_run, parse_options, register_file
+from swarp.cli.common import console, load_run, parse_options, register_file, unconverged_note
 from swarp.train import Config
 from swarp.train.storage import CONFIG
 
@@ -74,10 +75,12 @@ def _run_with_bar(config: Config, out: Path | None, resume: bool) -> None:
     screen.quiet = os.environ.get("RANK", "0") != "0"
     status = progress.TextColumn("{task.description}", markup=False)
     columns = progress.BarColumn(), progress.TimeElapsedColumn(), status
+    unconverged: list[float] = []
     with progress.Progress(*columns, console=screen, transient=True) as bar:
         task = bar.add_task("compiling", total=1.0)
 
         def report(row: dict[str, float]) -> None:
+            unconverged.append(row.get("info/unconverged", 0.0))
             spent = max(
                 row["seconds"] / (60 * (config.max_minutes or math.inf)),
                 row["env_steps"] / (config.max_env_steps or math.inf),
@@ -92,6 +95,8 @@ def _run_with_bar(config: Config, out: Path | None, resume: bool) -> None:
                 )
 
         outcome = swarp.train.train(config, out, resume=resume, report=report)
+    if any(unconverged):
+        screen.print(unconverged_note(statistics.fmean(unconverged)), soft_wrap=True)
     verdict = "clearly past" if outcome.solved else "out of budget, and not clearly past"
     screen.print(
         f"{verdict} the target of {config.recipe['target']:g}: the best policy solves "

@@ -86,7 +86,10 @@ def stride(env: Environment) -> float:
 
 
 def coarse_state(env: Environment, nodes: Nodes, resolution: float) -> Tensor:
-    """The default `[N, size]` key: rounded poses, lasting velocities, flags and steps held."""
+    """The default `[N, size]` key: rounded poses, lasting velocities, flags and steps held.
+
+    Contact forces are left out: they are results of the last step, and no cause of the next.
+    """
     state, world = nodes.state, env.world
     parts = [state[name] / resolution for name in ("pos", "body_pos") if name in state]
     for name in ("heading", "body_angle"):
@@ -95,9 +98,11 @@ def coarse_state(env: Environment, nodes: Nodes, resolution: float) -> Tensor:
     for name, persists in (("vel", world.has_inertia), ("body_vel", world.bodies)):
         if persists:
             parts.append(2 * state[name] / state["max_speed"].amax(1)[:, None, None])
+    if world.has_shaped_agents and world.has_inertia:
+        parts.append(2 * state["spin"] * state["radius"] / state["max_speed"].amax(1)[:, None])
     if "attitude" in state:
         parts.append(4 * state["attitude"])
-    parts += [state[name] for name in ("held", "alive") if name in state]
+    parts += [state[name] for name in ("held", "alive", "joint_engaged") if name in state]
     declared = (state[name] for name in env.scenario.declared if name in state)
     parts += [field for field in declared if field.dtype == torch.bool]
     return torch.cat([part.float().round().long().reshape(len(nodes), -1) for part in parts], 1)

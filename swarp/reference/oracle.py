@@ -134,7 +134,12 @@ class Oracle(Backend):
         return torch.ge(s.held, self.task.hold_steps)
 
     def bonus(self, s: Any, success: Tensor) -> Tensor:
-        """The task's `success_bonus` [E, 1] in the envs that succeeded, and 0 in the others."""
+        """The task's `success_bonus` [E, 1] in the envs that succeeded, and 0 in the others.
+
+        Where a torch hook has overruled `success`, its verdict counts.
+        """
+        if hasattr(s, "_overruled"):
+            success = s._final_success.where(s._overruled, success)
         return success[:, None].to(s.pos).mul(self.task.success_bonus)
 
     def drawn(self) -> set[str]:

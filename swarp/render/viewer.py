@@ -191,7 +191,10 @@ class Viewer:
             self.renderer.camera.shift[view.axes] += view.point(before) - view.point(mouse)
 
     def _drag(self) -> None:
-        """Move the held object to the mouse, inside the walls and at rest. The episode goes on."""
+        """Move the held object to the mouse, inside the walls and at rest. The episode goes on.
+
+        While the mouse is over a wall of the grid, the object is left where it is.
+        """
         assert self._held
         view, handle = self._held
         assert handle
@@ -200,8 +203,13 @@ class Viewer:
         if handle.field == "pos":
             margin += raster.half_sizes(Row(self.env, self.env_index).outlines[handle.element[0]])
         point = view.point(self._mouse).clip(view.lower + margin, view.upper - margin)
-        for axis, value in zip(view.axes, point.tolist(), strict=True):
-            state[handle.field][(*at, axis)] = value
+        moved = state[handle.field][at].detach().clone()
+        moved[view.axes] = moved.new_tensor(point)
+        if self.env.world.wall_grid:
+            rules, points = self.env.runtime.guard.rules, moved.expand(self.env.n_envs, 1, -1)
+            if rules.walled(self.env.runtime.store.fields(), points)[self.env_index]:
+                return
+        state[handle.field][at] = moved
         if handle.field in ("pos", "body_pos"):
             state[handle.field.replace("pos", "vel")][at] = 0.0
         self._obs, self._due = self.env.observe(), max(self._due, 0.0)

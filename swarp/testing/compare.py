@@ -20,6 +20,10 @@ ROUNDINGS = 4
 RETRIES = 32
 """The most states so moved that are tried for one step."""
 
+UNDETERMINED = ("contact_force", "body_contact_force")
+"""Rigid contacts do not always fix the forces, as with three supports under a beam. Two right
+solvers may then share a load in different ways, and give the same motion."""
+
 STEP = 1e-7
 
 Tensors = dict[str, Tensor]
@@ -68,7 +72,8 @@ def _outside(ours: Tensors, runs: Sequence[Tensors], tolerance: float) -> Tensor
 
 
 def _with_state(state: Mapping[str, Tensor], result: StepResult) -> Tensors:
-    return named(result) | {f"state.{name}": field for name, field in state.items()}
+    compared = (name for name in state if name not in UNDETERMINED)
+    return named(result) | {f"state.{name}": state[name] for name in compared}
 
 
 @torch.no_grad()
@@ -85,6 +90,8 @@ def oracle_mismatch(
     envs, so errors do not add up. Rounding may decide a tie, such as which of two touching agents
     is nearer. So a number also agrees if the oracle gives as much and as little from states that
     differ only by rounding. With `backend="python"`, the scenario's own hooks are the oracle.
+
+    The state's contact forces are left out, since rigid contacts do not always determine them.
     """
     n = min(envs, env.n_envs)
     settings = env.settings.options() | {"n_envs": n, "backend": backend, "copy": True}

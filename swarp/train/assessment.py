@@ -56,9 +56,10 @@ def evaluate(
 def save_trajectories(env: Environment, policy: Policy, path: PathLike) -> None:
     """Write an episode of each env to an .npz file, which `docs/training.md` describes."""
     steps: list[dict[str, torch.Tensor]] = []
+    shown = ("pos", "heading", "radius", "outline") if env.world.has_shaped_agents else ("pos",)
 
     def watch(obs: torch.Tensor, **results: torch.Tensor) -> None:
-        record = {"obs": obs, "pos": env.state.pos} | results
+        record = {"obs": obs} | {name: env.state[name] for name in shown} | results
         steps.append({name: tensor.to("cpu", copy=True) for name, tensor in record.items()})
 
     episodes = play(env, policy, env.settings.seed, watch)

@@ -41,13 +41,22 @@ class Log:
 
     def __init__(self, folder: Path, rows: Sequence[Row], tensorboard: bool) -> None:
         self.folder, self.rows, self._board = folder, list(rows), None
-        lines = [list(rows[0]), *map(_cells, rows)] if rows else []
-        write_atomic(folder / METRICS, lambda file: file.write(_csv(lines)))
+        self._rewrite()
         if tensorboard:
             purge = int(rows[-1]["env_steps"]) + 1 if rows else 0
             self._board = tensorboard_writer()(str(folder / "tensorboard"), purge_step=purge)
 
+    def _rewrite(self) -> None:
+        lines = [list(self.rows[0]), *map(_cells, self.rows)] if self.rows else []
+        write_atomic(self.folder / METRICS, lambda file: file.write(_csv(lines)))
+
     def add(self, row: Row) -> None:
+        """A resumed run may have other metrics than before. Each is empty where it is missing."""
+        empty = dict.fromkeys(self.rows[0] | row if self.rows else row, math.nan)
+        if self.rows and len(empty) > len(self.rows[0]):
+            self.rows = [empty | each for each in self.rows]
+            self._rewrite()
+        row = empty | row
         with (self.folder / METRICS).open("ab") as file:
             file.write(_csv([_cells(row)] if self.rows else [list(row), _cells(row)]))
         self.rows.append(row)

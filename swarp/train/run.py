@@ -88,7 +88,7 @@ class _Run:
                 change = difference(stored, self._task)
             self.ranks.on_first(lambda: warn_of(change, folder))
             with storage.reading(path):
-                check_same_run(self.config, Config(**stored["config"]), path)
+                check_same_run(self.config, Config(**stored["config"]).resolved(), path)
                 self.trainer.load_state_dict(stored["trainer"])
                 self.outcome = Outcome(folder, **stored["outcome"])
                 columns = stored["columns"]

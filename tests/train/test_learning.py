@@ -191,7 +191,7 @@ def test_training_starts_easy_and_is_judged_at_the_runs_full_difficulty(tiny):
 @given(st.integers(1, 5000), st.floats(0, 1))
 def test_an_intervals_ends_are_the_rates_that_the_count_lies_z_deviations_from(n, share):
     solved = torch.arange(n) < round(share * n)
-    episodes = Episodes(solved, solved.float(), solved.long())
+    episodes = Episodes(solved, solved.float(), solved.long(), solved.long())
     low, high = episodes.interval
     assert low - 1e-12 <= episodes.solve_rate <= high + 1e-12
     assert low < high

@@ -108,7 +108,7 @@ def test_the_best_policy_is_kept_and_not_the_last(tiny, tmp_path, monkeypatch):
     def judged(trainer):
         seen.append(trainer.policies.actors["agents"].first.weight.detach().clone())
         solved = torch.arange(8) < next(counts)
-        return swarp.evaluation.Episodes(solved, solved.float(), solved.long())
+        return swarp.evaluation.Episodes(solved, solved.float(), solved.long(), solved.long())
 
     monkeypatch.setattr(Trainer, "evaluate", judged)
     assert train(tiny(), tmp_path).solve_rate == 5 / 8
