@@ -13,6 +13,14 @@ from swarp.reference.movers import Movers, onto_ball
 
 ITERATIONS = 400
 
+ROUNDING = torch.finfo(torch.float64).eps
+
+PATIENCE = 40
+"""From this iteration, friction's bounds are damped, and an error of mere rounding will do."""
+
+SEARCHES = 12
+"""The most times that a line search refines its grid."""
+
 TAPED = 40
 """Iterations from the solution that carry the gradient. They converge as the solve did."""
 
@@ -96,23 +104,31 @@ class Problem:
         return step.view_as(move), (jacobian @ step)[..., 0]
 
     def search(
-        self, p: Impulses, move: Tensor, slack: Tensor, step: Tensor, opened: Tensor
+        self, p: Impulses, move: Tensor, slack: Tensor, step: Tensor, opened: Tensor, wanted: Tensor
     ) -> Tensor:
-        """The share [E] of the step just past the cost's minimum, or 1 if that is about there."""
+        """The share [E] of the step just past the cost's minimum, where a search is `wanted`.
+
+        It is 1 elsewhere, and where the minimum is about there.
+        """
 
         def descent(share: Tensor) -> Tensor:
             at = move + share[..., None, None] * step
             found = self.bounded(self.springs(p, at, slack + share[..., None] * opened))
             return dot(self.imbalance(found, at), step).sum(-1) + dot(found.rows, opened)
 
-        low, high = torch.zeros_like(move[:, 0, 0]), torch.ones_like(move[:, 0, 0])
-        first, last = descent(torch.stack([low, high]))
-        whole = ~(last < -1e-3 * first)
-        for _ in range(0 if whole.all() else 5):
-            shares = torch.lerp(low, high, torch.linspace(0, 1, 17).to(low)[:, None])
-            falling = (descent(shares[1:-1]) > 0).sum(0, keepdim=True)
+        ones = torch.ones_like(move[:, 0, 0])
+        first, last = descent(torch.stack([0 * ones, ones]))
+        whole = ~(last < -1e-3 * first) | ~wanted
+        # A stiff spring may engage within a tiny share, so the first grid is geometric.
+        shares = torch.cat([ones.new_zeros(1), torch.logspace(-12, 0, 16).to(ones)])[:, None] * ones
+        for _ in range(0 if whole.all() else SEARCHES):
+            descents = descent(shares[1:])
+            falling = (descents[:-1] > 0).sum(0, keepdim=True)
             low, high = shares.gather(0, falling)[0], shares.gather(0, falling + 1)[0]
-        return high.where(~whole, 1.0)
+            if (whole | (descents.gather(0, falling)[0] > -0.1 * first)).all():
+                return high.where(~whole, 1.0)
+            shares = torch.lerp(low, high, torch.linspace(0, 1, 17).to(low)[:, None])
+        return shares[-1].where(~whole, 1.0)
 
     def wanted_grip(self, p: Impulses) -> Tensor:
         return self.rows.friction * p.rows[:, self.rows.normal]
@@ -126,25 +142,30 @@ def _most(values: Tensor) -> Tensor:
 def _converge(problem: Problem, precision: float) -> tuple[Tensor, Impulses]:
     move, zeros = problem.m.lone.detach(), torch.zeros_like(problem.m.lone)
     p = Impulses(torch.zeros_like(problem.grip), zeros, zeros)
-    tolerance = precision * _most(problem.m.free).maximum(_most(move)) + 1e-15
-    before = torch.full_like(tolerance, torch.inf)
+    scale = _most(problem.m.free).maximum(_most(move))
+    before, quiet = torch.full_like(scale, torch.inf), scale < 0
     for iteration in range(ITERATIONS):
+        noise = ROUNDING * problem.stiffness[:, 0] * scale  # stiff springs magnify rounding
+        tolerance = precision * scale + noise * (0.01 if iteration < PATIENCE else 1.0) + 1e-15
         slack = problem.rows.slack(move)
         y = problem.springs(p, move, slack)
         step, opened = problem.step(y, move, problem.factor(y))
-        share = problem.search(p, move, slack, step, opened).where(_most(step) > tolerance, 1.0)
-        move = move + share[:, None, None] * step
-        new = problem.bounded(problem.springs(p, move, slack + opened))
+        share = problem.search(p, move, slack, step, opened, _most(step) > tolerance)
+        whole = ((share == 1) | (_most(step) < noise))[:, None]
+        step = share[:, None, None] * step
+        move = move + step
+        new = problem.bounded(problem.springs(p, move, slack + share[:, None] * opened))
         weights = problem.row_weight, problem.weight[..., None], problem.weight[..., None]
         stretches = [_most((a - b) / w) for a, b, w in zip(new, p, weights, strict=True)]
-        whole = (share == 1)[:, None]
         p = Impulses(
             *(a.where(whole.view(-1, *[1] * (a.ndim - 1)), b) for a, b in zip(new, p, strict=True))
         )
         regrip = (problem.wanted_grip(p) - problem.grip) * whole
-        problem.grip = problem.grip + regrip * (1.0 if iteration < 40 else 0.5)
-        rubbing = _most(regrip / problem.row_mass) / 100
-        if not (torch.stack([_most(step), rubbing, *stretches]) > tolerance).any():
+        problem.grip = problem.grip + regrip * (1.0 if iteration < PATIENCE else 0.5)
+        # Friction's new bounds show in the next step, so that must be quiet too.
+        errors = torch.stack([_most(step), *stretches])
+        was_quiet, quiet = quiet, ~(errors > tolerance).any(0) & whole[:, 0]
+        if (quiet & (was_quiet | (_most(regrip) == 0))).all():
             break
         stretch = torch.stack(stretches).amax(0)
         slow = whole & (stretch > tolerance.maximum(0.1 * before))[:, None]
