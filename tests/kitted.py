@@ -26,7 +26,7 @@ class Kitted(swarp.Scenario):
         return self.base.replace(agents=agents, **parts)
 
     def reset(self, e, i):
-        self.pos[e, i] = swarp.vec2(-0.1 * i, 0.0)
+        self.pos[e, i] = swarp.vec2(-0.1 * swarp.real(i), 0.0)
 
 
 SPARE = {"drones": [Quadrotor(), Quadrotor(friction=0.0), Quadrotor(friction=0.3)]}

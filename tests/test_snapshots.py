@@ -6,9 +6,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kitted import CRATE, ROD, SPARE, Kitted
 from twins import NOISE, RUNNERS, assert_same, play, started
 
 import swarp
+from swarp import Holonomic, Quadrotor
 
 pytestmark = pytest.mark.xdist_group("navigation")
 
@@ -110,8 +112,9 @@ JUNK = st.recursive(
 def test_any_damage_to_a_snapshot_is_refused_whole_or_restored_whole(data, junk, part):
     env = started(seed=1)
     before, snapshot = env.snapshot(), started(max_speed=1.0 if part else 0.5).snapshot()
+    snapshot["format"] = data.draw(st.sampled_from([1, 2]))
     node = data.draw(st.sampled_from([snapshot, snapshot["options"], *[snapshot["state"]] * 2]))
-    node[data.draw(st.sampled_from([*node, "extra", 3]))] = junk
+    node[data.draw(st.sampled_from([*node, "extra", "held_back", 3]))] = junk
     try:
         env.restore(snapshot, **part)
     except swarp.SimulationError:
@@ -146,9 +149,66 @@ def test_an_env_pickles_before_its_first_reset():
     assert_same(twin.reset(), env.reset())
 
 
-def test_each_scenarios_snapshot_from_an_earlier_release_opens():
-    stored = torch.load(Path(__file__).with_name("snapshots_0.2.0.pt"), weights_only=True)
-    assert len(stored) == 12
+def stored_by(version):
+    """For each task, a `snapshot` that this release took, and its `obs`."""
+    return torch.load(Path(__file__).with_name(f"snapshots_{version}.pt"), weights_only=True)
+
+
+@pytest.mark.parametrize(("version", "count"), [("0.2.0", 12), ("0.3.1", 16)])
+def test_each_scenarios_snapshot_from_an_earlier_release_opens(version, count):
+    stored = without(stored_by(version), "kitted")
+    assert len(stored) == count
     for name, then in stored.items():
-        env = swarp.make(name, device="cpu", backend="torch")
+        old = then["snapshot"]["state"]
+        env = swarp.make(name, n_envs=len(old["pos"]), device="cpu", backend="torch")
+        env.reset()
+        start = env.snapshot()["state"]
         torch.testing.assert_close(env.restore(then["snapshot"]), then["obs"])
+        new = {field: start[field] for field in start.keys() - old.keys()}
+        torch.testing.assert_close(dict(env.state), without(old, "held_back") | new)
+
+
+def kitted(**options):
+    return swarp.make(
+        Kitted, n_envs=2, device="cpu", backend="python", **{"spare": SPARE} | options
+    )
+
+
+def test_an_old_snapshot_keeps_its_momentum_and_fits_options_that_have_since_grown():
+    snapshot = stored_by("0.3.1")["kitted"]["snapshot"]
+    old, env = copy.deepcopy(snapshot["state"]), kitted()
+    assert old["held_back"][:, :3].any()
+    assert old["held_back"][:, 3].any()  # which an agent without inertia never got back
+    expected = old["vel"] + old["held_back"] * torch.tensor([[1], [1], [1], [0]])
+    env.restore(snapshot)
+    assert_same(env.state.vel, expected)
+    assert env.state.joint_engaged.all()
+    assert_same(snapshot["state"], old)
+
+    env.reset()
+    env.restore(snapshot, envs=[0], source=1)
+    assert_same(env.state.vel[0], expected[1])
+    env = kitted(starts=snapshot)
+    env.reset()
+    assert_same(env.state.vel, expected[env.state.start_index])
+    with pytest.raises(ValueError, match="'held_back': add it to 'vel'"):
+        kitted(starts=old)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": Holonomic(control="force", restitution=0.5)},
+        {"model": Holonomic(control="force", mass=2.0)},
+        {"bodies": [CRATE]},
+        {"bodies": [CRATE.replace(max_speed=3.0), Kitted.bodies[1]]},
+        {"bodies": [CRATE.replace(inertia=1.0), Kitted.bodies[1]]},
+        {"joint": ROD.replace(engaged=False)},
+        {"base": Kitted.base.replace(substeps=8)},
+        {"base": Kitted.base.replace(contact_forces=True)},
+        {"spare": {"drones": [Quadrotor()] * 3}},
+    ],
+)
+def test_an_old_snapshot_of_other_options_is_refused(options):
+    with pytest.raises(ValueError, match=f"the snapshot has {min(options)}="):
+        kitted(**options).restore(stored_by("0.3.1")["kitted"]["snapshot"])

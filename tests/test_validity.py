@@ -52,7 +52,7 @@ def test_each_agent_has_the_range_of_its_own_model():
 
 
 @pytest.mark.parametrize(
-    "name", ["body_mass", "body_drag", "body_gyration", "part_core", "obstacle_rounding"]
+    "name", ["body_mass", "body_drag", "body_gyration", "part_core", "obstacle_rounding", "outline"]
 )
 def test_bodies_and_shapes_have_ranges_too(name):
     env = started("joint_passage", backend="torch")
@@ -105,6 +105,30 @@ def test_what_a_torch_hook_sets_is_followed_and_checked():
     env.configure(weight=math.ulp(0.0))  # zero, in float32
     with pytest.raises(SimulationError, match=r"state\.body_mass must be .* env 2$"):
         env.reset()
+
+
+class Burning(swarp.Scenario):
+    """Each agent of env `e` burns `0.1 * e` of its mass of 1 in a frame."""
+
+    def update(self, e, i):
+        self.mass[e, i] -= 0.1 * int(self.env_index[e])
+
+
+@pytest.mark.parametrize("backend", ["warp", "python"])
+def test_what_an_update_hook_sets_is_checked(backend):
+    env = started(Burning, backend=backend)
+    play(env, 2)
+    with pytest.raises(SimulationError, match=r"state\.mass must be finite and above 0.* env 4$"):
+        play(env, 1)
+
+
+def test_the_frames_after_an_ending_are_not_checked():
+    env = started(Burning, frame_skip=3, max_steps=2)
+    play(env, 1)
+    env.max_steps = 3
+    env.reset()
+    with pytest.raises(SimulationError, match=r"state\.mass must be"):
+        play(env, 1)
 
 
 def test_a_step_hook_that_resizes_a_part_must_set_its_inertia():
@@ -165,6 +189,18 @@ def test_a_body_of_several_parts_gets_the_inertia_that_it_would_be_made_with():
     small, large = dumbbell(0.05), dumbbell(0.1)
     small.state.part_rounding = large.state.part_rounding
     torch.testing.assert_close(small.state.body_gyration, large.state.body_gyration)
+
+
+def test_inertia_follows_the_parts_about_a_given_centre_unless_it_is_given():
+    class Weighted(swarp.Scenario):
+        def world(self):
+            disc = Body(shapes=[Circle(radius=0.1)])
+            bodies = [disc.replace(centre=(0.05, 0.0)), disc.replace(inertia=disc.inertia)]
+            return WorldConfig(agents=[Holonomic()] * 4, bodies=bodies)
+
+    env = swarp.make(Weighted, backend="python", device="cpu")
+    env.state.part_rounding = 0.2
+    assert env.state.body_gyration[0].square().tolist() == pytest.approx([0.02 + 0.05**2, 0.005])
 
 
 IN_THE_WALL = torch.tensor([-0.4, 0.2])

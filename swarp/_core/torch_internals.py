@@ -44,11 +44,6 @@ def was_changed_in_place(tensor: Tensor) -> bool:
     return tensor.is_inference() or version_of(tensor) > 0
 
 
-def version_of(tensor: Tensor) -> int:
-    """A count that each write in place raises, through any view of the tensor."""
-    return tensor._version
-
-
 def in_backward_pass() -> bool:
     return torch._C._current_graph_task_id() != -1
 

@@ -18,10 +18,10 @@ class Late(Navigation):
         return (s.steps == 60) & (s.env_index % 2 == 0)
 
 
-@pytest.mark.parametrize("frame_skip", [1, 2])
-def test_the_bonus_is_paid_once_and_only_for_the_success_that_is_reported(frame_skip):
+@pytest.mark.parametrize(("backend", "frame_skip"), [("warp", 1), ("warp", 2), ("torch", 1)])
+def test_the_bonus_is_paid_once_and_only_for_the_success_that_is_reported(backend, frame_skip):
     def played(bonus):
-        env = started(Late, success_bonus=bonus, frame_skip=frame_skip)
+        env = started(Late, success_bonus=bonus, frame_skip=frame_skip, backend=backend)
         return play(env, swarp.expert(env), seed=0)
 
     with_bonus, without = played(5.0), played(0.0)

@@ -108,7 +108,9 @@ def test_a_search_gives_up_at_its_budget_the_time_limit_or_a_sealed_goal():
     assert not planner.astar()[0].solved
 
 
-@pytest.mark.parametrize(("name", "field"), [("formation", "held"), ("tag", "alive")])
+@pytest.mark.parametrize(
+    ("name", "field"), [("formation", "held"), ("tag", "alive"), ("joint_passage", "joint_engaged")]
+)
 def test_the_default_key_tells_progress_that_moves_nothing(name, field):
     env = started(name, backend="torch")
     key, before = Planner(env).key, Nodes.of(env)

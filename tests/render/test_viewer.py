@@ -197,6 +197,21 @@ def test_a_box_is_held_by_its_outline_and_dragged_up_to_a_wall(depot, play):
     play(window.run, script())
 
 
+def test_a_drag_passes_over_a_wall_of_the_grid(depot, play):
+    window = Viewer(depot, size=300, paused=True)
+
+    def script():
+        view = window.renderer.canvases[0].view
+        drag(view.place((0.0, 0.0)), view.place((1.0, 1.0)), release=False)
+        yield
+        assert not depot.state.pos[0, 0].any()
+        post(pygame.MOUSEMOTION, pos=tuple(view.place((1.0, -0.5))))
+        yield
+        np.testing.assert_allclose(depot.state.pos[0, 0], [1.0, -0.5], atol=1e-6)
+
+    play(window.run, script())
+
+
 def test_a_held_agent_stays_under_the_mouse_and_inside_the_walls(started, play):
     env = started()
     window = Viewer(env, size=200)

@@ -11,10 +11,15 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 import torch
+from sandbox import sandbox
 
 import swarp.render
+from swarp import registry
 from swarp.cli import main
-from swarp.train import Config, held_out, load_policy
+from swarp.evaluation import random_policy
+from swarp.scenarios.navigation import Navigation
+from swarp.train import Config, held_out, load_policy, save_trajectories
+from swarp.train.metrics import Log
 
 pytestmark = pytest.mark.xdist_group("navigation")
 
@@ -89,6 +94,38 @@ def test_eval_reports_and_saves_the_episodes_that_it_played(learned, capsys):
     np.testing.assert_array_equal(obs[e], saved["obs"][e, steps])
     np.testing.assert_array_equal(env.state.pos[e], saved["pos"][e, steps])
     assert np.isnan(saved["actions"][e, steps]).all()
+
+
+class Strained(Navigation):
+    """Reports that the solver falls short in every fifth step."""
+
+    def torch_update(self, s):
+        s.info["unconverged"] = s.steps % 5 == 0
+
+
+def test_train_and_eval_give_the_share_of_unconverged_steps(capsys, monkeypatch):
+    entries = dict(registry._entries())
+    monkeypatch.setattr(registry, "_entries", lambda: entries)
+    swarp.register_scenario("strained", Strained)
+    main(["train", "strained", "--out", "run", *[a.replace("steps=8", "steps=10") for a in BRIEF]])
+    assert "solver fell short in 20% of the steps" in capsys.readouterr().out
+    main(["eval", "run", "--episodes", "4"])
+    assert "policy: the physics solver fell short in 20% of the steps" in capsys.readouterr().out
+
+
+def test_trajectories_of_shaped_agents_hold_their_outlines():
+    model = swarp.DifferentialDrive(shape=swarp.Box(size=(0.3, 0.1)))
+    env = sandbox(swarp.WorldConfig(agents=[model], substeps=1), backend="torch", max_steps=2)
+    save_trajectories(env, random_policy(env), "t.npz")
+    for name in ("heading", "radius", "outline"):
+        np.testing.assert_array_equal(np.load("t.npz")[name][:, 2], env.state[name])
+
+
+def test_a_resumed_log_takes_new_metrics_and_lacks_old_ones(tmp_path):
+    log = Log(tmp_path, [{"a": 1, "b": 2}], tensorboard=False)
+    log.add({"c": 5, "a": 3})
+    assert Path("metrics.csv").read_text() == "a,b,c\n1,2,\n3,,5\n"
+    assert [list(row) for row in log.rows] == [["a", "b", "c"]] * 2
 
 
 def test_view_plays_the_runs_policy(learned, monkeypatch):

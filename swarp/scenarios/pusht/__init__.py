@@ -29,7 +29,7 @@ class PushT(sw.Arena):
 
     The bar is 120 by 30 and the stem 30 by 90, in units of 4 mm. The T's frame is at its
     centroid, with x along the bar and the stem toward -y. It is heavy and moves no faster than
-    `tee_speed`, which keeps it from sinking into an agent that it traps.
+    `tee_speed`.
 
     Start: the target has any heading, and is uniform over the square in which an agent can pass
     between it and the walls. So is the T at `difficulty` 1. At 0 it has the target's heading and
