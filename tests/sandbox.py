@@ -68,7 +68,7 @@ def table(agents=(), bodies=(), obstacles=(), control="force", n_envs=1, **world
     """An env of up to 6 agents, 3 bodies of two shapes and 2 obstacles, in a wide arena.
 
     Ghosts, which touch nothing, fill the places left, so each `control` compiles once. `agents`
-    are options of `Holonomic`, and start at the origin.
+    are options of `Holonomic`, and start at the origin. A step is one substep.
     """
     ghost = Circle(radius=0.01, layer=0)
     team = [*agents, *[{"layer": 0}] * 6][:6]
@@ -78,7 +78,7 @@ def table(agents=(), bodies=(), obstacles=(), control="force", n_envs=1, **world
         agents=[Holonomic(control=control, **options) for options in team],
         bodies=[body.replace(shapes=[*body.shapes, speck][:2]) for body in bodies],
         obstacles=[*obstacles, ghost, ghost][:2],
-        **{"half_extent": 20.0, "dt": 0.0125} | world,
+        **{"half_extent": 20.0, "dt": 0.0125, "substeps": 1} | world,
     )
     env = sandbox(config, n_envs=n_envs)
     env.state.pos = 0.0

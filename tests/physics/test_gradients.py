@@ -57,11 +57,15 @@ WORLDS = [
 
 
 def under_way(env):
-    """Step until things touch, and leave each limit a little above what has reached it."""
+    """Step until things touch, and leave each limit a little above what has reached it.
+
+    Discs that lie side by side on a wall are at a kink of the friction between them, so all shift.
+    """
     for actions in random_actions(env, 12, seed=1):
         env.step(actions)
     env.state.max_speed *= 1.01
     env.state.radius *= 0.99
+    env.state.pos += 1e-4 * torch.rand(env.state.pos.shape, generator=torch.Generator().manual_seed(0))
     return env
 
 
@@ -107,8 +111,10 @@ def test_contacts_are_finite_equal_and_opposite_in_float32(separation):
     leaves = {name: env.state[name].clone().requires_grad_() for name in DISCS}
     actions = torch.zeros(2, 16, 2, requires_grad=True)
     state, (obs, reward, *_) = env.pure_step(dict(env.state) | leaves, actions)
-    close(state["vel"][0, 0], -state["vel"][0, 1], 1e-6)
-    assert (state["vel"][0, 0, 0] < -0.1) == (separation < 0.1)
+    shift = (state["pos"] - leaves["pos"])[0]
+    close(shift[0], -shift[1], 1e-6)
+    assert (shift[0, 0] < -0.01) == (separation < 0.1)
+    close(state["vel"], 0.0)
     assert obs.isfinite().all()
     gradients = torch.autograd.grad(obs.square().sum() + reward.sum(), [actions, *leaves.values()])
     assert all(gradient.isfinite().all() for gradient in gradients)

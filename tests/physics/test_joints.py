@@ -1,11 +1,11 @@
 """Joints and planar gravity."""
 
 import math
-from types import SimpleNamespace
 
 import pytest
 import torch
 from sandbox import close, put, random_actions, run, sandbox
+from torch.nn.functional import pad
 
 from swarp import (
     Anchor,
@@ -22,7 +22,6 @@ from swarp import (
     Stationary,
     WorldConfig,
 )
-from swarp.reference import joints
 from swarp.testing import gradient_errors, oracle_mismatch
 
 pytestmark = pytest.mark.xdist_group("joints")
@@ -32,9 +31,17 @@ PIVOT = (-3.0, 0.0)
 
 
 def stretch(env):
-    """The largest error of any row, in metres or radians."""
-    s = SimpleNamespace(**dict(env.state))
-    return float(joints.errors(s, env.world, joints.poses(s, env.world))[0].abs().max())
+    """The largest error of any joint, in metres or radians."""
+    s, errors = env.state, []
+    pos = torch.view_as_complex(pad(torch.cat([s.pos, s.body_pos], 1), (0, 0, 0, 1)))
+    angle = pad(torch.cat([s.heading, s.body_angle], 1), (0, 1))
+    for j, (joint, (a, b)) in enumerate(zip(env.world.joints, env.world.linkage.ends, strict=True)):
+        arms = torch.view_as_complex(s.joint_anchors[:, j].reshape(-1, 2, 2).contiguous())
+        apart = (pos[:, [a, b]] + arms * (1j * angle[:, [a, b]]).exp()).diff()[:, 0].abs()
+        errors.append(apart - getattr(joint, "length", 0.0))
+        if isinstance(joint, Fixed):
+            errors.append(angle[:, b] - angle[:, a] - joint.angle)
+    return float(torch.stack(errors).abs().max())
 
 
 def mobile(length=0.5, gravity=G, **options):
