@@ -11,6 +11,7 @@ from swarp._engine.stages import Stage
 from swarp._physics import (
     broadphase,
     candidates,
+    colliders,
     integration,
     movers,
     neighbour_grid,
@@ -92,7 +93,7 @@ class PhysicsPlanner(StageMaker):
             "solver_counts": len(rows.Count),
             "solver_nearby": self.n,
             "mover_queue mover_due mover_searched mover_unsolved mover_first_row mover_place": n,
-            "island_movers island_last island_start": n,
+            "mover_watched island_movers island_last island_start": n,
             "row_kind row_a row_b row_next_a row_next_b row_s row_t row_detail row_normal": most,
             "island_rows": most,
         }
@@ -129,8 +130,10 @@ class PhysicsPlanner(StageMaker):
         moves = "mover_free mover_lone mover_move mover_nudge mover_pressure"
         self._scratch(moves + " mover_prior" * world.bounces, world.n_movers, width=world.freedoms)
         self._scratch("agent_braked", n, scalar="int32")
+        self._scratch("collider_reach", n + world.n_parts)
         self._add_workspace()
         before = [self.split_by_role(self.stage(integration.integrate, n))]
+        before.append(self.discrete(colliders.note_reach, n))
         after = [self.stage(movers.settle_agent, n)]
         if world.bodies:
             self._scratch("part_near", world.n_parts, scalar="int32")
@@ -138,6 +141,7 @@ class PhysicsPlanner(StageMaker):
             before += [
                 self.stage(solids.pose_part, world.n_parts),
                 self.stage(movers.coast_body, world.n_bodies),
+                self.discrete(colliders.note_part_reach, world.n_parts),
                 self.discrete(
                     broadphase.broadphase_part, world.n_parts, simd=self.schedule.across_envs
                 ),

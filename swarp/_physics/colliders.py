@@ -14,6 +14,9 @@ from swarp._physics.movers import FIXED
 from swarp._physics.solids import agent_shape, filters_meet, obstacle_shape, part_shape, sweep
 from swarp._physics.wall_grid import cell_centre
 
+SPARE, SKIN = 1.4, 1e-4
+"""A collider's reach is this many times its sweep, plus this many metres."""
+
 
 def first_obstacle(self: Sim) -> int:
     return self.world.n_agents + self.world.n_parts
@@ -85,6 +88,23 @@ def sweep_of(self: Sim, e: int, s: int) -> real:
         move = self.mover_move[e, self.world.n_agents + body_of(self, s)]
         return sweep(self, e, s - self.world.n_agents, move)
     return 0.0
+
+
+def note_reach(self: Sim, e: int, s: int) -> None:
+    """Note how far from a moving collider its contacts are looked for."""
+    self.collider_reach[e, s] = SPARE * sweep_of(self, e, s) + SKIN
+
+
+def note_part_reach(self: Sim, e: int, k: int) -> None:
+    note_reach(self, e, self.world.n_agents + k)
+
+
+def colliders_of(self: Sim, a: int) -> tuple[int, int]:
+    """A mover's first collider, and one past its last."""
+    n = self.world.n_agents
+    if self.world.n_bodies > 0 and a >= n:
+        return n + self.world.first_part[a - n], n + self.world.first_part[a - n + 1]
+    return a, a + 1
 
 
 def filter_of(self: Sim, e: int, s: int) -> tuple[int, int]:

@@ -11,7 +11,7 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec2
 from swarp._core.intrinsics import unrolled, vector
-from swarp._core.maths import lesser, lift, limit, norm, planar, simd_hint
+from swarp._core.maths import TINY, lift, limit, planar, simd_hint
 from swarp._physics.membership import is_kind
 
 FIXED = -1
@@ -54,14 +54,15 @@ def pose_of(self: Sim, e: int, a: int) -> tuple[vec2, real, real]:
     return planar(self.pos[e, a]), self.heading[e, a], agent_gyration(self, e, a)
 
 
-def onto_ball(v: Any, radius: real) -> Any:
-    """The point nearest to `v` in a ball, which may have no size."""
-    return v * lesser(radius / norm(v), 1.0)
+def share_within(v: Any, radius: real) -> real:
+    """The factor that takes `v` to the nearest point of a ball, which may have no size."""
+    squared = wp.dot(v, v) + TINY
+    return radius / wp.sqrt(squared) if squared > radius * radius else 1.0
 
 
 def masked(self: Sim, move: Any, third: real) -> Any:
     """A move whose third number is kept if `third` is 1, and dropped if it is 0."""
-    return vector(planar(move), [move[2] * third for _ in unrolled(self.world.freedoms - 2)])
+    return vector(move[0], move[1], [move[2] * third for _ in unrolled(self.world.freedoms - 2)])
 
 
 # A mover's laws are five numbers. Its hold is a force of bounded size that keeps its move at a
@@ -106,13 +107,18 @@ def laws_of(self: Sim, e: int, a: int) -> tuple[Any, Any]:
     return vector(mass, force * h * h, turns, longest, real(self.world.dims == 3)), target
 
 
-def respond(self: Sim, free: Any, laws: Any, target: Any) -> tuple[Any, Any]:
-    """The move that `free` becomes under a mover's hold, and then under its brake too."""
+def after_hold(self: Sim, free: Any, laws: Any, target: Any) -> tuple[Any, real]:
+    """The move that `free` becomes under a mover's hold, and the share of its slip that is held."""
     most, turns = hold_of(laws)
-    held = free - onto_ball(masked(self, free - target, turns), most / mass_of(laws))
+    slip = masked(self, free - target, turns)
+    share = share_within(slip, most / mass_of(laws))
+    return free - slip * share, share
+
+
+def after_brake(self: Sim, move: Any, laws: Any) -> Any:
     longest, third = brake_of(laws)
-    counted = masked(self, held, third)
-    return held, held - counted + onto_ball(counted, longest)
+    share = share_within(masked(self, move, third), longest)
+    return vector([move[k] * (share if k < 2 or third > 0.0 else 1.0) for k in unrolled(len(move))])
 
 
 def begin_move(self: Sim, e: int, a: int, free: Any, lone: Any) -> None:
@@ -134,9 +140,9 @@ def coast_body(self: Sim, e: int, b: int) -> None:
         velocity = velocity + vector(self.world.planar_gravity, 0.0) * h
     free = wp.cw_mul(velocity, per_velocity) * (1.0 / (1.0 + self.body_drag[e, b] * h))
     if max(self.world.scripted) == 1 and self.world.scripted[b] == 1:
-        free = onto_ball(wp.cw_mul(self.body_command[e, b], per_velocity), brake_of(laws)[0])
-    _held, lone = respond(self, free, laws, no_move(self))
-    begin_move(self, e, a, free, lone)
+        free = after_brake(self, wp.cw_mul(self.body_command[e, b], per_velocity), laws)
+    held, _share = after_hold(self, free, laws, no_move(self))
+    begin_move(self, e, a, free, after_brake(self, held, laws))
 
 
 def mean_force(self: Sim, impulse: Any) -> Any:

@@ -157,7 +157,7 @@ def update_impulses(self: Sim, e: int, stiffness: real) -> real:
         change += wp.length_sq(brake - self.mover_brake[e, a])
         worst = greater(worst, wp.sqrt(change) / terms[1])
         self.mover_hold[e, a], self.mover_brake[e, a] = hold, brake
-        self.mover_pushed[e, a] = -imbalance(self, e, a, move, hold + brake)
+        self.mover_pushed[e, a] = move - (hold + brake) / mass_of(terms[0])
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
         impulse, _weight = row_spring(self, e, r, self.row_slack[e, r], stiffness)

@@ -11,7 +11,7 @@ import warp as wp
 
 from swarp._core.fields import Sim, real
 from swarp._core.maths import clamp
-from swarp._physics.movers import laws_of, mass_of, no_move, respond
+from swarp._physics.movers import after_brake, after_hold, laws_of, mass_of
 
 NUDGE_SPEED = 2.0
 """The most of an overlap or of a joint's error that a nudge heeds, in metres a second."""
@@ -49,15 +49,12 @@ def member(self: Sim, e: int, place: int) -> int:
     return self.island_movers[e, place]
 
 
-def push(self: Sim, e: int, a: int, impulse: Any) -> None:
-    """Give a mover one more impulse of its rows, and find its move under its own laws."""
-    laws, pushed = self.mover_laws[e, a], self.mover_pushed[e, a] + impulse
-    free = self.mover_free[e, a] + pushed * (1.0 / mass_of(laws))
-    held, move = respond(self, free, laws, self.mover_target[e, a])
-    self.mover_pushed[e, a] = pushed
-    self.mover_move[e, a] = move
-    self.mover_hold[e, a] = (held - free) * mass_of(laws)
-    self.mover_brake[e, a] = (move - held) * mass_of(laws)
+def note_own_impulses(self: Sim, e: int, a: int) -> None:
+    """Find the impulses of a mover's hold and brake, from its move under its rows alone."""
+    laws, pushed = self.mover_laws[e, a], self.mover_pushed[e, a]
+    held, _share = after_hold(self, pushed, laws, self.mover_target[e, a])
+    self.mover_hold[e, a] = (held - pushed) * mass_of(laws)
+    self.mover_brake[e, a] = (after_brake(self, held, laws) - held) * mass_of(laws)
 
 
 def enrol(self: Sim, e: int, a: int) -> None:
@@ -72,8 +69,8 @@ def enrol(self: Sim, e: int, a: int) -> None:
     laws, target = laws_of(self, e, a)
     self.mover_laws[e, a] = laws
     self.mover_target[e, a] = target
-    self.mover_pushed[e, a] = no_move(self)
-    push(self, e, a, no_move(self))
+    self.mover_pushed[e, a] = self.mover_free[e, a]
+    note_own_impulses(self, e, a)
 
 
 def has_room(self: Sim, e: int, rows: int) -> bool:

@@ -6,11 +6,19 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec, vec2, vec3
 from swarp._core.intrinsics import unrolled
-from swarp._core.maths import lift, planar
+from swarp._core.maths import greater, lift, planar, to_frame
 from swarp._physics import colliders
-from swarp._physics.colliders import collide, moving_shape, shape_of, sweep_of
+from swarp._physics.colliders import (
+    SKIN,
+    SPARE,
+    collide,
+    colliders_of,
+    moving_shape,
+    note_reach,
+    shape_of,
+    sweep_of,
+)
 from swarp._physics.geometry import to_wall
-from swarp._physics.manifold import from_core
 from swarp._physics.movers import FIXED, is_body, no_move
 from swarp._physics.neighbour_grid import (
     agent_in,
@@ -20,13 +28,13 @@ from swarp._physics.neighbour_grid import (
     run_start,
     run_stop,
 )
-from swarp._physics.records import bound_of, centre_of, rounding_of
+from swarp._physics.records import axis_of, bound_of, centre_of, half_x, half_y, rounding_of
 from swarp._physics.solver import contacts, joints
 from swarp._physics.solver.rows import Count, Kind, add_row, count, enrol, has_room, next_row
 from swarp._physics.wall_grid import column_at, is_blocked, row_at
 
-MARGIN, SKIN = 0.25, 1e-4
-"""A contact is listed if its slack is under this share of the two moves, plus this many metres."""
+MARGIN = 0.2
+"""A contact is listed if its slack is under this share of its colliders' reaches."""
 
 
 def add_joint_row(self: Sim, e: int, k: int) -> None:
@@ -76,8 +84,8 @@ def is_listed(self: Sim, e: int, a: int, s: int, t: int) -> bool:
     return False
 
 
-def consider(self: Sim, e: int, a: int, mine: int, theirs: int, swept: real) -> None:
-    """List the contact of two colliders if it is near. `swept` bounds their relative move."""
+def consider(self: Sim, e: int, a: int, mine: int, theirs: int, reach: real) -> None:
+    """List the contact of two colliders that are within `reach`, or else have it watched."""
     s, t = min(mine, theirs), max(mine, theirs)
     if is_listed(self, e, a, s, t) or not collide(self, e, s, t):
         return
@@ -86,18 +94,16 @@ def consider(self: Sim, e: int, a: int, mine: int, theirs: int, swept: real) -> 
     for point in range(points):
         spot = first if point == 0 else second
         slack, gap = min(slack, slack_at(self, e, s, t, normal, spot)), min(gap, spot[2])
-    if slack < MARGIN * swept + SKIN or (gap < 0.0 and slack < wp.inf):
-        for end in contacts.ends(self, e, s, t):
+    listed = slack < MARGIN * reach + SKIN or (gap < 0.0 and slack < wp.inf)
+    for end in contacts.ends(self, e, s, t):
+        if listed:
             enrol(self, e, end)
-        for point in range(points):
-            add_point(self, e, s, t, normal, first if point == 0 else second, point)
-        if slack < 0.0:
-            self.mover_unsolved[e, a] = 1
-
-
-def room_for(swept: real) -> real:
-    """The widest gap at which a contact may be listed."""
-    return (1.0 + MARGIN) * swept + SKIN
+        else:
+            self.mover_watched[e, end] = 1
+    for point in range(points if listed else 0):
+        add_point(self, e, s, t, normal, first if point == 0 else second, point)
+    if slack < 0.0:
+        self.mover_unsolved[e, a] = 1
 
 
 def is_searched(self: Sim, e: int, a: int) -> bool:
@@ -105,72 +111,87 @@ def is_searched(self: Sim, e: int, a: int) -> bool:
     return self.mover_searched[e, a] == count(self, e, Count.ROUND)
 
 
-def consider_shape(self: Sim, e: int, a: int, s: int, t: int, shape: Any, swept: real) -> None:
-    """`consider` a collider, unless it is clear of the circle around `shape`, or that of its own."""
-    theirs, both = shape_of(self, e, t), swept + sweep_of(self, e, t)
-    gap = from_core(theirs, centre_of(shape))[1] - rounding_of(theirs) - bound_of(shape)
-    if gap < room_for(both):
-        consider(self, e, a, s, t, both)
+def is_within(shape: Any, p: vec2, distance: real) -> bool:
+    local = to_frame(p - centre_of(shape), axis_of(shape))
+    x, y = greater(abs(local[0]) - half_x(shape), 0.0), greater(abs(local[1]) - half_y(shape), 0.0)
+    return x * x + y * y < (distance + rounding_of(shape)) ** 2
 
 
-def is_agent_near(self: Sim, e: int, s: int, j: int, shape: Any, swept: real) -> bool:
-    room = self.radius[e, j] + room_for(swept + sweep_of(self, e, j))
+def consider_shape(self: Sim, e: int, a: int, s: int, t: int, shape: Any, reach: real) -> None:
+    """`consider` a collider, unless it is out of `reach` of the circle around `shape`."""
+    if is_within(shape_of(self, e, t), centre_of(shape), bound_of(shape) + reach):
+        consider(self, e, a, s, t, reach)
+
+
+def is_agent_near(self: Sim, e: int, s: int, j: int, shape: Any, reach: real) -> bool:
+    room = self.radius[e, j] + reach + self.collider_reach[e, j]
     if contacts.is_ball(self, s) or not contacts.has_corners(self):
         return wp.length_sq(self.pos[e, j] - self.pos[e, s]) < (room + self.radius[e, s]) ** 2
-    return from_core(shape, planar(self.pos[e, j]))[1] - rounding_of(shape) < room
+    return is_within(shape, planar(self.pos[e, j]), room)
 
 
-def search_agents(self: Sim, e: int, a: int, s: int, shape: Any, swept: real) -> None:
+def search_agents(self: Sim, e: int, a: int, s: int, shape: Any, reach: real) -> None:
     """The grid's order is not fixed, so the agents found are sorted before they are listed."""
-    furthest = bound_of(shape) + room_for(swept) + 2.0 * longest_reach(self, e)
+    furthest = bound_of(shape) + reach + 2.0 * SPARE * longest_reach(self, e)
     cells, found = cells_around(self, centre_of(shape), furthest), 0
     for row in range(n_rows(self, cells)):
         for rank in range(run_start(self, e, cells, row), run_stop(self, e, cells, row)):
             j = agent_in(self, e, rank)
-            if not is_searched(self, e, j) and is_agent_near(self, e, s, j, shape, swept):
-                place = found
-                while self.schedule.grid and place > 0 and self.solver_nearby[e, place - 1] > j:
-                    self.solver_nearby[e, place] = self.solver_nearby[e, place - 1]
-                    place -= 1
-                self.solver_nearby[e, place] = j
-                found += 1
+            near = int(is_agent_near(self, e, s, j, shape, reach)) & int(
+                not is_searched(self, e, j)
+            )
+            place = found
+            while (
+                self.schedule.grid and near and place > 0 and self.solver_nearby[e, place - 1] > j
+            ):
+                self.solver_nearby[e, place] = self.solver_nearby[e, place - 1]
+                place -= 1
+            self.solver_nearby[e, place] = j
+            found += near
     for place in range(found):
         j = self.solver_nearby[e, place]
-        consider(self, e, a, s, j, swept + sweep_of(self, e, j))
+        consider(self, e, a, s, j, reach + self.collider_reach[e, j])
 
 
-def search_cells(self: Sim, e: int, a: int, s: int, shape: Any, swept: real) -> None:
-    corner = vec2(bound_of(shape) + room_for(swept))
+def search_cells(self: Sim, e: int, a: int, s: int, shape: Any, reach: real) -> None:
+    corner = vec2(bound_of(shape) + reach)
     low, high = centre_of(shape) - corner, centre_of(shape) + corner
     for y in range(row_at(self, high), row_at(self, low) + 1):
         for x in range(column_at(self, low), column_at(self, high) + 1):
             if is_blocked(self, e, x, y):
                 cell = colliders.first_cell(self) + y * self.world.wall_grid.columns + x
-                consider_shape(self, e, a, s, cell, shape, swept)
+                consider_shape(self, e, a, s, cell, shape, reach)
 
 
 def search_collider(self: Sim, e: int, a: int, s: int) -> None:
-    n, shape, swept = self.world.n_agents, moving_shape(self, e, s), sweep_of(self, e, s)
-    search_agents(self, e, a, s, shape, swept)
+    n, shape, reach = self.world.n_agents, moving_shape(self, e, s), self.collider_reach[e, s]
+    search_agents(self, e, a, s, shape, reach)
     for k in range(self.world.n_parts):
         if not is_searched(self, e, n + self.world.part_body[k]):
-            consider_shape(self, e, a, s, n + k, shape, swept)
+            consider_shape(self, e, a, s, n + k, shape, reach + self.collider_reach[e, n + k])
     for m in range(self.world.n_obstacles):
-        consider_shape(self, e, a, s, colliders.first_obstacle(self) + m, shape, swept)
+        consider_shape(self, e, a, s, colliders.first_obstacle(self) + m, shape, reach)
     for w in unrolled(2 * self.world.dims):
         if w < 4 or not is_body(self, a):
             centre = self.pos[e, s] if w >= 4 else lift(self, centre_of(shape))
-            if to_wall(self, w, centre)[1] < bound_of(shape) + room_for(swept):
-                consider(self, e, a, s, colliders.first_wall(self) + w, swept)
+            if to_wall(self, w, centre)[1] < bound_of(shape) + reach:
+                consider(self, e, a, s, colliders.first_wall(self) + w, reach)
     if self.world.wall_grid:
-        search_cells(self, e, a, s, shape, swept)
+        search_cells(self, e, a, s, shape, reach)
 
 
 def search(self: Sim, e: int, a: int) -> None:
     """List a mover's contacts. The movers that they reach are enrolled, to be searched in turn."""
     self.mover_searched[e, a] = count(self, e, Count.ROUND)
-    first, stop, n = a, a + 1, self.world.n_agents
-    if self.world.n_bodies > 0 and is_body(self, a):
-        first, stop = n + self.world.first_part[a - n], n + self.world.first_part[a - n + 1]
-    for s in range(first, stop):
+    for s in range(*colliders_of(self, a)):
         search_collider(self, e, a, s)
+
+
+def needs_search(self: Sim, e: int, a: int) -> bool:
+    """Whether a mover's new move may press a contact that is not listed. Its reach grows to suit."""
+    needed = self.mover_watched[e, a] != 0
+    for s in range(*colliders_of(self, a)):
+        if sweep_of(self, e, s) > self.collider_reach[e, s]:
+            note_reach(self, e, s)
+            needed = True
+    return needed

@@ -26,7 +26,7 @@ from swarp._physics.solver.rows import (
     nudge,
     spread,
 )
-from swarp._physics.solver.search import add_joint_row, search
+from swarp._physics.solver.search import add_joint_row, needs_search, search
 
 ROUNDS = 64
 
@@ -49,7 +49,7 @@ def begin_lists(self: Sim, e: int) -> None:
     for which in range(self.solver_counts.shape[0]):
         self.solver_counts[e, which] = int(which == Count.ROUND)
     for a in range(self.world.n_movers):
-        self.mover_due[e, a], self.mover_searched[e, a] = 0, 0
+        self.mover_due[e, a], self.mover_searched[e, a], self.mover_watched[e, a] = 0, 0, 0
     for s in range(self.world.n_agents + self.world.n_parts):
         if is_marked(self, e, s) and mover_of(self, e, s) != FIXED:
             enrol(self, e, mover_of(self, e, s))
@@ -79,7 +79,8 @@ def solve_island(self: Sim, e: int, root: int) -> None:
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
         a = member(self, e, p)
         self.mover_place[e, a], self.mover_unsolved[e, a] = -1, 0
-        self.mover_due[e, a] = count(self, e, Count.ROUND) + 1
+        if needs_search(self, e, a):
+            self.mover_due[e, a] = count(self, e, Count.ROUND) + 1
 
 
 def find_moves(self: Sim, e: int) -> None:
