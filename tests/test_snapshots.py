@@ -11,6 +11,7 @@ from twins import NOISE, RUNNERS, assert_same, play, started
 
 import swarp
 from swarp import Holonomic, Quadrotor
+from swarp.reference import Oracle
 
 pytestmark = pytest.mark.xdist_group("navigation")
 
@@ -168,10 +169,19 @@ def test_each_scenarios_snapshot_from_an_earlier_release_opens(version, count):
         torch.testing.assert_close(dict(env.state), without(old, "held_back") | new)
 
 
+class Resting(Oracle):
+    def start(self, s):
+        self.place_agents(s)
+
+    def observe(self, s):
+        return s.pos
+
+
+swarp.register_scenario("kitted", Kitted, oracle=Resting)
+
+
 def kitted(**options):
-    return swarp.make(
-        Kitted, n_envs=2, device="cpu", backend="python", **{"spare": SPARE} | options
-    )
+    return swarp.make(Kitted, n_envs=2, device="cpu", backend="torch", **{"spare": SPARE} | options)
 
 
 def test_an_old_snapshot_keeps_its_momentum_and_fits_options_that_have_since_grown():

@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from sandbox import sandbox
 from twins import assert_same, play, started
 
 import swarp
@@ -192,13 +193,9 @@ def test_a_body_of_several_parts_gets_the_inertia_that_it_would_be_made_with():
 
 
 def test_inertia_follows_the_parts_about_a_given_centre_unless_it_is_given():
-    class Weighted(swarp.Scenario):
-        def world(self):
-            disc = Body(shapes=[Circle(radius=0.1)])
-            bodies = [disc.replace(centre=(0.05, 0.0)), disc.replace(inertia=disc.inertia)]
-            return WorldConfig(agents=[Holonomic()] * 4, bodies=bodies)
-
-    env = swarp.make(Weighted, backend="python", device="cpu")
+    disc = Body(shapes=[Circle(radius=0.1)])
+    bodies = [disc.replace(centre=(0.05, 0.0)), disc.replace(inertia=disc.inertia)]
+    env = sandbox(WorldConfig(agents=[Holonomic()], bodies=bodies), backend="torch")
     env.state.part_rounding = 0.2
     assert env.state.body_gyration[0].square().tolist() == pytest.approx([0.02 + 0.05**2, 0.005])
 

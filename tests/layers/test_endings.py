@@ -7,6 +7,7 @@ from twins import actions_for, assert_same, started
 import swarp
 from swarp.evaluation import play
 from swarp.scenarios.navigation import Navigation
+from swarp.scenarios.navigation.oracle import Navigation as NavigationOracle
 
 pytestmark = pytest.mark.xdist_group("hooks")
 
@@ -16,6 +17,9 @@ class Late(Navigation):
 
     def torch_success(self, s):
         return (s.steps == 60) & (s.env_index % 2 == 0)
+
+
+swarp.register_scenario("late", Late, oracle=NavigationOracle)
 
 
 @pytest.mark.parametrize(("backend", "frame_skip"), [("warp", 1), ("warp", 2), ("torch", 1)])

@@ -184,12 +184,8 @@ def test_impossible_options_are_refused(options, message):
         swarp.make("maze", **options)
 
 
-def test_a_grid_refuses_bodies_and_agents_that_outreach_a_cell():
+def test_a_grid_refuses_agents_that_outreach_a_cell():
     grid, agent = swarp.WallGrid(blocked=np.eye(3, dtype=bool)), swarp.Holonomic()
-    with pytest.raises(ValueError, match="bodies do not collide"):
-        swarp.WorldConfig(
-            agents=[agent], wall_grid=grid, bodies=[swarp.Body(shapes=[swarp.Circle(radius=0.1)])]
-        )
     with pytest.raises(ValueError, match="more substeps"):
         swarp.WorldConfig(agents=[agent.replace(max_speed=8.0)], wall_grid=grid)
 

@@ -103,6 +103,7 @@ class Strained(Navigation):
         s.info["unconverged"] = s.steps % 5 == 0
 
 
+@pytest.mark.slow
 def test_train_and_eval_give_the_share_of_unconverged_steps(capsys, monkeypatch):
     entries = dict(registry._entries())
     monkeypatch.setattr(registry, "_entries", lambda: entries)

@@ -142,7 +142,7 @@ class _Run:
             self.tensors[name] = batch.zeros(layout.fields[name])
         self.arrays = {name: tensor.numpy() for name, tensor in self.tensors.items()}
         self.self = _Self(View(), self)
-        self.stored = {"pos"}
+        self.stored, self.earlier = {"pos"}, set[str]()  # the writes since and before `refresh`
         self.envs: Iterable[int] = range(n_envs)
 
     def plain(self, value: Any) -> Any:
@@ -170,6 +170,10 @@ class _Run:
             for e, i in itertools.product(self.envs, range(n_entities)):
                 call(self.self, e, i, *more)
 
+    def phases(self, phases: Iterable[reset_phases.Phase]) -> None:
+        for function, n_entities, arguments in phases:
+            self.phase(function, n_entities, *map(self.plain, arguments.values()))
+
     def hook(self, function: Callable[..., None], n_entities: int, *more: Any) -> None:
         self.refresh()
         self.phase(function, n_entities, *more)
@@ -184,6 +188,7 @@ class _Run:
                 if field.summary:
                     self.tensors[field.name].zero_()
             self.phase(phases.summarize, 1)
+        self.earlier |= self.stored
         self.stored = set()
 
 
@@ -265,6 +270,8 @@ class PythonBackend(Backend):
         run.hook(phases.update_env, 1)
         run.hook(phases.check_done, 1)
         run.hook(phases.reward, n, layout.hooks("reward"))
+        written = run.stored | run.earlier
+        run.phases(reset_phases.range_checks(reset_phases.check_range, layout, written))
         run.phase(phases.report_faults, n)
 
     def _reset(self, run: _Run) -> None:
@@ -281,8 +288,7 @@ class PythonBackend(Backend):
             run.phase(reset_phases.pick_start, 1)
         for pair in layout.starts:
             run.phase(reset_phases.take_start, pair[0].count, [run.plain(pair)])
-        for function, n_entities, arguments in reset_phases.validating(layout, run.stored):
-            run.phase(function, n_entities, *map(run.plain, arguments.values()))
+        run.phases(reset_phases.validating(layout, run.stored))
         run.stored |= earlier
         self._drawn |= run.stored & self.buffers.keys()
 
