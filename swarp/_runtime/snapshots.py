@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
@@ -84,7 +84,8 @@ def _format_1_options(value: Options, text: str) -> str:
     }
     parts = []
     for name in given:
-        if f"{name}=" not in text or before.get(name) is _ABSENT:
+        shown = f"{name}=" in text  # a world leaves out the features that it does not use
+        if not shown or before.get(name) is _ABSENT:
             continue
         pattern = _format_1_pattern(getattr(value, name))
         if name in before:
@@ -120,16 +121,15 @@ def _from_format_1(snapshot: Snapshot, layout: Layout, ours: Mapping[str, Tensor
         "joint_engaged": layout.world.linkage.engaged,
         "outline": layout.parameters.get("outline"),
     }
+    lacking = (starting.keys() & ours.keys()) - {*state, *layout.scenario.declared}
     if _is_dense(pos := state.get("pos")):
-        for name in (
-            (starting.keys() & ours.keys()) - state.keys() - layout.scenario.declared.keys()
-        ):
+        for name in lacking:
             value = torch.tensor(starting[name], dtype=ours[name].dtype, device=pos.device)
             state[name] = value.expand(len(pos), *ours[name].shape[1:]).clone()
     return snapshot | {"options": options, "state": state}
 
 
-def _is_dense(value: Any) -> bool:
+def _is_dense(value: Any) -> TypeGuard[Tensor]:
     if not isinstance(value, Tensor) or value.is_meta or value.is_nested:
         return False
     return value.layout == torch.strided and value.ndim > 0

@@ -70,7 +70,7 @@ class Dynamics(Solid):
 
     def spin_drag(self: Sim, e: int, i: int) -> real:
         """Device code: the rate in 1/s at which a spin that `rates` does not move decays."""
-        return 0.0
+        return real(0.0)
 
     def begin(self: Sim, e: int, i: int) -> None:
         """Device code: set the state that does not start an episode at zero."""
