@@ -78,17 +78,21 @@ class Guard:
     """
 
     def __init__(self, backend: Backend, store: StateStore) -> None:
-        self.rules, self._store, self._device = Rules(backend), store, backend.batch.device
+        self._rules, self._store, self._device = Rules(backend), store, backend.batch.device
         self._versions: dict[str, int] = {}
         self._written: set[str] = set()
         self.active = False
+
+    @property
+    def rules(self) -> Rules:
+        return self._rules
 
     def _version(self, name: str) -> int:
         return version_of(self._store.shown.get(name, self._store.buffers[name]))
 
     def watch(self, name: str) -> None:
         """Note that the user has a field's tensor, and so may write to it at any time."""
-        if name in self.rules.fields and name not in self._versions:
+        if name in self._rules.fields and name not in self._versions:
             self._versions[name], self.active = self._version(name), True
 
     def _collect(self) -> None:
@@ -116,7 +120,7 @@ class Guard:
 
     def assign(self, name: str, value: Tensor) -> None:
         """Set a field, unless `value` is out of range."""
-        if name not in self.rules.fields:
+        if name not in self._rules.fields:
             self._store.adopt({name: value})
             return
         self._check_ranges({name: value})
@@ -143,7 +147,7 @@ class Guard:
             self._check_ranges({"body_gyration": self._store.current("body_gyration")})
         self._written &= PLACES
         if stepping and self._written and self._can_wait():
-            if len(found := self.rules.in_wall(state).nonzero()):
+            if len(found := self._rules.in_wall(state).nonzero()):
                 env, agent = found[0].tolist()
                 raise ValueError(f"state.pos puts agent {agent} of env {env} in a wall of the grid")
             self._written.clear()
@@ -152,7 +156,7 @@ class Guard:
     def _follow(self) -> bool:
         """Compute the bodies' inertia again, if the writes so far call for it."""
         if outdated := outdates_inertia(self._written):
-            self._store.set("body_gyration", self.rules.gyration(self._store.fields()))
+            self._store.set("body_gyration", self._rules.gyration(self._store.fields()))
         return outdated
 
     def _can_wait(self) -> bool:
@@ -164,7 +168,7 @@ class Guard:
     def _check_ranges(self, fields: Mapping[str, Tensor]) -> None:
         if not self._can_wait():
             return
-        for broken, outside in self.rules.outside(fields):
+        for broken, outside in self._rules.outside(fields):
             if outside.any():
                 env, entity, *axis = outside.nonzero()[0].tolist()
                 at = [env, broken.first + entity, *axis]
