@@ -246,7 +246,7 @@ def test_an_env_is_reset_before_it_is_drawn():
 def test_a_frame_does_not_depend_on_what_memory_held_before(started):
     program = """
 import sys, swarp
-env = swarp.make("navigation", n_envs=3, device="cpu")
+env = swarp.make("navigation", n_envs=3, device="cpu", seed=0)
 env.reset()
 sys.stdout.buffer.write(env.render(2, 200, "all", mosaic=3).tobytes())
 """
