@@ -11,7 +11,7 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec2
 from swarp._core.intrinsics import unrolled, vector
-from swarp._core.maths import TINY, lift, limit, planar, simd_hint
+from swarp._core.maths import TINY, clamp, greater, lesser, lift, limit, planar, simd_hint
 from swarp._physics.membership import is_kind
 
 FIXED = -1
@@ -150,10 +150,25 @@ def mean_force(self: Sim, impulse: Any) -> Any:
     return impulse * (1.0 / (self.world.h * self.world.dt))
 
 
+def inward_nudge(self: Sim, e: int, i: int) -> Any:
+    """An agent's nudge, as far as that does not take it into the arena's walls."""
+    nudge, radius = self.mover_nudge[e, i], self.radius[e, i]
+    after = self.pos[e, i] + shift_of(self, self.mover_move[e, i])
+    shift = [
+        clamp(
+            nudge[k],
+            lesser(self.world.lower[k] + radius - after[k], 0.0),
+            greater(self.world.upper[k] - radius - after[k], 0.0),
+        )
+        for k in unrolled(self.world.dims)
+    ]
+    return as_move(self, vector(shift), nudge[self.world.freedoms - 1])
+
+
 def settle_agent(self: Sim, e: int, i: int) -> None:
     """Make an agent's move. What the solver added to it changes the velocity, unlike the nudge."""
     move, lone = self.mover_move[e, i], self.mover_lone[e, i]
-    made, gained = move + self.mover_nudge[e, i], (move - lone) * (1.0 / self.world.h)
+    made, gained = move + inward_nudge(self, e, i), (move - lone) * (1.0 / self.world.h)
     self.pos[e, i] += shift_of(self, made)
     self.vel[e, i] += shift_of(self, gained)
     self.contact_force[e, i] += mean_force(self, shift_of(self, self.mover_pressure[e, i]))

@@ -22,11 +22,9 @@ MAX_SUBSTEPS = 256
 MAX_GRID_SIDE = 2048
 MAX_RUNS = 4
 
-RIGID_SUBSTEPS = 8
-"""The default where things turn or bounce: errors in their paths grow with a substep's length."""
-
-SWINGING_SUBSTEPS = 16
-"""The default where joints hang under gravity, and so swing fast."""
+RIGID_SUBSTEPS = 16
+"""The default where things turn or bounce. Contacts take a turn for a straight move, so the overlap
+that an impact leaves grows with the square of a substep's length."""
 
 
 class Integrator(enum.Enum):
@@ -78,8 +76,7 @@ class WorldConfig(Options):
         height: with flying agents, the arena spans 0 to `height` in z, and so does every shape.
         gravity: in m/s², along -z.
         dt: seconds in a step.
-        substeps: physics updates in a step. By default 1 for discs that do not bounce, 16 for
-            joints under `planar_gravity`, and otherwise 8.
+        substeps: physics updates in a step. By default 16 where things turn or bounce, else 1.
         n_neighbours: how many nearest agents the field `neighbour[e, i, k]` lists.
         neighbour_range: leaves agents whose centres are further off out of `neighbour`.
         search: how nearby agents are found. Results are the same; "auto" picks the faster.
@@ -121,8 +118,6 @@ class WorldConfig(Options):
     def check(self) -> None:
         if not 1 <= self.n_agents <= MAX_AGENTS:
             raise ValueError(f"a world has 1 to {MAX_AGENTS} agents, got {self.n_agents}")
-        if self.joints and self.planar_gravity:
-            self.derive("substeps", SWINGING_SUBSTEPS)
         self.derive("substeps", RIGID_SUBSTEPS if self.has_rigid_motion else 1)
         radius = max(agent.radius for agent in self.agents)
         if radius >= min(self.arena):

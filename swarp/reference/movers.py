@@ -106,6 +106,12 @@ def settle(
 ) -> None:
     """Make the moves and the nudges, and add the contacts' impulses to the step's mean forces."""
     n, dims, h = world.n_agents, world.dims, world.h
+    after, margin = s.pos + move[:, :n, :dims], s.radius[..., None]
+    low = (after.new_tensor(world.lower) + margin - after).clamp_max(0.0)
+    high = (after.new_tensor(world.upper) - margin - after).clamp_min(0.0)
+    shift = nudge[:, :n, :dims]
+    inward = torch.where(shift < low, low, torch.where(shift > high, high, shift))
+    nudge = nudge + pad(inward - shift, (0, 3 - dims, 0, world.n_bodies))
     made, gained, force = move + nudge, (move - movers.lone) / h, pressure / (h * world.dt)
     s.pos, s.vel = s.pos + made[:, :n, :dims], s.vel + gained[:, :n, :dims]
     s.contact_force = s.contact_force + force[:, :n, :dims]

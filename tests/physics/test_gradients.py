@@ -65,7 +65,9 @@ def under_way(env):
         env.step(actions)
     env.state.max_speed *= 1.01
     env.state.radius *= 0.99
-    env.state.pos += 1e-4 * torch.rand(env.state.pos.shape, generator=torch.Generator().manual_seed(0))
+    env.state.pos += 1e-4 * torch.rand(
+        env.state.pos.shape, generator=torch.Generator().manual_seed(0)
+    )
     return env
 
 

@@ -200,7 +200,7 @@ def contact_work(self: Sim, e: int, r: int) -> real:
         bound = friction_between(self, e, s, t) * self.row_impulse[e, self.row_normal[e, r]]
         work += slip_sign(self, e, r) * self.row_step[e, r] * bound
     else:
-        slack -= contacts.least_opening(self, e, s, t, slopes, spot[2])
+        slack -= contacts.least_opening(self, e, s, t, slopes, spot[2], self.row_bounce[e, r])
         error = contacts.overlap(self, e, s, t, spot[2])
     return work + work_of(self, e, r, slopes, slack, error)
 

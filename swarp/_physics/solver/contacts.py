@@ -126,13 +126,17 @@ def tangent(self: Sim, e: int, s: int, t: int, spot: vec3, normal: vec, k: int) 
     return wp.cross(across, normal) if k == 0 else across
 
 
-def least_opening(self: Sim, e: int, s: int, t: int, both: Any, gap: real) -> real:
-    """How far a normal's row must open: it may close its gap, or else rebounds from an impact."""
+def least_opening(self: Sim, e: int, s: int, t: int, both: Any, gap: real, share: real) -> real:
+    """How far a normal's row must open: it may close its gap, or else rebounds from an impact.
+
+    It takes this `share` of its rebound.
+    """
     room = greater(gap, 0.0)
     if self.world.bounces:
         rebound = -restitution_between(self, e, s, t) * opening(
             self, e, s, t, both, self.mover_prior
         )
+        rebound *= share
         if rebound > 0.0 and opening(self, e, s, t, both, self.mover_lone) < -room:
             return rebound
     return -room

@@ -15,7 +15,7 @@ from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import greater
 from swarp._physics.movers import mass_of, no_move
-from swarp._physics.solver.rows import Count, count, member, opening, spread
+from swarp._physics.solver.rows import Count, Kind, count, member
 
 CONJUGATE_STEPS = 2000
 
@@ -61,6 +61,19 @@ def inverse_factor(self: Sim, block: Any, least: real) -> Any:
     return rows
 
 
+def leaning(self: Sim, e: int, r: int, values: Any) -> Any:
+    """A row's entry in the field `values`, plus those of the friction rows that lean on it."""
+    total = values[e, r]
+    if self.row_kind[e, r] == Kind.NORMAL and self.row_friction[e, r] > 0.0:
+        for k in unrolled(1, self.world.dims):
+            total += values[e, r - k] * self.row_lean[e, r - k]
+    return total
+
+
+def leaning_slopes(self: Sim, e: int, r: int) -> tuple[Any, Any]:
+    return leaning(self, e, r, self.row_slope_a), leaning(self, e, r, self.row_slope_b)
+
+
 def is_banded(self: Sim, e: int) -> bool:
     """Whether the island's whole band is stored, and not only its diagonal."""
     movers = self.world.n_movers
@@ -102,7 +115,7 @@ def assemble(self: Sim, e: int) -> None:
         weight = self.row_weight[e, r]
         if weight > 0.0:
             p, q = self.mover_place[e, self.row_a[e, r]], self.mover_place[e, self.row_b[e, r]]
-            first, second = self.row_slope_a[e, r], self.row_slope_b[e, r]
+            first, second = leaning_slopes(self, e, r)
             if p > q:
                 p, q, first, second = q, p, second, first
             add_product(self, e, p, p, first * weight, first)
@@ -163,7 +176,12 @@ def multiply(self: Sim, e: int, given: Any, found: Any) -> None:
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
         if self.row_weight[e, r] > 0.0:
-            spread(self, e, r, self.row_weight[e, r] * opening(self, e, r, given), found)
+            a, b, (first, second) = self.row_a[e, r], self.row_b[e, r], leaning_slopes(self, e, r)
+            force = self.row_weight[e, r] * (
+                wp.dot(first, given[e, a]) + wp.dot(second, given[e, b])
+            )
+            found[e, a] += first * force
+            found[e, b] += second * force
 
 
 def conjugate_gradients(self: Sim, e: int) -> None:

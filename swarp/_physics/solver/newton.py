@@ -2,7 +2,7 @@
 
 Each row, hold and brake is a stiff spring about its last impulse, cut off at its bounds. The moves
 minimise the kinetic energy plus that of the springs, which is convex. Then the springs' forces
-become the impulses, friction takes new bounds from those, and joints take their curvature anew.
+become the impulses, and joints take their curvature anew.
 """
 
 from typing import Any
@@ -14,18 +14,22 @@ from swarp._core.intrinsics import epsilon, unrolled
 from swarp._core.maths import clamp, greater, lesser, norm
 from swarp._physics.movers import brake_of, hold_of, masked, mass_of
 from swarp._physics.solver import linear
+from swarp._physics.solver.cones import FASTEST, load_all_springs, reset_lifts, update_lifts
 from swarp._physics.solver.joints import joint_row
 from swarp._physics.solver.rows import Count, Kind, count, grip, member, opening, spread
 
-ITERATIONS = 300
+ITERATIONS = 800
 
 STIFFNESS = 1e3
 """A spring's first stiffness, over the mass that it moves. It grows while progress is slow."""
 
 SEARCH_STEPS = 24
 
-DAMPED_FROM, FROZEN_FROM = 20, 200
-"""The iterations from which friction's bounds go only half way to their values, and then stay."""
+PATIENCE = 100
+"""The iterations after which the lifts' fastest pace halves, so that no cycle lasts."""
+
+SETTLED = 1.0
+"""The springs have settled once a step leaves a residual of under this share of itself."""
 
 
 def stiffest() -> real:
@@ -94,13 +98,23 @@ def linearise(self: Sim, e: int, stiffness: real, touching: real) -> None:
         hold, brake, terms = own_terms(self, e, a, move, stiffness)
         self.mover_residual[e, a] = imbalance(self, e, a, move, hold + brake)
         store_curvature(self, e, a, terms)
+    load_all_springs(self, e, 0.0, stiffness)
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        impulse, weight = row_spring(self, e, r, self.row_slack[e, r], stiffness)
         if self.row_kind[e, r] == Kind.NORMAL and self.row_slack[e, r] < touching:
-            weight = stiffness * self.row_mass[e, r]
-        self.row_weight[e, r] = weight
-        spread(self, e, r, impulse, self.mover_residual)
+            self.row_weight[e, r] = stiffness * self.row_mass[e, r]
+        spread(self, e, r, self.row_trial[e, r], self.mover_residual)
+
+
+def unbalanced(self: Sim, e: int) -> real:
+    """The longest move that the residual would cause in a mover by itself."""
+    worst = 0.0
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        a = member(self, e, p)
+        worst = greater(
+            worst, wp.length(self.mover_residual[e, a]) / mass_of(self.mover_laws[e, a])
+        )
+    return worst
 
 
 def descent_at(self: Sim, e: int, share: real, stiffness: real) -> tuple[real, real]:
@@ -113,28 +127,27 @@ def descent_at(self: Sim, e: int, share: real, stiffness: real) -> tuple[real, r
         hold, brake, terms = own_terms(self, e, a, move, stiffness)
         descent += wp.dot(step, imbalance(self, e, a, move, hold + brake))
         curvature += wp.dot(step, curvature_times(self, *terms, step))
+    load_all_springs(self, e, share, stiffness)
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        step = self.row_step[e, r]
-        impulse, weight = row_spring(self, e, r, self.row_slack[e, r] + step * share, stiffness)
-        descent += step * impulse
-        curvature += step * step * weight
+        descent += self.row_step[e, r] * self.row_trial[e, r]
+        curvature += linear.leaning(self, e, r, self.row_step) ** 2 * self.row_weight[e, r]
     return descent, curvature
 
 
-def line_search(self: Sim, e: int, stiffness: real) -> tuple[real, bool]:
-    """The share of the step to take, and whether that ends at the cost's minimum."""
+def line_search(self: Sim, e: int, stiffness: real) -> real:
+    """The share of the step to take."""
     first = linear.inner(self, e, self.mover_step, self.mover_residual)
     share, low, high = 1.0, 0.0, 1.0
     for attempt in range(SEARCH_STEPS):
         descent, curvature = descent_at(self, e, share, stiffness)
         level = not abs(descent) > 0.01 * first
         if level or (attempt == 0 and descent > 0.0):
-            return share, level and attempt == 0
+            return share
         low, high = (share, high) if descent > 0.0 else (low, share)
         share += descent / curvature
         share = share if low < share < high else 0.5 * (low + high)
-    return share, False
+    return share
 
 
 def take_step(self: Sim, e: int, share: real) -> None:
@@ -158,28 +171,12 @@ def update_impulses(self: Sim, e: int, stiffness: real) -> real:
         worst = greater(worst, wp.sqrt(change) / terms[1])
         self.mover_hold[e, a], self.mover_brake[e, a] = hold, brake
         self.mover_pushed[e, a] = move - (hold + brake) / mass_of(terms[0])
+    load_all_springs(self, e, 0.0, stiffness)
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        impulse, _weight = row_spring(self, e, r, self.row_slack[e, r], stiffness)
-        if impulse != self.row_impulse[e, r]:
-            change = abs(impulse - self.row_impulse[e, r])
-            worst = greater(worst, change / (stiffness * self.row_mass[e, r]))
-            self.row_impulse[e, r] = impulse
-    return worst
-
-
-def update_friction(self: Sim, e: int, scale: real, share: real) -> real:
-    """Move friction's bounds a `share` of the way to their values. Returns their error, as a move."""
-    worst = 0.0
-    for k in range(count(self, e, Count.ISLAND_ROWS)):
-        r = self.island_rows[e, k]
-        if self.row_kind[e, r] == Kind.FRICTION:
-            old, new = self.row_high[e, r], grip(self, e, r)
-            if old != new and abs(self.row_impulse[e, r]) >= lesser(old, new):
-                mass = self.row_mass[e, r] + greater(old, new) / scale
-                worst = greater(worst, abs(new - old) / mass)
-            most = new if share == 1.0 else old + (new - old) * share
-            self.row_low[e, r], self.row_high[e, r] = -most, most
+        change = abs(self.row_trial[e, r] - self.row_impulse[e, r])
+        worst = greater(worst, change / (stiffness * self.row_mass[e, self.row_normal[e, r]]))
+        self.row_impulse[e, r] = self.row_trial[e, r]
     return worst
 
 
@@ -205,6 +202,10 @@ def measure_slack(self: Sim, e: int) -> None:
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
         self.row_slack[e, r] = opening(self, e, r, self.mover_move) - self.row_target[e, r]
+        self.row_step[e, r], self.row_lean[e, r] = 0.0, 0.0
+        if self.row_kind[e, r] == Kind.FRICTION:
+            most = grip(self, e, r)
+            self.row_low[e, r], self.row_high[e, r] = -most, most
     bend_joints(self, e)
 
 
@@ -212,26 +213,28 @@ def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
     """Solve the island, whose moves are of the size `scale`. Returns the error that is left."""
     linear.lay_out(self, e)
     measure_slack(self, e)
-    stiffness, stretch, error = STIFFNESS, wp.inf, wp.inf
+    reset_lifts(self, e)
+    pace, stiffness, stretch, error = 1.0, STIFFNESS, wp.inf, wp.inf
+    # A push would otherwise cross only one contact of a resting file in each iteration.
+    linearise(self, e, stiffness, 1e-3 * scale)
     for iteration in range(ITERATIONS):
-        # A push would otherwise cross only one contact of a resting file in each iteration.
-        linearise(self, e, stiffness, 1e-3 * scale if iteration == 0 else -wp.inf)
         linear.factor(self, e)
         size = linear.solve_linear(self, e)
         for k in range(count(self, e, Count.ISLAND_ROWS)):
             r = self.island_rows[e, k]
             self.row_step[e, r] = opening(self, e, r, self.mover_step)
-        share, settled = 1.0, True
-        if size > tolerance:
-            share, settled = line_search(self, e, stiffness)
+        share = line_search(self, e, stiffness) if size > tolerance else 1.0
         take_step(self, e, share)
-        if settled:
+        linearise(self, e, stiffness, -wp.inf)
+        if not (size > tolerance and unbalanced(self, e) > SETTLED * size * share):
             before, stretch = stretch, update_impulses(self, e, stiffness)
-            pace = 1.0 if iteration < DAMPED_FROM else 0.5 * real(iteration < FROZEN_FROM)
-            rubbing = update_friction(self, e, scale, pace)
-            error = greater(greater(size, stretch), bend_joints(self, e))
-            if iteration > 0 and not greater(error, rubbing * real(pace > 0.0)) > tolerance:
-                return greater(error, rubbing)
+            rubbing, pace = update_lifts(
+                self, e, pace, FASTEST * 0.5 ** min(iteration // PATIENCE, 3)
+            )
+            error = greater(greater(size, stretch), greater(rubbing, bend_joints(self, e)))
+            if iteration > 0 and not error > tolerance:
+                return error
             if stretch > 0.1 * before and stretch > tolerance:
                 stiffness = lesser(10.0 * stiffness, stiffest())
+            linearise(self, e, stiffness, -wp.inf)
     return error

@@ -93,6 +93,7 @@ def add_row(self: Sim, e: int, kind: Any, movers: Any, slopes: Any, source: Any)
     mobility += wp.length_sq(slopes[1]) / mass_of(self.mover_laws[e, b])
     self.row_mass[e, r] = 1.0 / mobility if mobility > 0.0 else 0.0
     self.row_impulse[e, r], self.row_target[e, r], self.row_error[e, r] = 0.0, 0.0, 0.0
+    self.row_friction[e, r], self.row_lift[e, r], self.row_normal[e, r] = 0.0, 0.0, r
     self.row_low[e, r] = -wp.inf if kind == Kind.JOINT else 0.0
     self.row_high[e, r] = 0.0 if kind == Kind.FRICTION else wp.inf
     self.row_next_a[e, r], self.row_next_b[e, r] = (

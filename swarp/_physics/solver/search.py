@@ -48,8 +48,10 @@ def add_joint_row(self: Sim, e: int, k: int) -> None:
     self.mover_unsolved[e, a] = 1
 
 
-def add_point(self: Sim, e: int, s: int, t: int, normal: vec, spot: vec3, point: int) -> None:
+def add_point(self: Sim, e: int, s: int, t: int, touch: Any, point: int) -> None:
     """List the rows of one point of a contact. The normal's goes last, so that it is met first."""
+    normal, first, second, _points = touch
+    spot = first if point == 0 else second
     movers, friction = contacts.ends(self, e, s, t), colliders.friction_between(self, e, s, t)
     tangents = self.world.dims - 1 if friction > 0.0 else 0
     if not has_room(self, e, tangents + 1):
@@ -62,7 +64,10 @@ def add_point(self: Sim, e: int, s: int, t: int, normal: vec, spot: vec3, point:
         self.row_friction[e, r], self.row_normal[e, r] = friction, last
     slopes = contacts.slopes(self, e, s, t, spot, normal)
     r = add_row(self, e, Kind.NORMAL, movers, slopes, (s, t, point))
-    self.row_target[e, r] = contacts.least_opening(self, e, s, t, slopes, spot[2])
+    self.row_friction[e, r] = friction if tangents > 0 else 0.0
+    self.row_target[e, r] = contacts.least_opening(self, e, s, t, slopes, spot[2], 1.0)
+    if self.world.bounces:
+        self.row_bounce[e, r], self.row_gap[e, r] = 1.0, spot[2]
     self.row_error[e, r] = contacts.overlap(self, e, s, t, spot[2])
 
 
@@ -71,7 +76,7 @@ def slack_at(self: Sim, e: int, s: int, t: int, normal: vec, spot: vec3) -> real
     slopes = contacts.slopes(self, e, s, t, spot, normal)
     if self.world.mixed_dims and wp.length_sq(slopes[0]) + wp.length_sq(slopes[1]) < 1e-6:
         return wp.inf  # only a change of height would open it, and neither side flies
-    least = contacts.least_opening(self, e, s, t, slopes, spot[2])
+    least = contacts.least_opening(self, e, s, t, slopes, spot[2], 1.0)
     return contacts.opening(self, e, s, t, slopes, self.mover_move) - least
 
 
@@ -101,7 +106,7 @@ def consider(self: Sim, e: int, a: int, mine: int, theirs: int, reach: real) -> 
         else:
             self.mover_watched[e, end] = 1
     for point in range(points if listed else 0):
-        add_point(self, e, s, t, normal, first if point == 0 else second, point)
+        add_point(self, e, s, t, (normal, first, second, points), point)
     if slack < 0.0:
         self.mover_unsolved[e, a] = 1
 

@@ -13,7 +13,7 @@ from swarp._core.maths import TINY, greater
 from swarp._physics.colliders import mover_of
 from swarp._physics.membership import is_alive
 from swarp._physics.movers import FIXED
-from swarp._physics.solver import joints
+from swarp._physics.solver import joints, rebounds
 from swarp._physics.solver.newton import newton
 from swarp._physics.solver.relaxation import relax
 from swarp._physics.solver.rows import (
@@ -70,11 +70,20 @@ def island_scale(self: Sim, e: int) -> real:
     return wp.sqrt(longest)
 
 
+def converge(self: Sim, e: int, scale: real) -> bool:
+    """Solve the island. Returns whether that came near enough."""
+    tolerance = ROUNDINGS * epsilon() * scale
+    return relax(self, e, tolerance) or not newton(self, e, scale, tolerance) > SHORTFALL * scale
+
+
 def solve_island(self: Sim, e: int, root: int) -> None:
     gather_island(self, e, root)
-    scale = island_scale(self, e)
-    tolerance = ROUNDINGS * epsilon() * scale
-    if not relax(self, e, tolerance) and newton(self, e, scale, tolerance) > SHORTFALL * scale:
+    scale, solved = island_scale(self, e), False
+    for _attempt in range(rebounds.ATTEMPTS if self.world.bounces else 1):
+        solved = converge(self, e, scale)
+        if not (self.world.bounces and rebounds.weaken(self, e, solved, scale)):
+            break
+    if not solved:
         self.solver_counts[e, Count.SHORT] = 1
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
         a = member(self, e, p)
