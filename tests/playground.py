@@ -73,9 +73,9 @@ def scenes(n, kinds=(DISC, BOX, CAPSULE), ratio=100.0, seed=0):
 
 def playground(things, half_extent=50.0, gravity=0.0, fence=False, drag=0.0):
     """An env of the scenes. A `fence` is a wall without thickness along the y axis."""
-    square = Box(size=(0.1, 0.1))
+    square, unlimited = Box(size=(0.1, 0.1)), {"max_speed": 1000.0, "max_force": 1000.0}
     config = WorldConfig(
-        agents=[Holonomic(control="force", shape=square, max_speed=1000.0, drag=drag)] * AGENTS,
+        agents=[Holonomic(control="force", shape=square, drag=drag, **unlimited)] * AGENTS,
         bodies=[Body(shapes=[square], restitution=1.0, drag=drag)] * (THINGS - AGENTS),
         obstacles=[Capsule(length=4 * half_extent, radius=0, angle=math.pi / 2, layer=int(fence))],
         planar_gravity=(0.0, -gravity),

@@ -59,13 +59,13 @@ WORLDS = [
 def under_way(env):
     """Step until things touch, and leave each limit a little above what has reached it.
 
-    Discs that lie side by side on a wall are at a kink of the friction between them, so all shift.
+    Radii differ, since two equal discs that meet on a wall leave their friction undetermined.
     """
+    env.state.radius *= torch.linspace(0.9, 1.0, env.n_agents)
     for actions in random_actions(env, 12, seed=1):
         env.step(actions)
     env.state.max_speed *= 1.01
     env.state.radius *= 0.99
-    env.state.pos += 1e-4 * torch.rand(env.state.pos.shape, generator=torch.Generator().manual_seed(0))
     return env
 
 
@@ -88,6 +88,30 @@ def test_each_field_by_itself(make, fields):
     actions = random_actions(env, 3)
     for name in fields:
         check(gradient_errors(env, actions, [name]))
+
+
+@pytest.mark.xdist_group("pair")
+def test_a_drone_that_skids_on_the_floor():
+    env = pair(room=5.0)
+    put(env, pos=[(0.0, 0.0, 0.06), (0.5, 0.5, 0.05)], vel=[(0.3, 0.2, -0.3)])
+    env.state.friction[:, 0] = torch.linspace(0.05, 0.8, env.n_envs)
+    actions = 0.05 * random_actions(env, 8)
+    check(gradient_errors(env, actions, [*AGENTS, *FLIGHT]))
+    env.rollout(actions)
+    speeds = env.state.vel[:, 0].norm(dim=-1)
+    assert speeds[0] > 0.1 > 1e-6 > speeds[-1]
+
+
+@pytest.mark.xdist_group("sixteen")
+def test_undetermined_forces_leave_the_gradient_small():
+    """Two discs that are pressed on a wall meet. Friction between them shares the wall's load."""
+    env = sixteen(1)
+    env.state.layer[:, 2:], env.state.obstacle_layer = 0, 0
+    put(env, pos=[(0.0, -0.55), (0.165, -0.55)], vel=[(0.9, 0.0), (-0.5, 0.0)])
+    leaves = {name: env.state[name].clone().requires_grad_() for name in AGENTS}
+    state, _ = env.pure_step(dict(env.state) | leaves, tensor([0.0, -2.0]).expand(1, 16, 2))
+    gradients = torch.autograd.grad(state["vel"][0, 0, 0], list(leaves.values()))
+    assert max(gradient.abs().max() for gradient in gradients) < 2 / env.world.h
 
 
 @pytest.mark.xdist_group("sixteen")

@@ -5,9 +5,7 @@ import math
 import pytest
 import torch
 from playground import THINGS, both, play, playground, scenes, uniform
-from sandbox import direction, put, sandbox
-
-from swarp import Anchor, Body, Box, Distance, Holonomic, WorldConfig
+from sandbox import direction
 
 pytestmark = [pytest.mark.xdist_group("playground"), pytest.mark.optimised]
 
@@ -97,7 +95,3 @@ def test_nothing_passes_through_a_thin_wall_or_leaves_the_arena(friction, restit
         assert (both(s, "pos")[..., 0] * things.pos[..., 0]).min() > 0
         assert both(s, "pos").abs().max() < 0.6
         assert overlap(s, things, 0.6).max() < 0.02
-
-
-def test_a_solve_that_cannot_succeed_says_so():
-    """A rod holds a box, which a second joint cannot also do once it is engaged."""

@@ -11,7 +11,7 @@ import warp as wp
 
 from swarp._core.fields import Discrete, Sim, real
 from swarp._core.intrinsics import epsilon, seed_gradient
-from swarp._core.maths import greater, lesser
+from swarp._core.maths import TINY, greater, lesser
 from swarp._physics.colliders import friction_between
 from swarp._physics.movers import brake_of, hold_of, laws_of, masked, mass_of, no_move
 from swarp._physics.solver import contacts, linear, newton
@@ -20,6 +20,9 @@ from swarp._physics.solver.rows import Count, Kind, count, gather_island, member
 from swarp._physics.solver.solve import ROUNDINGS, find_moves
 
 ITERATIONS = 200
+
+RELEASES = 16
+"""The most rows of an island that are released, one by one, for its duals to exist."""
 
 
 def stiffness() -> real:
@@ -47,9 +50,23 @@ def own_duals(self: Sim, e: int, a: int, terms: Any) -> tuple[Any, Any]:
 
 
 def slip_sign(self: Sim, e: int, r: int) -> real:
-    """For a friction row, 0 if it sticks, and else the sign of its impulse."""
+    """For a friction row, 0 if it sticks or is released, and else the sign of its impulse."""
     pull = self.row_impulse[e, r] - self.row_mass[e, r] * self.row_slack[e, r]
-    return 0.0 if self.row_weight[e, r] > 0.0 else wp.sign(pull)
+    slips = self.row_weight[e, r] == 0.0 and self.row_low[e, r] < self.row_high[e, r]
+    return wp.sign(pull) if slips else 0.0
+
+
+def dual_error(self: Sim, e: int, r: int) -> real:
+    """What is to vanish in a row whose spring acts.
+
+    That is `row_step`, how far the dual moves and the seeds open it, and what its slipping friction
+    passes to it. A normal's friction is listed just before it.
+    """
+    error = self.row_step[e, r]
+    for f in range(max(r - self.world.dims + 1, 0), r):
+        if self.row_kind[e, f] == Kind.FRICTION and self.row_normal[e, f] == r:
+            error += self.row_friction[e, f] * slip_sign(self, e, f) * self.row_step[e, f]
+    return error if self.row_weight[e, r] > 0.0 else 0.0
 
 
 def begin_duals(self: Sim, e: int) -> real:
@@ -60,6 +77,8 @@ def begin_duals(self: Sim, e: int) -> real:
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
         a = member(self, e, p)
         newton.store_curvature(self, e, a, settled_terms(self, e, a))
+        for duals in (self.dual_move, self.dual_hold, self.dual_brake):
+            duals[e, a] = no_move(self)
         seed = wp.length(self.seed_move[e, a]) / mass_of(self.mover_laws[e, a])
         scale = greater(scale, seed + wp.length(self.seed_pressure[e, a]))
     for k in range(count(self, e, Count.ISLAND_ROWS)):
@@ -73,12 +92,8 @@ def begin_duals(self: Sim, e: int) -> real:
     return scale
 
 
-def advance_duals(self: Sim, e: int) -> None:
-    """Advance the duals by one step of the method of multipliers, and find the residual.
-
-    `row_step` is how far the dual moves and the seeds open a row. Where a spring acts, that is to
-    vanish, together with what slipping friction passes to its normal.
-    """
+def advance_duals(self: Sim, e: int, pace: real) -> None:
+    """Take one step of the method of multipliers, at a `pace` for rows, and find the residual."""
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
         a = member(self, e, p)
         terms, dual = settled_terms(self, e, a), self.dual_move[e, a]
@@ -87,18 +102,9 @@ def advance_duals(self: Sim, e: int) -> None:
         held, braked = own_duals(self, e, a, terms)
         inertial = self.seed_move[e, a] - dual * mass_of(terms[0])
         self.mover_residual[e, a] = inertial - (held + braked) * terms[1]
-    rows = count(self, e, Count.ISLAND_ROWS)
-    for k in range(rows):
+    for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        if self.row_weight[e, r] > 0.0:
-            self.dual_row[e, r] += self.row_step[e, r]
-        elif (
-            self.row_kind[e, r] == Kind.FRICTION and self.row_weight[e, self.row_normal[e, r]] > 0.0
-        ):
-            passed = self.row_friction[e, r] * slip_sign(self, e, r) * self.row_step[e, r]
-            self.dual_row[e, self.row_normal[e, r]] += passed
-    for k in range(rows):
-        r = self.island_rows[e, k]
+        self.dual_row[e, r] += pace * dual_error(self, e, r)
         slopes = self.row_slope_a[e, r], self.row_slope_b[e, r]
         if self.world.joints and self.row_kind[e, r] == Kind.JOINT:
             slopes = newton.moved_joint(self, e, r)[2]
@@ -107,10 +113,9 @@ def advance_duals(self: Sim, e: int) -> None:
         self.mover_residual[e, self.row_b[e, r]] -= slopes[1] * force
 
 
-def solve_duals(self: Sim, e: int) -> None:
-    tolerance = ROUNDINGS * epsilon() * begin_duals(self, e)
-    for _iteration in range(ITERATIONS):
-        advance_duals(self, e)
+def iterate_duals(self: Sim, e: int, tolerance: real) -> None:
+    for iteration in range(ITERATIONS):
+        advance_duals(self, e, 1.0 if iteration < newton.DAMPED_FROM else 0.5)
         size = linear.solve_linear(self, e)
         for p in range(count(self, e, Count.ISLAND_MOVERS)):
             a = member(self, e, p)
@@ -127,6 +132,33 @@ def solve_duals(self: Sim, e: int) -> None:
             return
 
 
+def row_to_release(self: Sim, e: int, tolerance: real) -> int:
+    """Of the rows that have an error, that of least impulse, with friction first. Or else -1."""
+    found, least = -1, wp.inf
+    for k in range(count(self, e, Count.ISLAND_ROWS)):
+        r = self.island_rows[e, k]
+        size = abs(self.row_impulse[e, r])
+        rank = -1.0 / (size + TINY) if self.row_kind[e, r] == Kind.FRICTION else size
+        if abs(dual_error(self, e, r)) > tolerance and rank < least:
+            found, least = r, rank
+    return found
+
+
+def solve_duals(self: Sim, e: int) -> None:
+    """Find the island's duals.
+
+    Redundant rows leave impulses undetermined, and the duals of what depends on those grow without
+    bound. One such row is then released: its impulse counts as a constant.
+    """
+    for _release in range(RELEASES):
+        scale = begin_duals(self, e)
+        iterate_duals(self, e, ROUNDINGS * epsilon() * scale)
+        r = row_to_release(self, e, 10.0 * wp.sqrt(epsilon()) * scale)
+        if r < 0:
+            return
+        self.row_low[e, r], self.row_high[e, r] = self.row_impulse[e, r], self.row_impulse[e, r]
+
+
 def reverse(self: Sim, e: int, i: int) -> None:
     """Find the duals, from the gradients of what `solve` stored."""
     find_moves(self, e)
@@ -137,8 +169,6 @@ def reverse(self: Sim, e: int, i: int) -> None:
         self.mover_move_gradient[e, a] = no_move(self)
         self.seed_nudge[e, a] = self.mover_nudge_gradient[e, a]
         self.seed_pressure[e, a] = self.mover_pressure_gradient[e, a]
-        for duals in (self.dual_move, self.dual_hold, self.dual_brake):
-            duals[e, a] = no_move(self)
     for k in range(count(self, e, Count.MOVERS)):
         if self.mover_place[e, self.mover_queue[e, k]] < 0:
             gather_island(self, e, self.mover_queue[e, k])
