@@ -22,7 +22,7 @@ SHAPES = {  # each reaches 0.1 along x
 }
 BOX = SHAPES["box"]
 PAIRS = list(itertools.product(SHAPES, repeat=2))
-quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=40, deadline=None, derandomize=True, database=None, phases=["generate"])
 
 
 def cross(a, b):

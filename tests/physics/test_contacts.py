@@ -17,7 +17,7 @@ R = 0.05
 ANGLES = torch.arange(32, dtype=torch.float64) * math.pi / 16
 SUBSTEPS = (1, 4, 16)
 EACH_SUBSTEPS = [*SUBSTEPS[:-1], pytest.param(SUBSTEPS[-1], marks=pytest.mark.slow)]
-quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=40, deadline=None, derandomize=True, database=None, phases=["generate"])
 
 
 def local(points, centre, angle):
