@@ -21,6 +21,9 @@ from swarp._physics.solver.solve import ROUNDINGS, find_moves
 
 ITERATIONS = 200
 
+DAMPED_FROM = 20
+"""The iteration from which rows' duals advance at half pace, since friction can make them swing."""
+
 RELEASES = 16
 """The most rows of an island that are released, one by one, for its duals to exist."""
 
@@ -115,7 +118,7 @@ def advance_duals(self: Sim, e: int, pace: real) -> None:
 
 def iterate_duals(self: Sim, e: int, tolerance: real) -> None:
     for iteration in range(ITERATIONS):
-        advance_duals(self, e, 1.0 if iteration < newton.DAMPED_FROM else 0.5)
+        advance_duals(self, e, 1.0 if iteration < DAMPED_FROM else 0.5)
         size = linear.solve_linear(self, e)
         for p in range(count(self, e, Count.ISLAND_MOVERS)):
             a = member(self, e, p)
