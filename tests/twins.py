@@ -48,7 +48,7 @@ class Beacon(Scenario):
 
 def started(scenario="navigation", **options):
     """A reset env; by default five envs on the CPU."""
-    env = swarp.make(scenario, **{"n_envs": 5, "device": "cpu"} | options)
+    env = swarp.make(scenario, **{"n_envs": 5, "device": "cpu", "seed": 0} | options)
     env.reset()
     return env
 
