@@ -9,7 +9,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec2
-from swarp._core.intrinsics import vector
+from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import from_frame, greater, to_frame
 from swarp._physics.colliders import collide, first_obstacle
 from swarp._physics.geometry import obstacle_gap
@@ -41,7 +41,7 @@ def is_covered(self: Sim, e: int, s: int, t: int, p: vec2) -> bool:
     return False
 
 
-def goes_on(self: Sim, e: int, s: int, t: int, shape: Any, local: vec2, k: int) -> bool:
+def goes_on(self: Sim, e: int, s: int, t: int, shape: Any, local: vec2, k: Any) -> bool:
     """Whether the face along axis `k` that looks toward the point `local` is carried on to it."""
     core, side = core_of(shape), vec2(wp.sign(local[0]), wp.sign(local[1]))
     level = side[1 - k] * (core[1 - k] + rounding_of(shape) - DEPTH)
@@ -56,7 +56,7 @@ def goes_on(self: Sim, e: int, s: int, t: int, shape: Any, local: vec2, k: int) 
 def open_axis(self: Sim, e: int, s: int, t: int, shape: Any, local: vec2, bound: real) -> int:
     """The axis along which to lengthen `shape`, or -1. In an inner corner, neither will do."""
     core, found, count = core_of(shape), -1, 0
-    for k in range(2):
+    for k in unrolled(2):
         beyond, above = abs(local[k]) - core[k], abs(local[1 - k]) - core[1 - k]
         beside = 0.0 < beyond < 2.0 * bound and above > rounding_of(shape)
         if beside and goes_on(self, e, s, t, shape, local, k):
