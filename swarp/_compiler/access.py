@@ -49,11 +49,12 @@ def _subscripts(index: Value) -> Sequence[Value]:
 def field_indices(b: Builder, field: Field, index: Value) -> list[Code]:
     """The indices of one element, each in range."""
     given, label = _subscripts(index), repr(field.name)
+    by_row = field.ragged and not field.uniform
     if len(given) != 1 + len(field.shape):
-        first = "its row" if field.ragged else "the env"
+        first = "its row" if by_row else "the env"
         raise TypeError(f"{label} takes {1 + len(field.shape)} indices, {first} first")
     env = checks.integer(b, given[0], f"an index of {label}")
-    if field.ragged and (env.foreign or not b.trusted):
+    if by_row and (env.foreign or not b.trusted):
         env = checks.index(b, given[0], table_rows(b, field), label)
     elif not env.is_env and (env.foreign or not b.trusted):
         raise IndexError(f"an env sees only its own {label}, so the first index must be `e`")

@@ -179,7 +179,7 @@ class Memory:
             return f"{pointer}({self.scratch(field.name, grad=grad)}) + ({column})", self.tile
         index = "(unsigned)e - BLOCK_FIRST" if field.name in self.shared else "(unsigned)e"
         reused = field.workspace and self.tile and not self.gradients  # by all of a tile's envs
-        index = "0u" if reused else index
+        index = "0u" if reused or field.uniform else index
         for axis, size in enumerate(field.shape):
             index = f"({index}) * {size}u + (unsigned)i{axis}"
         if field.name in self.shared:

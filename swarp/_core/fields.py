@@ -50,6 +50,7 @@ class Field:
     width: int = 0
     shape: tuple[int, ...] = ()
     ragged: bool = False  # the leading axis is not the env, and has any length
+    uniform: bool = False  # it is ragged with one row, which every env's index finds
     summary: bool = False  # scratch that is a function of the state
     bounds: tuple[int, int] | None = None  # the least and greatest int that the engine stores
     workspace: bool = False  # scratch that one phase of a whole env fills anew; it has no gradient
@@ -180,4 +181,4 @@ class Declaration:
                 f"not {self.element!r}"
             )
         summary, ragged = self.role is Role.SCRATCH, self.role is Role.INPUT
-        return Field(name, role, *elements[self.element], tuple(shape), ragged, summary)
+        return Field(name, role, *elements[self.element], tuple(shape), ragged, summary=summary)

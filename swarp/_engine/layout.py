@@ -15,6 +15,7 @@ from swarp._core.options import suggest
 from swarp._engine.misspellings import check_hook_names
 from swarp._world.action_space import ActionMode, ActionSpace
 from swarp._world.joints import Anchor
+from swarp._world.obstacle_index import index_obstacles
 from swarp._world.shapes import Shape
 from swarp._world.world import WorldConfig
 from swarp.scenario import Scenario
@@ -45,6 +46,7 @@ class KernelSettings:
     info_keys: Sequence[str] | None = None
     adds_noise: bool = True  # to observations; a torch hook that rewrites them does so itself
     starts: Sequence[str] = ()  # the fields that a catalogue sets
+    shared_obstacles: bool = False  # they are stored once and indexed, and nothing writes them
     ends_on_success: float = 1.0  # a float, so that one compiled kernel serves both settings
     n_starts: float = 0.0  # a float, so that one compiled kernel serves catalogues of any length
 
@@ -55,6 +57,8 @@ class Layout:
     Attributes:
         parameters: for each field that the world describes, its value in one env.
         tables: the values of each field that all envs share.
+        obstacle_fields: the names of the obstacles' parameters.
+        obstacle_tables: those names and their index's if the obstacles are shared, else none.
         starts: each field that the catalogue of start states sets, with its own in the catalogue.
     """
 
@@ -76,9 +80,8 @@ class Layout:
         self.tables: dict[str, np.ndarray[Any, Any]] = {}
         self._add_bookkeeping()
         self._add_agents()
-        self._add_shapes("obstacle", world.obstacles)
-        if world.obstacles and world.bounces:
-            self._add_parameter("obstacle_restitution", [s.restitution for s in world.obstacles])
+        self._add_obstacles()
+        self.obstacle_tables = set(self.tables)
         self._add_bodies()
         self._add_wall_grid()
         self._add_groups()
@@ -155,6 +158,24 @@ class Layout:
             self._add_parameter(f"{prefix}_axis", axes)
             for name in ("pos", "core", "rounding", "layer", "collides_with"):
                 self._add_parameter(f"{prefix}_{name}", [getattr(shape, name) for shape in shapes])
+
+    def _add_obstacles(self) -> None:
+        obstacles, others = self.world.obstacles, set(self.parameters)
+        self._add_shapes("obstacle", obstacles)
+        if obstacles and self.world.bounces:
+            self._add_parameter("obstacle_restitution", [shape.restitution for shape in obstacles])
+        self.obstacle_fields = [name for name in self.parameters if name not in others]
+        if not self.kernel_settings.shared_obstacles:
+            return
+        for name in self.obstacle_fields:
+            field = self.fields[name]
+            self.fields[name] = replace(field, role=Role.INPUT, ragged=True, uniform=True)
+            self.tables[name] = np.array([self.parameters.pop(name)])
+        for part, table in index_obstacles(obstacles)._asdict().items():
+            name, width = f"obstacle_index_{part}", table.shape[1] if table.ndim > 1 else 0
+            scalar: Scalar = "real" if table.dtype.kind == "f" else "int32"
+            self.fields[name] = Field(name, Role.INPUT, scalar, width, ragged=True)
+            self.tables[name] = table
 
     def _add_bodies(self) -> None:
         if not (bodies := self.world.bodies):

@@ -30,7 +30,7 @@ class _Plan(torch.autograd.Function):
     def forward(ctx: Any, backend: WarpBackend, plan: str, given: Tensor, *tensors: Tensor) -> Any:
         state, saved = dict(zip(backend.buffers, tensors, strict=True)), backend.room_to_save(plan)
         changed, outputs = backend.forward(plan, state, given, saved)
-        ctx.backend, ctx.plan = backend, plan
+        ctx.backend, ctx.plan, ctx.tables = backend, plan, backend.tables
         ctx.save_for_backward(saved)
         ctx.set_materialize_grads(False)
         return *changed.values(), *outputs.values()
@@ -46,7 +46,7 @@ class _Plan(torch.autograd.Function):
         made = dict(zip([*call.written, *call.names], incoming, strict=True))
         seeds = {name: grad.contiguous() for name, grad in made.items() if grad is not None}
         wanted = [name for name, needed in inputs.items() if needed]
-        grads = backend.backward(ctx.plan, ctx.saved_tensors[0], seeds, wanted)
+        grads = backend.backward(ctx.plan, ctx.saved_tensors[0], ctx.tables, seeds, wanted)
         return None, None, *(grads[name] if needed else None for name, needed in inputs.items())
 
 
@@ -111,7 +111,7 @@ class WarpBackend(InPlaceBackend):
         torch.autograd.graph.increment_version(buffers)
 
     def backward(
-        self, plan: str, saved: Tensor, seeds: Tensors, wanted: Collection[str]
+        self, plan: str, saved: Tensor, tables: Tensors, seeds: Tensors, wanted: Collection[str]
     ) -> Tensors:
         """The gradients of a call's `wanted` inputs, from the `seeds` of what it made."""
         build, call = self.program.backward(plan), self.calls[plan]
@@ -126,7 +126,7 @@ class WarpBackend(InPlaceBackend):
 
         numbers, *places = (saved.data_ptr() + offset for offset in call.saved_offsets[:-1])
         values = dict(zip([call.input.name, *self.buffers], places, strict=True))
-        values |= {name: table.data_ptr() for name, table in self.tables.items()}
+        values |= {name: table.data_ptr() for name, table in tables.items()}
         # The rerun repeats faults that are already reported; their alarm finds nothing new.
         runner.bind(
             [

@@ -1,4 +1,4 @@
-"""The broadphase: marks the agents and bodies that may make contact. Most do not, and skip the solver."""
+"""The broadphase: marks the agents and bodies that may make contact. The rest skip the solver."""
 
 from typing import Any
 
@@ -11,8 +11,9 @@ from swarp._physics.candidates import reach
 from swarp._physics.manifold import from_core, half_width
 from swarp._physics.movers import shift_of
 from swarp._physics.neighbour_grid import agent_in, longest_reach, n_rows, run_start, run_stop
+from swarp._physics.obstacle_search import is_indexed, places_near, solid_at
 from swarp._physics.packets import across_lanes, lane_agent, lane_is_used, packet_cells
-from swarp._physics.records import axis_of, centre_of, half_x, half_y, rounding_of
+from swarp._physics.records import axis_of, bound_of, centre_of, half_x, half_y, rounding_of
 from swarp._physics.solids import obstacle_shape, part_shape, sweep
 from swarp._physics.wall_grid import meets_grid_wall
 
@@ -75,7 +76,9 @@ def broadphase_part(self: Sim, e: int, k: int) -> None:
     for axis, normal in enumerate((vec2(1.0, 0.0), vec2(0.0, 1.0))):
         extent = abs(centre[axis]) + half_width(shape, normal) + rounding_of(shape)
         found += int(extent + swept > self.world.arena[axis])
-    for m in range(self.world.n_solids if self.world.n_bodies > 1 else self.world.n_obstacles):
+    first, stop = places_near(self, centre, bound_of(shape) + swept)
+    for place in range(first, stop + (self.world.n_parts if self.world.n_bodies > 1 else 0)):
+        m = solid_at(self, place, stop)
         other, theirs = solid_and_sweep(self, e, m)
         outward, distance = from_core(other, centre)
         gap = distance - half_width(shape, outward) - rounding_of(shape) - rounding_of(other)
@@ -88,6 +91,15 @@ def broadphase_part(self: Sim, e: int, k: int) -> None:
 def broadphase_grid_walls(self: Sim, e: int, i: int) -> None:
     at, move = planar(self.pos[e, i]), planar(free_move(self, e, i))
     self.n_candidates[e, i] += int(meets_grid_wall(self, e, at, move, self.radius[e, i]))
+
+
+def broadphase_obstacles(self: Sim, e: int, i: int) -> None:
+    """Count indexed obstacles, which differ from agent to agent and so cannot share a packet."""
+    at, move, radius = planar(self.pos[e, i]), planar(free_move(self, e, i)), self.radius[e, i]
+    first, stop = places_near(self, at, radius + wp.length(move))
+    for place in range(first, stop):
+        shape = obstacle_shape(self, e, solid_at(self, place, stop))
+        self.n_candidates[e, i] += int(may_hit(shape, at, move, radius))
 
 
 def broadphase(self: Sim, e: int, packet: int) -> None:
@@ -125,7 +137,7 @@ def broadphase(self: Sim, e: int, packet: int) -> None:
                 offset = vector([p[k] - points[k, lane] for k in unrolled(self.world.dims)])
                 mine = vector([2.0 * moves[k, lane] for k in unrolled(self.world.dims)])
                 found[lane] = found[lane] + int(may_touch(offset, bounds[lane] + r, mine, theirs))
-    for m in range(self.world.n_solids):
+    for m in range(self.world.n_obstacles if is_indexed(self) else 0, self.world.n_solids):
         shape, swept = solid_and_sweep(self, e, m)
         for lane in range(lanes):
             at, move = (

@@ -21,6 +21,7 @@ from swarp._physics.neighbour_grid import (
     run_start,
     run_stop,
 )
+from swarp._physics.obstacle_search import places_near, solid_at
 from swarp._physics.solids import filters_meet
 from swarp._physics.wall_grid import column_at, row_at, side_distance
 
@@ -121,9 +122,9 @@ def list_candidates(self: Sim, e: int, i: int) -> None:
             j = agent_in(self, e, rank)
             if near_agent(self, e, i, j):
                 count = add_candidate(self, e, i, count, j)
-    for solid in range(
-        self.world.n_agents, self.world.n_agents + self.world.n_solids + self.world.n_tiles
-    ):
+    first, stop = places_near(self, self.pos[e, i], reach(self, e, i))
+    for place in range(first, stop + self.world.n_tiles):
+        solid = self.world.n_agents + solid_at(self, place, stop)
         if near_solid(self, e, i, solid):
             count = add_candidate(self, e, i, count, solid)
     if count > 0 or self.friction[e, i] > 0.0:

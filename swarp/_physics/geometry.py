@@ -16,6 +16,7 @@ from swarp._core.maths import (
     planar,
     to_frame,
 )
+from swarp._physics.obstacle_search import is_indexed, level_radius, places_in_level, solid_at
 from swarp._physics.wall_grid import grid_wall_distance
 
 TIE = 1e-6
@@ -128,6 +129,21 @@ def _nearer(normal: vec2, distance: real, outward: vec2, gap: real) -> tuple[vec
     )
 
 
+def nearest_indexed(self: Sim, e: int, p: Any) -> int:
+    """The first of the nearest obstacles, from the finest level that is sure to list it."""
+    level = 0
+    while True:
+        first, stop = places_in_level(self, level, p)
+        nearest, least = 0, wp.inf
+        for place in range(first, stop):
+            m = solid_at(self, place, stop)
+            gap = obstacle_gap(self, e, m, p)
+            nearest, least = wp.where(gap < least, m, nearest), wp.where(gap < least, gap, least)
+        if least <= level_radius(self, level):
+            return nearest
+        level += 1
+
+
 def clearance(self: Sim, e: int, p: Any, m: Any = None) -> tuple[vec2, real]:
     """The outward normal and distance at `p` of the nearest obstacle or wall.
 
@@ -139,7 +155,9 @@ def clearance(self: Sim, e: int, p: Any, m: Any = None) -> tuple[vec2, real]:
         normal, distance = _nearer(normal, distance, outward, gap)
     if self.world.n_obstacles == 0:
         return normal, distance
-    if m is None:
+    if m is None and is_indexed(self):
+        nearest = nearest_indexed(self, e, p)
+    elif m is None:
         nearest = max(argmin(obstacle_gap(self, e, k, p) for k in range(self.world.n_obstacles)), 0)
     else:
         nearest = m

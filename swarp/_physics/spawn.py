@@ -8,6 +8,7 @@ from swarp._core.errors import Fault
 from swarp._core.fields import Sim, real, vec2
 from swarp._core.maths import greater, planar, report
 from swarp._physics.geometry import body_gap, obstacle_gap
+from swarp._physics.obstacle_search import places_near, solid_at
 from swarp._physics.random import DRAWS, uniform_box
 from swarp._physics.wall_grid import tile_gap
 
@@ -95,8 +96,9 @@ def clear_of_shapes(self: Sim, e: int, p: vec2, distance: real) -> bool:
     """Whether `p` is at least `distance` from every obstacle, body and cell of a wall grid."""
     if self.world.wall_grid and tile_gap(self, e, p, distance) < distance:
         return False
-    for m in range(self.world.n_obstacles):
-        if obstacle_gap(self, e, m, p) < distance:
+    first, stop = places_near(self, p, distance)
+    for place in range(first, stop):
+        if obstacle_gap(self, e, solid_at(self, place, stop), p) < distance:
             return False
     if self.world.n_bodies == 0:
         return True

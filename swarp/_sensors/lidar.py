@@ -23,6 +23,7 @@ from swarp._physics.neighbour_grid import (
     run_start,
     run_stop,
 )
+from swarp._physics.obstacle_search import places_near, solid_at
 from swarp._physics.records import axis_of, bound_of, centre_of, half_x, half_y, rounding_of
 from swarp._physics.solids import agent_shape, obstacle_shape
 from swarp._physics.wall_grid import column_at, first_face, is_blocked, row_at, to_face
@@ -206,7 +207,9 @@ def cast_rays(self: Sim, e: int, i: int) -> Any:
                     )
                     found[k] = wp.where(nearer, j, found[k])
                     ranges[k] = lesser(distance, ranges[k])
-    for m in range(self.world.n_solids):
+    first, stop = places_near(self, p, self.range)
+    for place in range(first, stop + self.world.n_parts):
+        m = solid_at(self, place, stop)
         shape = solid_shape(self, e, m)
         reach = self.range + bound_of(shape)
         if (

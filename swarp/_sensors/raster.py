@@ -1,5 +1,6 @@
 """Pictures of the world from above, drawn on the device."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from swarp._core.options import Options, bounded
 from swarp._physics.geometry import shape_distance, wall_gap
 from swarp._physics.integration import facing
 from swarp._physics.membership import is_alive
+from swarp._physics.obstacle_search import places_near, solid_at
 from swarp._physics.records import (
     axis_of,
     bound_of,
@@ -21,7 +23,7 @@ from swarp._physics.records import (
     half_y,
     rounding_of,
 )
-from swarp._physics.solids import agent_shape
+from swarp._physics.solids import agent_shape, obstacle_shape
 from swarp._physics.wall_grid import column_at, is_blocked, row_at
 from swarp._sensors.lidar import solid_shape
 
@@ -162,6 +164,12 @@ def paint(self: Sim, e: int, k: int, channel: Any, count: Any, points: Any, owne
     """
     if not self.raster.egocentric:
         draw_shape(self, e, 0, shape_of(self, e, k, channel, points), channel)
+        return
+    if channel == WALLS:
+        furthest = (self.raster.size * math.sqrt(0.5) + MIN_HALF_WIDTH) * pixel_size(self)
+        first, stop = places_near(self, centre_of(self.raster_frame[e, k]), furthest)
+        for place in range(first, stop):
+            draw_shape(self, e, k, obstacle_shape(self, e, solid_at(self, place, stop)), channel)
         return
     per_agent = count // self.world.n_agents
     if channel in OWN:

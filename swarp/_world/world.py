@@ -266,7 +266,8 @@ class WorldConfig(Options):
 
     @cached_property
     def bounces(self) -> bool:
-        return any(each.restitution for each in (*self.agents, *self.obstacles, *self.bodies))
+        kinds = self.agents, self.obstacles, self.bodies
+        return any(each.restitution for kind in kinds for each in kind)
 
     @property
     def has_rigid_motion(self) -> bool:
@@ -286,7 +287,7 @@ class WorldConfig(Options):
 
     @property
     def freedoms(self) -> int:
-        """How many numbers a move has in the solver: x, y and, if any mover needs it, z or a turn."""
+        """The numbers of a move in the solver: x, y and, if any mover needs it, z or a turn."""
         return 3 if self.bodies or self.has_turning_agents else self.dims
 
     @property

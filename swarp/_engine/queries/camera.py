@@ -43,7 +43,8 @@ class Camera:
         scenario, self._image = layout.scenario, image_field(layout, raster)
         self._images = (Recycled if kind == "fused" else Fresh)(batch, [self._image])
         self._goals = goal_fields(scenario) if raster.goals is None else raster.goals
-        points = {f.name for f in layout.persistent if f.scalar == "real" and f.width in (2, 3)}
+        lasting = [*layout.persistent, *(f for f in layout.fields.values() if f.uniform)]
+        points = {f.name for f in lasting if f.scalar == "real" and f.width in (2, 3)}
         if unknown := set(self._goals) - points:
             name = min(unknown)
             raise ValueError(f"{name!r} is not a state field of points. {suggest(name, points)}")
