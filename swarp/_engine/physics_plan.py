@@ -55,6 +55,8 @@ class PhysicsPlanner(StageMaker):
     def _broadphase(self) -> list[Stage]:
         self._scratch("n_candidates", self.n, scalar="int32")
         stages = [*self.fill_grid(), self.pairwise(broadphase.broadphase)]
+        if self.layout.kernel_settings.shared_obstacles:
+            stages.append(self.discrete(broadphase.broadphase_obstacles, self.n, simd=False))
         if self.layout.world.wall_grid:
             stages.append(self.discrete(broadphase.broadphase_grid_walls, self.n))
         return stages
@@ -135,12 +137,11 @@ class PhysicsPlanner(StageMaker):
         if world.bodies:
             self._scratch("part_near", world.n_parts, scalar="int32")
             self._scratch("part_at part_turn", world.n_parts, width=2)
+            simd = self.schedule.across_envs and not self.layout.kernel_settings.shared_obstacles
             before += [
                 self.stage(solids.pose_part, world.n_parts),
                 self.stage(movers.coast_body, world.n_bodies),
-                self.discrete(
-                    broadphase.broadphase_part, world.n_parts, simd=self.schedule.across_envs
-                ),
+                self.discrete(broadphase.broadphase_part, world.n_parts, simd=simd),
             ]
             after.append(self.stage(movers.settle_body, world.n_bodies))
         solving = replace(self.scalar(self.stage(solve.solve, 1)), reverse=self._reversing)

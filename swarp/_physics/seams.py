@@ -13,6 +13,7 @@ from swarp._core.intrinsics import vector
 from swarp._core.maths import from_frame, greater, to_frame
 from swarp._physics.colliders import collide, first_obstacle
 from swarp._physics.geometry import obstacle_gap
+from swarp._physics.obstacle_search import places_near, solid_at
 from swarp._physics.records import (
     axis_of,
     bound_of,
@@ -34,7 +35,9 @@ def is_covered(self: Sim, e: int, s: int, t: int, p: vec2) -> bool:
     """Whether `p` is in a fixed shape, other than `t`, that stops the collider `s`."""
     if self.world.wall_grid and is_blocked(self, e, column_at(self, p), row_at(self, p)):
         return True
-    for m in range(self.world.n_obstacles):
+    first, stop = places_near(self, p, 2.0 * DEPTH)
+    for place in range(first, stop):
+        m = solid_at(self, place, stop)
         other = first_obstacle(self) + m
         if other != t and obstacle_gap(self, e, m, p) < 2.0 * DEPTH and collide(self, e, s, other):
             return True

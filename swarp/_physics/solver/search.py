@@ -20,6 +20,7 @@ from swarp._physics.neighbour_grid import (
     run_start,
     run_stop,
 )
+from swarp._physics.obstacle_search import places_near, solid_at
 from swarp._physics.records import bound_of, centre_of, rounding_of
 from swarp._physics.solver import contacts, joints
 from swarp._physics.solver.rows import Count, Kind, add_row, count, enrol, has_room, next_row
@@ -155,7 +156,9 @@ def search_collider(self: Sim, e: int, a: int, s: int) -> None:
     for k in range(self.world.n_parts):
         if not is_searched(self, e, n + self.world.part_body[k]):
             consider_shape(self, e, a, s, n + k, shape, swept)
-    for m in range(self.world.n_obstacles):
+    first, stop = places_near(self, centre_of(shape), bound_of(shape) + room_for(swept))
+    for place in range(first, stop):
+        m = solid_at(self, place, stop)
         consider_shape(self, e, a, s, colliders.first_obstacle(self) + m, shape, swept)
     for w in unrolled(2 * self.world.dims):
         if w < 4 or not is_body(self, a):
