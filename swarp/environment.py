@@ -15,7 +15,7 @@ from torch import Tensor
 
 from swarp import registry
 from swarp._core.options import check_option_names, coerce
-from swarp._engine.backend import Tensors
+from swarp._engine.backend import Backend, Tensors
 from swarp._engine.layout import BOOKKEEPING, Layout
 from swarp._engine.queries.camera import Camera, image_field
 from swarp._engine.queries.neighbour_graph import NeighbourGraph
@@ -51,16 +51,20 @@ class Environment:
             raise TypeError(f"expected a Scenario, got {scenario!r}: swarp.make takes names")
         self.settings = chosen = Settings(**settings)
         self.n_envs, self.dtype, self.device = chosen.n_envs, chosen.dtype, chosen.torch_device
-        self._backend = backend = assemble(scenario, chosen)
+        backend = assemble(scenario, chosen)
         self.runtime = Runtime(backend, chosen)
         self._store = self.runtime.store
         self.n_agents, self.act_dim = self.world.n_agents, self.world.act_dim
         self.obs_dim, self.schedule = backend.obs_dim, chosen.kind_for(self.n_agents)
         self.groups = Roster.of(self.action_space, backend.obs_dims, chosen.frame_stack)
-        self.state = State(self._store, self.runtime.guard)
+        self.state = State(self._store, self.runtime.guard, self.runtime.unshare_obstacles)
         self.max_steps = chosen.max_steps or scenario.horizon
         self._neighbour_graph: NeighbourGraph | None = None
         self._cameras: dict[Raster, Camera] = {}
+
+    @property
+    def _backend(self) -> Backend:
+        return self.runtime.backend
 
     @property
     def scenario(self) -> Scenario:
@@ -249,6 +253,8 @@ class Environment:
         the new state's `fault` field.
         """
         transforms.refuse_func_transforms()
+        if any(name in state for name in self._store.uniform):
+            self.runtime.unshare_obstacles()
         fields = {}
         for name, buffer in self._backend.buffers.items():
             if name not in state:
@@ -277,7 +283,7 @@ class Environment:
         if layout.fields != old.fields:
             raise ValueError(f"{', '.join(options)} would change the world's size: make a new env")
         for name, table in layout.tables.items():
-            if not np.array_equal(table, old.tables[name]):
+            if name not in layout.obstacle_tables and not np.array_equal(table, old.tables[name]):
                 raise ValueError(f"{', '.join(options)} would change {name}: make a new env")
         self._backend.configure(layout)
         with self.runtime.guard.exempt():
@@ -292,7 +298,15 @@ class Environment:
 
     def _snapshot(self) -> snapshots.Snapshot:
         self.runtime.guard.settle(stepping=False)
-        return snapshots.take(self.scenario, self.max_steps, self._store.fields())
+        uniform = self._store.uniform
+        return snapshots.take(self.scenario, self.max_steps, self._store.fields() | uniform)
+
+    def _fields_of(self, saved: Mapping[str, Tensor]) -> Tensors:
+        """A saved value for each buffer. Shared obstacles get buffers if the saved ones differ."""
+        uniform = self._store.uniform
+        if any((saved[name].to(self.device) != uniform[name][0]).any() for name in uniform):
+            self.runtime.unshare_obstacles()
+        return {name: saved[name].detach() for name in self._backend.buffers}
 
     def restore(self, snapshot: snapshots.Snapshot, envs: Any = None, source: Any = None) -> Tensor:
         """Load a snapshot and return every env's obs. One that does not fit changes nothing.
@@ -302,15 +316,15 @@ class Environment:
             source: the snapshot's env to copy into them all, or one each; by default their own.
                 A copy continues its source's episode, noise included, and then its own episodes.
         """
-        buffers = self._backend.buffers
-        differing = snapshots.check(snapshot, self.scenario, buffers, same_size=source is None)
-        fields = {name: snapshot["state"][name].detach() for name in buffers}
+        ours = self._backend.buffers | self._store.uniform
+        differing = snapshots.check(snapshot, self.scenario, ours, same_size=source is None)
         if envs is None and source is None:
             try:
                 if differing:
                     self.configure(**differing)
             except (ValueError, OverflowError) as error:
                 raise ValueError(f"the snapshot's options do not fit: {error}") from None
+            fields = self._fields_of(snapshot["state"])
             self._max_steps = snapshot["max_steps"]
         else:
             if differing:
@@ -318,6 +332,7 @@ class Environment:
                 raise ValueError(f"the snapshot has another {name}, which all envs share")
             if envs is not None:
                 self.runtime.require_started()
+            fields = self._fields_of(snapshot["state"])
             fields = snapshots.merge(self._store.fields(), fields, envs, source)
         del fields["fault"]  # keep the env's own faults, which may not have been raised yet
         with self.runtime.guard.exempt():
@@ -368,7 +383,8 @@ class Environment:
     def __setstate__(self, stored: dict[str, Any]) -> None:
         Environment.__init__(self, stored["scenario"], **stored["settings"])
         arrays = stored["snapshot"]["state"]
-        state = {name: torch.as_tensor(arrays[name], device=self.device) for name in arrays}
+        saved = {name: torch.as_tensor(arrays[name], device=self.device) for name in arrays}
+        state = self._fields_of(saved)
         del state["fault"]  # it is the original that raises those
         self._store.adopt(state)
         self._max_steps, self.runtime.started = stored["snapshot"]["max_steps"], stored["started"]

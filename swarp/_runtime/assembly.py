@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from swarp._engine.buffers import Batch
 from swarp._engine.eager.backend import PythonBackend
 from swarp._engine.layout import BOOKKEEPING, RESULTS, KernelSettings, Layout
 from swarp._engine.program import program_for, roots
+from swarp._engine.sharing_backend import SharingBackend
 from swarp._engine.warp_backend import WarpBackend
 from swarp._runtime.wrappers.episodes import AutoReset, FrameSkip
 from swarp._runtime.wrappers.hooks import TorchHooks, overridden
@@ -24,6 +26,9 @@ from swarp.settings import MAX_INDEX, Settings
 
 MAX_STARTS = 2**24
 """A random draw has 24 bits, so it could not reach every row of a longer catalogue of starts."""
+
+SHARED_FROM = 33
+"""The number of obstacles from which envs share them, and search them through an index."""
 
 
 def _start_rows(starts: Any) -> Tensors:
@@ -85,7 +90,22 @@ def _check_size(layout: Layout, settings: Settings, obs_dim: int, stacked: int =
     settings.check_size(max(field.count for field in layout.fields.values()), nbytes)
 
 
-def _base_backend(scenario: Scenario, settings: Settings, hooks: set[str], native: bool) -> Backend:
+def _with_shared_obstacles(layout: Layout, settings: Settings) -> Layout:
+    """`layout` with its obstacles shared, unless they are few, or a hook or a start sets them."""
+    if layout.world.n_obstacles < SHARED_FROM:
+        return layout
+    if any(name in layout.obstacle_fields for name in layout.kernel_settings.starts):
+        return layout
+    shared = Layout(layout.scenario, replace(layout.kernel_settings, shared_obstacles=True))
+    _check_size(shared, settings, 0)
+    host = roots(layout, settings.kind_for(layout.world.n_agents), auto_reset=settings.auto_reset)
+    stores = program_for(layout, host, settings.dtype.itemsize).stores
+    return layout if set().union(*stores.values()) & set(layout.obstacle_fields) else shared
+
+
+def _base_backend(
+    scenario: Scenario, settings: Settings, hooks: set[str], native: bool, share: bool
+) -> Backend:
     """The kernels or the oracle. Unless `native`, wrappers do the frame skip and auto-reset."""
     rows = _start_rows(settings.starts)
     kernel_settings = KernelSettings(
@@ -100,6 +120,8 @@ def _base_backend(scenario: Scenario, settings: Settings, hooks: set[str], nativ
         n_starts=float(max(map(len, rows.values()), default=0)),
     )
     layout = Layout(scenario, kernel_settings)
+    if share and native:  # what a torch hook sets is not known until it runs
+        layout = _with_shared_obstacles(layout, settings)
     kind = settings.kind_for(layout.world.n_agents)
     auto_reset, copy = settings.auto_reset and native, settings.copy or not native
     _check_size(layout, settings, 0)  # before compiling, which is what finds the observation's size
@@ -116,17 +138,18 @@ def _base_backend(scenario: Scenario, settings: Settings, hooks: set[str], nativ
     elif settings.backend == "python":
         core = PythonBackend(*parts)
     else:
-        core = WarpBackend(*parts, kind, auto_reset=auto_reset, graph=settings.graph, copy=copy)
+        cls = SharingBackend if layout.kernel_settings.shared_obstacles else WarpBackend
+        core = cls(*parts, kind, auto_reset=auto_reset, graph=settings.graph, copy=copy)
     for name, values in layout.parameters.items():
         core.buffers[name].copy_(core.buffers[name].new_tensor(values))
     return core
 
 
-def assemble(scenario: Scenario, settings: Settings) -> Backend:
-    """The backend of an `Environment`, with its parameters set."""
+def assemble(scenario: Scenario, settings: Settings, *, share: bool = True) -> Backend:
+    """The backend of an `Environment`, with its parameters set. It may `share` the obstacles."""
     hooks = overridden(scenario)
     native = not hooks and settings.backend == "warp"
-    backend = _base_backend(scenario, settings, hooks, native)
+    backend = _base_backend(scenario, settings, hooks, native, share)
     if hooks:
         backend = TorchHooks(backend, settings.info_keys)
     if not native and settings.frame_skip > 1:

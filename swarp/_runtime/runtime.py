@@ -12,12 +12,15 @@ from torch import Tensor
 from swarp._core.errors import SimulationError
 from swarp._core.torch_internals import in_backward_pass_or_forward_ad
 from swarp._engine.backend import Backend, Tensors
+from swarp._engine.sharing_backend import SharingBackend
 from swarp._runtime import transforms
+from swarp._runtime.assembly import assemble
 from swarp._runtime.history import History
 from swarp._runtime.inputs import ActionInput
 from swarp._runtime.seeds import Seed, Seeds
 from swarp._runtime.store import StateStore
 from swarp._runtime.validity import Guard
+from swarp._runtime.wrappers.base import layers
 from swarp.settings import Settings
 
 Result = TypeVar("Result")
@@ -40,22 +43,49 @@ class Runtime:
     """What an `Environment` shares with swarp's adapters and renderer.
 
     Attributes:
+        backends: every `backend` that it has had. Earlier calls' gradients need their own.
         started: whether the envs have been reset or restored.
     """
 
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self.backend, self._settings = backend, settings
+        self.backends = [backend]
         self.store = StateStore(backend.buffers, backend.shared)
         self.guard, self._history = Guard(backend, self.store), History(self.store.shown)
         self.actions = ActionInput(backend)
         self.seeds = Seeds(self.store, settings.seed, settings.env_offset)
         self.started = False
+        if isinstance(core := layers(backend)[-1], SharingBackend):
+            self.store.uniform = core.obstacle_fields()
         LIVE[id(self)] = self
 
     @property
     def steps_per_second(self) -> float:
         """The frame rate at which a video of the steps plays in real time."""
         return 1 / (self.backend.layout.world.dt * self._settings.frame_skip)
+
+    def unshare_obstacles(self) -> None:
+        """Give each env its own copy of shared obstacles, by moving to kernels that read those.
+
+        The other fields keep their tensors.
+        """
+        old, core = self.backend, layers(self.backend)[-1]
+        if not isinstance(core, SharingBackend):
+            return
+        if torch.compiler.is_compiling() or core.captured or core.queue.capturing():
+            raise RuntimeError(
+                "a graph of this env has one copy of the obstacles for all envs: to give each its "
+                "own, read env.state.obstacle_pos before capturing or compiling"
+            )
+        transforms.refuse_func_transforms()
+        self.checked_now(None)  # the new backend has neither the old one's alarm nor its codes
+        self.backend = new = assemble(old.layout.scenario, self._settings, share=False)
+        for layer in layers(new):
+            layer.buffers.update({k: old.buffers[k] for k in layer.buffers if k in old.buffers})
+        self.store.take_buffers(new.buffers, new.shared)
+        self.guard.take_rules(new)
+        self.actions = ActionInput(new)
+        self.backends.append(new)
 
     def require_started(self) -> None:
         if not self.started:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from torch import Tensor
@@ -23,14 +23,21 @@ class State:
 
     _store: StateStore
     _guard: Guard
+    _unshare: Callable[[], None]
 
-    def __init__(self, store: StateStore, guard: Guard) -> None:
-        vars(self).update(_store=store, _guard=guard)
+    def __init__(self, store: StateStore, guard: Guard, unshare: Callable[[], None]) -> None:
+        vars(self).update(_store=store, _guard=guard, _unshare=unshare)
+
+    def _per_env(self, name: str) -> str:
+        """Give a field that all envs share a buffer, since the user may now write to it."""
+        if name in self._store.uniform:
+            self._unshare()
+        return name
 
     def _known(self, name: str) -> str:
-        if name.startswith("__") or name in ("_store", "_guard"):
+        if name.startswith("__") or name in ("_store", "_guard", "_unshare"):
             raise AttributeError(name)
-        if name not in self._store.buffers:
+        if self._per_env(name) not in self._store.buffers:
             raise AttributeError(f"the state has no field {name!r}. {suggest(name, dir(self))}")
         return name
 
@@ -38,7 +45,7 @@ class State:
         return self[self._known(name)]
 
     def __getitem__(self, name: str) -> Tensor:
-        self._guard.watch(name)
+        self._guard.watch(self._per_env(name))
         return self._store.get(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -51,15 +58,15 @@ class State:
             raise
 
     def __dir__(self) -> list[str]:
-        return list(self._store.buffers)
+        return self._store.names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._store.buffers)
+        return iter(self._store.names)
 
     def keys(self) -> list[str]:
         """The fields' names. With this, `dict(env.state)` works."""
         return list(self)
 
     def __repr__(self) -> str:
-        shapes = (f"{name}={list(t.shape)}" for name, t in self._store.buffers.items())
+        shapes = (f"{name}={list(self._store.current(name).shape)}" for name in self)
         return f"State({', '.join(shapes)})"

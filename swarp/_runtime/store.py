@@ -16,11 +16,23 @@ class StateStore:
 
     `shown` holds the user's tensors. Each is an alias of its buffer until it gets autograd history.
     It is then a copy, which the next call that is not differentiated writes back to the buffer.
+
+    `uniform` has the fields that are stored once for all envs and have no buffer, as views to read.
     """
 
     def __init__(self, buffers: dict[str, Tensor], shared: MutableSet[str]) -> None:
         self.buffers, self._shared = buffers, shared
         self.shown: dict[str, Tensor] = {}
+        self.uniform: dict[str, Tensor] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.buffers, *self.uniform]
+
+    def take_buffers(self, buffers: dict[str, Tensor], shared: MutableSet[str]) -> None:
+        """Switch to buffers that include the present ones, and one for each `uniform` field."""
+        shared |= self._shared
+        self.buffers, self._shared, self.uniform = buffers, shared, {}
 
     def get(self, name: str) -> Tensor:
         if name not in self.shown:
@@ -33,6 +45,8 @@ class StateStore:
 
     def current(self, name: str) -> Tensor:
         """A field's value without history. Read it at once, since kernels may overwrite it."""
+        if name in self.uniform:
+            return self.uniform[name]
         return self.shown.get(name, self.buffers[name]).detach()
 
     def fields(self) -> dict[str, Tensor]:

@@ -86,6 +86,10 @@ class Guard:
         self._written: set[str] = set()
         self.active = False
 
+    def take_rules(self, backend: Backend) -> None:
+        """Switch to a backend that has more fields."""
+        self._rules = Rules(backend)
+
     def _version(self, name: str) -> int:
         return version_of(self._store.shown.get(name, self._store.buffers[name]))
 

@@ -60,7 +60,7 @@ def _describe(identity: int) -> Description:
         results = _results(names, outputs, written, backend.buffers)
         # Compiled graphs are cached on disk by their arguments, so shapes must be among those.
         kinds = [(each.shape, str(each.dtype).removeprefix("torch.")) for each in results]
-        shapes = json.dumps([*kinds, len(_float_options(runtime))])
+        shapes = json.dumps([*kinds, len(_float_options(backend))])
         _runtimes[key := next(_keys)] = runtime
         _descriptions[runtime] = key, shapes, written, names
     return _descriptions[runtime]
@@ -73,8 +73,8 @@ def _runtime_of(key: int) -> Runtime:
     return runtime
 
 
-def _float_options(runtime: Runtime) -> dict[str, float]:
-    options = runtime.backend.layout.scenario.options()
+def _float_options(backend: Backend) -> dict[str, float]:
+    options = backend.layout.scenario.options()
     return {name: value for name, value in options.items() if isinstance(value, float)}
 
 
@@ -108,7 +108,7 @@ def step_op(
             raise RuntimeError(f"to be compiled, a torch hook must set s.{extra[0]} on every call")
         results = list(map(_copy, results))  # an op's results may not share memory
     if save:
-        options = list(_float_options(runtime).values())
+        options = list(_float_options(backend).values())
         results += [torch.tensor(options, dtype=torch.float64, device="cpu"), _copy(actions)]
         results += map(_copy, state)
     return results
@@ -134,9 +134,9 @@ def _(key: int, shapes: str, save: bool, actions: Tensor, state: list[Tensor]) -
 
 
 @contextlib.contextmanager
-def _configured(runtime: Runtime, values: list[float]) -> Iterator[None]:
+def _configured(backend: Backend, values: list[float]) -> Iterator[None]:
     """Run the kernels with the float options that the env had earlier."""
-    backend, present = runtime.backend, _float_options(runtime)
+    present = _float_options(backend)
     earlier, layout = dict(zip(present, values, strict=True)), backend.layout
     if earlier == present:
         yield
@@ -154,9 +154,10 @@ def _backward_op(
 ) -> list[Tensor]:
     """The gradients of the `wanted` inputs, by autograd over the env's own differentiable step."""
     runtime = _runtime_of(key)
-    backend, (_, _, written, names) = runtime.backend, _descriptions[runtime]
+    [backend] = (each for each in runtime.backends if len(each.buffers) == len(inputs) - 1)
+    _, _, written, names = _descriptions[runtime]
     # An op's body runs below autograd. Leaving inference mode is what brings it back.
-    with torch.inference_mode(False), torch.enable_grad(), _configured(runtime, options.tolist()):
+    with torch.inference_mode(False), torch.enable_grad(), _configured(backend, options.tolist()):
         leaves = [each.detach().requires_grad_(k in wanted) for k, each in enumerate(inputs)]
         fields = dict(zip(backend.buffers, leaves[1:], strict=True))
         changed, outputs = backend.pure("step", fields, runtime.actions.of_step(leaves[0]))

@@ -47,9 +47,9 @@ class Row:
         self.index, self.scenario, self.world = index, env.scenario, env.world
         store = env.runtime.store
         self.batch = batch = Fields(
-            store.buffers, lambda name: store.current(name)[index, None].to("cpu", copy=True)
+            store.names, lambda name: store.current(name)[index, None].to("cpu", copy=True)
         )
-        self.state = Fields(store.buffers, lambda name: getattr(batch, name).numpy()[0])
+        self.state = Fields(store.names, lambda name: getattr(batch, name).numpy()[0])
 
     @cached_property
     def alive(self) -> Sequence[bool]:

@@ -65,6 +65,11 @@ class InPlace(Transaction):
         return self.state[name].clone()
 
 
+def layers(backend: Backend) -> list[Backend]:
+    """A backend and all that it wraps, the innermost last."""
+    return [backend, *layers(backend.inner)] if isinstance(backend, Wrapper) else [backend]
+
+
 class Wrapper(Backend):
     """A backend that forwards every call to `inner`. Subclasses override `step` or `reset`."""
 
