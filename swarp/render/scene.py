@@ -10,7 +10,7 @@ import pygame
 
 from swarp._world.models import Holonomic
 from swarp._world.quadrotor import Quadrotor
-from swarp.reference import geometry, joints
+from swarp.reference import geometry
 from swarp.render import raster
 from swarp.render.canvas import Canvas
 from swarp.render.palette import NAMED, Colour, mix, readable_on
@@ -78,17 +78,21 @@ def draw_solids(canvas: Canvas) -> None:
 
 
 def draw_joints(canvas: Canvas) -> None:
-    """Draw a pin at each anchor, and a line from one to the other."""
+    """Draw a pin at each anchor of an engaged joint, and a line from one to the other."""
     row, world = canvas.row, canvas.row.world
     for j, joint in enumerate(world.joints):
         ends = row.state.joint_anchors[j].reshape(2, 2).copy()
         for end, anchor in zip(ends, (joint.a, joint.b), strict=True):
-            n = anchor.agent if anchor.body is None else world.n_agents + anchor.body
-            if n is not None:
-                x, y, angle = joints.poses(row.batch, world)[0, n].tolist()
-                c, s = math.cos(angle), math.sin(angle)
-                end[:] = end @ [[c, s], [-s, c]] + (x, y)
-        if all(row.alive[end.agent] for end in (joint.a, joint.b) if end.agent is not None):
+            if anchor.agent is not None:
+                pos, angle = row.state.pos[anchor.agent], row.state.heading[anchor.agent]
+            elif anchor.body is not None:
+                pos, angle = row.state.body_pos[anchor.body], row.state.body_angle[anchor.body]
+            else:
+                continue
+            c, s = math.cos(angle), math.sin(angle)
+            end[:] = end @ [[c, s], [-s, c]] + pos
+        alive = all(row.alive[end.agent] for end in (joint.a, joint.b) if end.agent is not None)
+        if alive and row.state.joint_engaged[j]:
             canvas.line(ends, "ink", 1.5)
             for end in ends:
                 canvas.circle(end, 3 * canvas.stroke / canvas.view.scale, "ink", 1.0)
