@@ -101,11 +101,3 @@ def both(s, name):
     if name == "gyration":
         return torch.cat([s.outline[..., 3] * s.radius, s.body_gyration], 1).double()
     return torch.cat([s["heading" if name == "angle" else name], s[f"body_{name}"]], 1).double()
-
-
-def play(env, steps, forces=0.0):
-    """Hold the agents' `forces`. Yields the state after each step, which must converge."""
-    actions = torch.zeros(env.n_envs, AGENTS, 2) + forces
-    for _ in range(steps):
-        assert not env.step(actions)[4]["unconverged"].any()
-        yield env.state

@@ -100,7 +100,7 @@ def workshop(n_envs=1, bodies=(), shape=None, obstacle=None, restitution=0.0, **
 
 
 def on_stage(env, agents=None, bodies=()):
-    """Let `agents`, a dict of positions, and the first bodies, at the positions `bodies`, collide."""
+    """Place some `agents`, by index, and the first `bodies`, and let those collide."""
     for i, pos in (agents or {}).items():
         env.state.pos[:, i], env.state.layer[:, i] = tensor(pos), 1
     if len(bodies):

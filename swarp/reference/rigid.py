@@ -75,13 +75,15 @@ class Scene:
         movable = sum(dot(slope, slope) for slope in self.slopes(c, c.normal)) >= 1e-6
         return c._replace(allowed=c.allowed & apart & movable & _take(self.alive, c.first))
 
-    def least_opening(self, c: Contacts) -> Tensor:
+    def least_opening(self, c: Contacts, share: Tensor | float = 1.0) -> Tensor:
+        """How far each contact must open, if it takes a `share` of its rebound."""
         closed = -c.gap.where(c.gap >= 0, 0.0)
         if not self.world.bounces:
             return closed
         mine, theirs = self.material(c, "restitution")
         theirs, slopes = theirs.where(c.second >= 0, c.restitution), self.slopes(c, c.normal)
-        rebound = -theirs.where(theirs > mine, mine) * self.opening(c, slopes, self.m.prior)
+        restitution = share * theirs.where(theirs > mine, mine)
+        rebound = -restitution * self.opening(c, slopes, self.m.prior)
         return rebound.where(
             (rebound > 0) & (self.opening(c, slopes, self.m.lone) < closed), closed
         )
@@ -111,11 +113,31 @@ class Scene:
             return move[:, :0, 0], move[:, None][:, :0]
         return joints.errors(self.s, self.world, self.m, move)
 
+    @torch.no_grad()
+    def gains_energy(
+        self, jacobian: Tensor, linked: Tensor, impulses: Tensor, move: Tensor
+    ) -> Tensor:
+        """For each row, whether `impulses` do work on its island, which the `linked` rows join."""
+        holds = (jacobian.any(-1) & linked[..., None]).double()
+        joined = holds.mT @ holds
+        for _ in range(self.world.n_movers.bit_length()):
+            joined = (joined @ joined).sign()
+        island = (holds @ joined).sign()
+        together = (island @ holds.mT).sign()
+        work = impulses * (jacobian * (self.m.prior + move)[:, None]).sum((2, 3))
+        longest = self.m.free.norm(dim=-1).maximum(self.m.lone.norm(dim=-1))
+        rounding = 5e-4 * (island * longest[:, None]).amax(-1)
+        return dot(together, work[:, None]) > rounding * dot(together, impulses.abs()[:, None])
+
     def solve(self, c: Contacts) -> tuple[Tensor, Tensor, Tensor]:
-        """The moves, the nudges and the contacts' impulses, under the joints and the contacts `c`."""
+        """The moves, the nudges and the contacts' impulses, under the joints and the contacts `c`.
+
+        An island's rebounds lose a fifth at a time while they would add energy.
+        """
         linear = torch.cat([self.jacobian(c, x) for x in (c.normal, *self.tangents(c))], 1)
         error, of_joints = self.joint_rows(torch.zeros_like(self.m.free))
         k, rubbing, held = c.gap.shape[1], linear.shape[1] - c.gap.shape[1], error.shape[1]
+        fifths = torch.full_like(c.gap, 5.0)
         least = pad(self.least_opening(c) * c.allowed, (0, rubbing))
 
         def slack(move: Tensor) -> Tensor:
@@ -133,6 +155,15 @@ class Scene:
             normal=torch.arange(k + rubbing + held, device=least.device) % k,
         )
         move, impulses = solve(self.m, rows, self.precision)
+        while (least > 0).any():
+            linked = (impulses != 0) | pad(least > 0, (0, held))
+            of_contacts = pad(impulses[:, : k + rubbing], (0, held))
+            gains = self.gains_energy(rows.jacobian, linked, of_contacts, move)
+            if not (weakened := gains[:, :k] & (least[:, :k] > 0)).any():
+                break
+            fifths = fifths - weakened.double()
+            least = pad(self.least_opening(c, fifths / 5) * c.allowed, (0, rubbing))
+            move, impulses = solve(self.m, rows, self.precision)
 
         most, per_joint = 2 * self.world.h, 1 / max(self.world.linkage.most_rows, 1)
         of_contacts = pad(self.overlap(c).clamp_min(-most) / 2, (0, rubbing))

@@ -22,7 +22,9 @@ SHAPES = {  # each reaches 0.1 along x
 }
 BOX = SHAPES["box"]
 PAIRS = list(itertools.product(SHAPES, repeat=2))
-quick = settings(max_examples=40, deadline=None, derandomize=True, database=None, phases=["generate"])
+quick = settings(
+    max_examples=40, deadline=None, derandomize=True, database=None, phases=["generate"]
+)
 
 
 def cross(a, b):
@@ -38,6 +40,21 @@ def conserved(s):
         (mass * cross(pos, vel)).sum(1) + (inertia * s.body_spin).sum(1),
         ((mass * vel.square().sum(-1)).sum(1) + (inertia * s.body_spin**2).sum(1)) / 2,
     )
+
+
+def collide(env):
+    """What is `conserved` before and after 160 steps, less the angular momentum that nudges add.
+
+    A nudge shifts a thing out of an overlap, and so shifts the lever of its momentum.
+    """
+    s, before, added = env.state, conserved(env.state), 0.0
+    for _ in range(160):
+        start = torch.cat([s.pos, s.body_pos], 1)
+        run(env, 1)
+        shift, vel = torch.cat([s.pos, s.body_pos], 1) - start, torch.cat([s.vel, s.body_vel], 1)
+        added += (torch.cat([s.mass, s.body_mass], 1) * cross(shift, vel)).sum(1)
+    momentum, turning, energy = conserved(s)
+    return before, (momentum, turning - added, energy)
 
 
 def test_inertia_of_simple_shapes():
@@ -140,8 +157,8 @@ def test_a_body_stops_at_what_is_fixed(first, second):
     env = table(bodies=[Body(shapes=[SHAPES[first]], pos=(face - 0.303, 0))], obstacles=obstacles)
     put(env, body_vel=[[1.0, 0.0]])
     s = run(env, 30)
-    close(s.body_pos[0, 0], [face - 0.1, 0.0], 2e-4)
-    close(s.body_vel[0, 0], 0.0, 2e-3)
+    close(s.body_pos[0, 0], [face - 0.1, 0.0], 1e-6)
+    close(s.body_vel[0, 0], 0.0, 1e-6)
     close(s.body_spin, 0.0, 1e-6)
 
 
@@ -176,7 +193,7 @@ any_body = st.builds(
 def test_bodies_keep_momentum_and_gain_no_energy(first, second, offset):
     env = table(bodies=[first.replace(pos=(-0.6, offset)), second], dt=0.005)
     put(env, body_vel=[[1.0, 0.0]], body_spin=[1.0])
-    before, after = conserved(env.state), conserved(run(env, 160))
+    before, after = collide(env)
     assert env.state.body_vel[0, 1].norm() > 0
     close(after[0], before[0])
     close(after[1], before[1])
@@ -188,13 +205,11 @@ def test_bodies_keep_momentum_and_gain_no_energy(first, second, offset):
 def test_an_agent_and_a_body_keep_momentum_and_gain_no_energy(body, mass, radius, offset):
     env = table([{"mass": mass, "radius": radius, "max_speed": 2.0}], [body], dt=0.005)
     put(env, pos=[[-0.5, offset]], vel=[[1.0, 0.0]])
-    before, after = conserved(env.state), conserved(run(env, 160))
+    before, after = collide(env)
     assert env.state.body_vel[0, 0].norm() > 0
-    # Friction, or touching two shapes at once, is found separately on the two sides.
-    tolerance = mass * (0.03 if body.friction or len(body.shapes) > 1 else 1e-4)
-    close(after[0], before[0], tolerance)
+    close(after[0], before[0])
     # An agent does not spin, so the torque of friction about its own centre is lost.
-    close(after[1], before[1], tolerance + mass * radius * body.friction / 2)
+    close(after[1], before[1], 1e-9 + mass * radius * body.friction / 2)
     assert after[2] < before[2]
 
 
@@ -209,9 +224,8 @@ def test_a_box_slides_by_coulombs_law(against):
         env = table(bodies=[box], obstacles=[floor], n_envs=2)
     put(env, body_vel=[[[1.0, -0.5]], [[0.1, -0.5]]])
     s = run(env, 10)
-    # Two points of contact find their friction separately, which leaves a tenth of its 0.15 undone.
-    close(s.body_vel[:, 0], [[0.85, 0.0], [0.0, 0.0]], 0.015)
-    close(s.body_spin[:, 0], 0.0, 0.05)
+    close(s.body_vel[:, 0], [[0.85, 0.0], [0.0, 0.0]], 1e-6)
+    close(s.body_spin[:, 0], 0.0, 1e-6)
 
 
 def test_an_agent_drags_a_body_by_friction():
@@ -230,8 +244,8 @@ def test_a_push_goes_through_one_body_to_the_next(masses):
     env = table([{}], bodies)
     put(env, pos=[[-0.15, 0.0]])
     s = run(env, 80, [[2.0, 0.0]])
-    close(s.body_vel[0, :2, 0], 2 / (1 + sum(masses)), 0.01)
-    close(s.body_pos[0, 1, 0] - s.body_pos[0, 0, 0], 0.2, 0.002)
+    close(s.body_vel[0, :2, 0], 2 / (1 + sum(masses)))
+    close(s.body_pos[0, 1, 0] - s.body_pos[0, 0, 0], 0.2)
 
 
 @pytest.mark.parametrize("control", ["force", "velocity"])
@@ -241,10 +255,8 @@ def test_boxes_pushed_against_a_wall_come_to_rest(control, count):
     env = table([{}], bodies, control=control)
     put(env, pos=[[19.1, 0.0]])
     s = run(env, 400, [[5.0, 0.0]])
-    close(s.body_vel, 0.0, 1e-3)
-    # Two bodies pressed together overlap by twice the free move that presses them.
-    give = 2 * (H if control == "velocity" else 5.0 * H**2)
-    close(s.body_pos[0, :count, 0], 19.9 - (0.2 - give) * torch.arange(count), 1e-3)
+    close(s.body_vel, 0.0, 1e-6)
+    close(s.body_pos[0, :count, 0], 19.9 - 0.2 * torch.arange(count), 1e-5)
 
 
 def test_filters_let_bodies_pass():
@@ -254,4 +266,4 @@ def test_filters_let_bodies_pass():
     put(env, pos=[[0.8, 0.0]], body_vel=[[1.0, 0.0]])
     env.state.obstacle_layer[1, 0] = env.state.layer[1, 0] = 0
     env.state.part_layer[1, 2] = env.state.obstacle_layer[2, 0] = env.state.layer[3, 0] = 4
-    close(run(env, 120).body_vel[:, 0, 0], [1.0, 0.5, 0.0, 0.5], 2e-3)
+    close(run(env, 120).body_vel[:, 0, 0], [1.0, 0.5, 0.0, 0.5], 1e-6)

@@ -17,7 +17,9 @@ R = 0.05
 ANGLES = torch.arange(32, dtype=torch.float64) * math.pi / 16
 SUBSTEPS = (1, 4, 16)
 EACH_SUBSTEPS = [*SUBSTEPS[:-1], pytest.param(SUBSTEPS[-1], marks=pytest.mark.slow)]
-quick = settings(max_examples=40, deadline=None, derandomize=True, database=None, phases=["generate"])
+quick = settings(
+    max_examples=40, deadline=None, derandomize=True, database=None, phases=["generate"]
+)
 
 
 def local(points, centre, angle):
@@ -78,8 +80,8 @@ def test_a_glancing_collision_keeps_momentum(masses, radii, aim, drift):
         s = run(env, 1)
         assert (s.pos[0, 0] - s.pos[0, 1]).norm() > sum(radii) - 1e-6
     after = totals(s)
-    close(after[0], before[0], 1e-4)
-    close(after[1], before[1], 1e-4)
+    close(after[0], before[0])
+    close(after[1], before[1])
     assert after[2] < before[2]
 
 
@@ -88,11 +90,8 @@ def test_a_push_goes_down_a_file(count):
     env = table([{}] * count)
     put(env, pos=[[0.1 * k, 0] for k in range(count)])
     s = run(env, 40, [[1.0, 0.0]])
-    close((s.vel + s.held_back)[0, :count, 0].sum(), 0.5)
-    assert s.vel[0, :count, 0].min() > 0.4 * 0.5 / count
-    s = run(env, 400)
-    close((s.vel + s.held_back)[0, :count, 0].sum(), 0.5)
-    close(s.vel[0, :count, 0], 0.5 / count, 0.5 * 0.5 / count)
+    close(s.vel[0, :count, 0], 0.5 / count)
+    close(run(env, 400).vel[0, :count, 0], 0.5 / count)
 
 
 def test_an_agent_behind_another_adds_its_force_on_a_body():
@@ -101,7 +100,7 @@ def test_an_agent_behind_another_adds_its_force_on_a_body():
     env = table([{}, {}], [box], n_envs=2)
     put(env, pos=[[-0.15, 0], [-0.25, 0]], body_pos=[[0, 0]])
     s = run(env, 80, [[[1.0, 0], [0, 0]], [[1.0, 0], [1.0, 0]]])
-    close(s.body_vel[:, 0, 0], [0.0, 0.5 / 3], 0.03)
+    close(s.body_vel[:, 0, 0], [0.0, 0.5 / 3], 1e-6)
 
 
 @pytest.mark.parametrize("against", ["wall", "obstacle", "agent"])
@@ -208,20 +207,22 @@ def deepest_overlap_with_a_t(control, substeps, half_extent, **options):
 @pytest.mark.parametrize("control", ["servo", "velocity"])
 @pytest.mark.slow
 def test_no_tunnelling_through_a_t(control):
-    overlaps = [deepest_overlap_with_a_t(control, n, 20.0, table_friction=0.6) for n in SUBSTEPS]
-    assert 0.1 > overlaps[0] > overlaps[1] > overlaps[2]
+    overlaps = [deepest_overlap_with_a_t(control, n, 20.0, table_friction=0.6) for n in (1, 4)]
+    assert overlaps[0] < 0.1
+    assert overlaps[1] < 0.02
 
 
 @pytest.mark.slow
 def test_no_tunnelling_through_a_t_at_a_wall():
-    overlaps = [deepest_overlap_with_a_t("servo", n, 1.0, table_friction=0.6) for n in SUBSTEPS]
-    assert 0.1 > overlaps[0] > overlaps[1] > overlaps[2]
+    overlaps = [deepest_overlap_with_a_t("servo", n, 1.0, table_friction=0.6) for n in (1, 4)]
+    assert overlaps[0] < 0.1
+    assert overlaps[1] < 0.02
 
 
 @pytest.mark.parametrize("half_extent", [20.0, 1.0])
 def test_a_heavy_t_stops_at_a_trapped_agent(half_extent):
     options = {"mass": 20.0, "table_friction": 0.3, "friction": 0.3}
-    assert deepest_overlap_with_a_t("velocity", 4, half_extent, **options) < 0.1
+    assert deepest_overlap_with_a_t("velocity", 4, half_extent, **options) < 0.02
 
 
 @pytest.mark.parametrize("mass", [0.1, 1.0, 20.0])

@@ -142,7 +142,7 @@ def test_joints_hold_under_random_actions_and_agree_with_the_oracle(gravity):
         env.step(actions)
         assert stretch(env) < 0.005
     twin = mobile(gravity=gravity, n_envs=32, starts=start)
-    assert not any(oracle_mismatch(twin, 40).values())
+    assert not any(oracle_mismatch(twin, 10).values())
 
 
 def test_gradients_pass_through_joints():

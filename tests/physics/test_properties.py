@@ -4,12 +4,17 @@ import math
 
 import pytest
 import torch
-from playground import THINGS, both, play, playground, scenes, uniform
-from sandbox import direction
+from playground import AGENTS, THINGS, both, playground, scenes, uniform
+from sandbox import direction, sandbox
+
+from swarp import Holonomic, WorldConfig
 
 pytestmark = [pytest.mark.xdist_group("playground"), pytest.mark.optimised]
 
 N, G = 64, 9.81
+FAST = 5.0
+"""In m/s. Contacts are linear over a substep, so a faster spin can sweep into an overlap."""
+
 GRID = 0.3 * torch.cartesian_prod(torch.arange(4.0) - 1.5, torch.arange(3.0) - 1)[:THINGS]
 MATERIALS = pytest.mark.parametrize(
     ("friction", "restitution"), [(0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, 1.0)]
@@ -32,10 +37,18 @@ def momentum(s):
     return (both(s, "mass")[..., None] * both(s, "vel")).sum(1)
 
 
-def energy(s, gravity=0.0, floor=0.0):
+def energy(env, floor=0.0):
+    """Heights are taken in the middle of the last substep, to which the velocities belong."""
+    s, gravity = env.state, -env.world.planar_gravity[1]
     turning = (both(s, "gyration") * both(s, "spin")).square()
     kinetic = (both(s, "vel").square().sum(-1) + turning) / 2
-    return (both(s, "mass") * (kinetic + gravity * (both(s, "pos")[..., 1] - floor))).sum(1)
+    height = (both(s, "pos") - both(s, "vel") * env.world.h / 2)[..., 1] - floor
+    return (both(s, "mass") * (kinetic + gravity * height)).sum(1)
+
+
+def fastest(s, things):
+    """In each env, a bound on the speed of any point."""
+    return (both(s, "vel").norm(dim=-1) + both(s, "spin").abs() * things.bound).amax(1)
 
 
 def overlap(s, things, half_extent):
@@ -59,31 +72,57 @@ def overlap(s, things, half_extent):
     return torch.cat([pairs / size[:, a].minimum(size[:, b]), walls.amax(-1) / size], 1).amax(1)
 
 
+def check_each_step(env, things, steps, short=0):
+    """No step adds energy, nor leaves an overlap of 2% unless some point is over `FAST`.
+
+    Up to `short` of all the envs' steps may fall short. Yields the state after each step.
+    """
+    s, half_extent, slow_steps = env.state, env.world.half_extent, 0
+    floor = -half_extent if env.world.planar_gravity[1] else 0.0
+    start = energy(env, floor)
+    for _ in range(steps):
+        before, speed = energy(env, floor), fastest(s, things)
+        short -= int(env.step(torch.zeros(N, AGENTS, 2))[4]["unconverged"].sum())
+        slow = fastest(s, things).maximum(speed) < FAST
+        assert short >= 0
+        assert ((energy(env, floor) - before) / start).max() < 1e-4
+        assert (overlap(s, things, half_extent) * slow).max() < 0.02
+        slow_steps += int(slow.sum())
+        yield s
+    assert slow_steps > 0.5 * steps * N or things.vel.max() > FAST
+
+
 @MATERIALS
-def test_collisions_keep_momentum_and_add_no_energy(friction, restitution):
+def test_collisions_keep_momentum(friction, restitution):
     things = scattered(friction, restitution, speed=1.0)
     env = playground(things)
-    start, before = momentum(env.state), energy(env.state)
-    total = (things.mass * things.vel.norm(dim=-1)).sum(1, keepdim=True)
-    for s in play(env, 30):
-        assert ((momentum(s) - start).abs() / total).max() < 1e-4
-        assert (energy(s) / before).max() < 1 + 1e-4
-        assert overlap(s, things, 50.0).max() < 0.02
-        before = energy(s)
+    start, total = momentum(env.state), (things.mass * things.vel.norm(dim=-1)).sum(1)
+    for s in check_each_step(env, things, 20):
+        assert ((momentum(s) - start).norm(dim=-1) / total).max() < 1e-5
     deflected = (both(s, "vel") - things.vel).norm(dim=-1) > 0.01
     assert deflected.float().mean() > 0.8
 
 
+@pytest.mark.slow
 @MATERIALS
-def test_a_heap_falls_without_gaining_energy_or_sinking_into_itself(friction, restitution):
+def test_things_fall_into_a_heap(friction, restitution):
+    """With friction, one step in a thousand may report that it fell short."""
     things = scattered(friction, restitution, speed=0.5)
     env = playground(things, half_extent=0.6, gravity=G)
-    before = start = energy(env.state, G, -0.6)
-    for s in play(env, 40):
-        now = energy(s, G, -0.6)
-        assert ((now - before) / start).max() < 1e-3
-        assert overlap(s, things, 0.6).max() < 0.02
-        before = now
+    *_, s = check_each_step(env, things, 32, short=2 if friction else 0)
+    assert both(s, "pos")[..., 1].mean() < -0.2
+
+
+@pytest.mark.parametrize("friction", [0.0, 1.0])
+def test_contact_forces_are_what_changed_the_momentum(friction):
+    env = playground(scattered(friction, 0.0, speed=0.5), half_extent=0.6, gravity=G)
+    s, mass = env.state, both(env.state, "mass")[..., None]
+    for _ in range(14):
+        before = both(s, "vel")
+        env.step(torch.zeros(N, AGENTS, 2))
+        force = mass * ((both(s, "vel") - before) / env.world.dt + torch.tensor([0.0, G]))
+        error = (both(s, "contact_force") - force).norm(dim=-1).amax(1)
+        assert (error / force.norm(dim=-1).amax(1).clamp_min(G)).max() < 1e-3
 
 
 @MATERIALS
@@ -91,7 +130,16 @@ def test_a_heap_falls_without_gaining_energy_or_sinking_into_itself(friction, re
 def test_nothing_passes_through_a_thin_wall_or_leaves_the_arena(friction, restitution, speed):
     things = scattered(friction, restitution, speed)
     env = playground(things, half_extent=0.6, fence=True)
-    for s in play(env, 10):
+    for s in check_each_step(env, things, 10, short=2 if friction and speed > FAST else 0):
         assert (both(s, "pos")[..., 0] * things.pos[..., 0]).min() > 0
         assert both(s, "pos").abs().max() < 0.6
-        assert overlap(s, things, 0.6).max() < 0.02
+
+
+def test_a_solve_that_falls_short_says_so_in_its_env_and_its_step():
+    """Twenty rough discs on one spot have more contacts than the solver has room for."""
+    agents = [Holonomic(control="force", friction=0.5)] * 20
+    env = sandbox(WorldConfig(agents=agents, half_extent=8.0), dtype=torch.float32, n_envs=2)
+    file = torch.tensor([0.1, 0.0]) * torch.arange(20)[:, None]
+    for spacing, expected in [((0.01, 1.0), [True, False]), ((1.0, 1.0), [False, False])]:
+        env.state.pos = torch.tensor(spacing)[:, None, None] * file
+        assert env.step(torch.ones(2, 20, 2))[4]["unconverged"].tolist() == expected

@@ -5,7 +5,7 @@ import math
 import pymunk
 import pytest
 import torch
-from playground import AGENTS, BOX, THINGS, both, play, playground, scenes, uniform
+from playground import AGENTS, BOX, CAPSULE, DISC, THINGS, both, playground, scenes, uniform
 
 pytestmark = [pytest.mark.xdist_group("playground"), pytest.mark.optimised]
 
@@ -55,7 +55,9 @@ def in_pymunk(things, e, gyrations, seconds, force, half_extent=50.0, gravity=0.
 def errors(things, seconds, forces=None, **world):
     """Each env's largest differences: in metres, degrees, m/s and rad/s. `forces` push agent 0."""
     env, forces = playground(things, **world), torch.zeros(N, 2) if forces is None else forces
-    *_, s = play(env, round(seconds / env.world.dt), forces[:, None])
+    for _ in range(round(seconds / env.world.dt)):
+        assert not env.step(forces[:, None].expand(N, AGENTS, 2))[4]["unconverged"].any()
+    s = env.state
     ours = torch.cat([both(s, name).reshape(N, THINGS, -1) for name in FIELDS], -1)
     gyrations = both(s, "gyration")
     theirs = [
@@ -71,9 +73,9 @@ def only(things, *present):
     return things
 
 
-def pushing(count, friction, ratio):
-    """A heavy disc pushes a file of boxes, up to half way from the first one's centre to its edge."""
-    things = only(scenes(N, [BOX], ratio), 0, *range(FIRST, FIRST + count))
+def pushing(count, friction):
+    """A heavy disc pushes a file of boxes, off centre by up to a quarter of the first's side."""
+    things = only(scenes(N, [BOX]), 0, *range(FIRST, FIRST + count))
     things.core[:, 0], things.rounding[:, 0] = 0.0, 0.05
     things.core[:, FIRST:] += 0.04
     things.friction += uniform(0.0, friction, N, 1)
@@ -85,9 +87,9 @@ def pushing(count, friction, ratio):
     return errors(things, 2.0, total * torch.tensor([0.4, 0.0]), drag=2.0)
 
 
-def stacking(ratio):
+def stacking():
     """Boxes, each narrower than the one below, drop a little askew onto one another."""
-    things = only(scenes(N, [BOX], ratio), *range(FIRST, FIRST + 4))
+    things = only(scenes(N, [BOX]), *range(FIRST, FIRST + 4))
     things.core[:, FIRST:, 0] = 0.2 - 0.03 * torch.arange(6)
     things.friction += uniform(0.3, 0.8, N, 1)
     tops = (2 * things.core[:, FIRST:, 1] + 0.015).cumsum(1)
@@ -97,9 +99,9 @@ def stacking(ratio):
     return errors(things, 1.0, half_extent=2.0, gravity=G)
 
 
-def impact(kinds, friction, restitution, askew, first=FIRST, ratio=100.0):
+def impact(kinds, friction, restitution, askew, first=FIRST):
     """One thing hits another at up to 1 m/s, off centre. Both may be turned by up to `askew`."""
-    things = only(scenes(N, kinds, ratio), first, SECOND)
+    things = only(scenes(N, kinds), first, SECOND)
     things.friction += uniform(0.0, friction, N, 1)
     things.restitution += uniform(0.0, restitution, N, 1)
     things.angle = uniform(-askew, askew, N, THINGS)
@@ -107,3 +109,36 @@ def impact(kinds, friction, restitution, askew, first=FIRST, ratio=100.0):
     things.pos[:, first, 1] = uniform(-0.06, 0.06, N)
     things.vel[:, first, 0] = uniform(0.5, 1.0, N)
     return errors(things, 0.3)
+
+
+def check(found, bounds, share=1.0):
+    """That `share` of the scenes is within the `bounds`: metres, degrees, m/s and rad/s."""
+    worst = [float(each.quantile(share)) for each in found]
+    assert all(error < bound for error, bound in zip(worst, bounds, strict=True)), worst
+
+
+@pytest.mark.parametrize(("count", "friction"), [(1, 0.0), (1, 0.8), (3, 0.8)])
+def test_an_off_centre_push_for_two_seconds(count, friction):
+    check(pushing(count, friction), (0.004, 0.6, 0.01, 0.01))
+
+
+def test_boxes_drop_into_a_stack():
+    check(stacking(), (0.012, 0.02, 0.001, 0.001))
+
+
+@pytest.mark.parametrize("friction", [0.0, 0.5])
+def test_a_box_hits_the_face_of_another(friction):
+    check(impact([BOX], friction, 0.0, askew=0.0), (0.001, 0.3, 0.005, 0.02))
+
+
+@pytest.mark.parametrize(("kinds", "friction"), [([BOX], 0.0), ([DISC, BOX, CAPSULE], 0.8)])
+def test_an_impact_at_any_angle(kinds, friction):
+    check(impact(kinds, friction, 0.0, askew=3.0), (0.005, 3.0, 0.025, 0.3))
+
+
+@pytest.mark.parametrize(("friction", "first"), [(0.0, FIRST), (0.8, 0)])
+def test_a_bounce_at_any_angle(friction, first):
+    """A bounce comes up to a substep early, which shows most in the spin of a light thing."""
+    found = impact([DISC, BOX, CAPSULE], friction, 1.0, askew=3.0, first=first)
+    check(found, (0.004, 5.0, 0.02, 0.8), share=0.9)
+    check(found, (0.015, 30.0, 0.07, 2.5))

@@ -5,11 +5,9 @@ import torch
 from sandbox import put, run, tensor
 from workshop import DISC, FLOOR, HINGE, ROBOT, ROD, SERVO, SHAPED, on_stage, workshop
 
-from swarp.testing import gradient_errors
-
 pytestmark = [pytest.mark.xdist_group("workshop"), pytest.mark.slow]
 
-N, G = 12, 9.81
+N, STEPS, G = 12, 5, 9.81
 MOTION = ["pos", "vel", "heading", "spin", "body_pos", "body_vel", "body_angle", "body_spin"]
 MATTER = ["mass", "radius", "friction", "max_force", "body_mass", "body_gyration", "body_friction"]
 
@@ -98,19 +96,59 @@ SCENES = [chain_of_three_contacts, joints_and_a_blow, bounces, contact_bounce_an
 SCENES += [shaped_agents, wall_grid, seam, wheels_and_a_servo, grasp]
 
 
-@pytest.mark.parametrize("scene", SCENES)
-def test_a_scene(scene):
-    """The loss holds all motion and the contact forces. `reached` is a body that must be moved."""
+def slope_errors(env, actions, inputs, outputs):
+    """The relative error of a rollout's slope along a random direction, in each env without a kink.
+
+    Impacts curve too sharply for `gradient_errors`, which finds kinks by one-sided differences. Here
+    two central differences must agree.
+    """
+    torch.manual_seed(0)
+    start = {name: env.state[name].clone() for name in env.state} | {"actions": actions}
+    ways = {name: torch.randn_like(start[name]) for name in ["actions", *inputs]}
+    weights = {name: torch.randn_like(start[name][0]) for name in outputs}
+
+    def loss(shift):
+        moved = {
+            k: start[k] + (way.movedim(0, -1) * shift).movedim(-1, 0) for k, way in ways.items()
+        }
+        state, total = start | moved, 0.0
+        pushes = state.pop("actions")
+        for _ in range(STEPS):
+            state, _ = env.pure_step(state, pushes)
+            total += sum((state[name] * weights[name]).flatten(1).sum(1) for name in outputs)
+        return total
+
+    zero = torch.zeros(N, dtype=torch.float64, requires_grad=True)
+    [exact] = torch.autograd.grad(loss(zero).sum(), zero)
+    with torch.no_grad():
+        near, far = ((loss(zero + step) - loss(zero - step)) / (2 * step) for step in (1e-7, 3e-7))
+    scale = far.abs() + 0.1 * far.abs().median()
+    return ((exact - far).abs() / scale)[(near - far).abs() < 3e-6 * scale]
+
+
+def check(scene, outputs):
+    """`reached` is a body whose motion the scene must change."""
     env, pushes, fields, reached = scene()
-    actions = torch.zeros(6, N, 4, 2, dtype=torch.float64) + 0.01
+    actions = torch.full((N, 4, 2), 0.01, dtype=torch.float64)
     for i, push in pushes.items():
-        actions[:, :, i] = tensor(push)
-    for names in (MOTION, MATTER, fields):
-        errors = gradient_errors(env, actions, names)
-        assert len(errors) >= N // 3
+        actions[:, i] = tensor(push)
+    for inputs in (MOTION, MATTER + fields):
+        errors = slope_errors(env, actions, inputs, outputs)
+        assert len(errors) >= N // 2
         assert errors.max() < 1e-5
     before = env.state.body_vel[:, reached, 0].clone()
-    assert ((run(env, 6, actions[0]).body_vel[:, reached, 0] - before).abs() > 1e-3).sum() > N / 2
+    changed = (run(env, STEPS, actions).body_vel[:, reached, 0] - before).abs() > 1e-3
+    assert changed.sum() > N / 2
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_the_gradient_of_motion(scene):
+    check(scene, MOTION)
+
+
+@pytest.mark.parametrize("scene", [chain_of_three_contacts, shaped_agents, bounces])
+def test_the_gradient_of_contact_forces(scene):
+    check(scene, ["contact_force", "body_contact_force"])
 
 
 def test_gradients_recover_a_bodys_mass_and_friction():
