@@ -76,6 +76,17 @@ def _with_state(state: Mapping[str, Tensor], result: StepResult) -> Tensors:
     return named(result) | {f"state.{name}": state[name] for name in compared}
 
 
+def _observed_from(oracle: Environment, state: Tensors, run: Tensors) -> Tensors:
+    """`run`, with the observation that the oracle has of `state` in place of its own."""
+    nobody = torch.zeros_like(run["terminated"])
+    fields = {name: state[name] for name in oracle.runtime.backend.buffers}
+    seen = {"obs": oracle.runtime.backend.pure("reset", fields, nobody)[1]["obs"]}
+    if (final := "info['final_obs']") in run:
+        ended = run["terminated"] | run["truncated"]
+        seen[final] = run[final].where(ended[:, None, None], seen["obs"])
+    return run | seen
+
+
 @torch.no_grad()
 def oracle_mismatch(
     env: Environment,
@@ -91,7 +102,9 @@ def oracle_mismatch(
     is nearer. So a number also agrees if the oracle gives as much and as little from states that
     differ only by rounding. With `backend="python"`, the scenario's own hooks are the oracle.
 
-    The state's contact forces are left out, since rigid contacts do not always determine them.
+    Where the solver runs, the last digits of its result may decide such a tie. So an observation
+    also agrees if the oracle has it of the env's new state, which is itself compared. The contact
+    forces are left out, since rigid contacts do not always determine them.
     """
     n = min(envs, env.n_envs)
     settings = env.settings.options() | {"n_envs": n, "backend": backend, "copy": True}
@@ -110,7 +123,13 @@ def oracle_mismatch(
         result = env.step(actions)
         obs, ours = result[0], {k: v[:n] for k, v in _with_state(dict(env.state), result).items()}
         wrong = _outside(ours, runs, tolerance)
-        while len(runs) <= RETRIES and any(each.any() for each in wrong.values()):
+        for _ in range(RETRIES):
+            if env.world.uses_solver and any(each.any() for each in wrong.values()):
+                after = {name: jittered(env.state[name][:n], generator) for name in env.state}
+                runs.append(_observed_from(oracle, after, runs[0]))
+                wrong = _outside(ours, runs, tolerance)
+            if not any(each.any() for each in wrong.values()):
+                break
             nearby = {name: jittered(field, generator) for name, field in before.items()}
             runs.append(_with_state(*oracle.pure_step(nearby, jittered(actions[:n], generator))))
             wrong = _outside(ours, runs, tolerance)
