@@ -95,7 +95,7 @@ class PhysicsPlanner(StageMaker):
             "solver_counts": len(rows.Count),
             "solver_nearby": self.n,
             "mover_queue mover_due mover_searched mover_unsolved mover_first_row mover_place": n,
-            "mover_watched island_movers island_last island_start": n,
+            "mover_watched mover_overlaps island_movers island_last island_start": n,
             "row_kind row_a row_b row_next_a row_next_b row_s row_t row_detail row_normal": most,
             "island_rows": most,
         }

@@ -134,8 +134,11 @@ class Scene:
         )
         move, impulses = solve(self.m, rows, self.precision)
 
-        most, per_joint = 2 * self.world.h, 1 / max(self.world.linkage.most_rows, 1)
-        of_contacts = pad(self.overlap(c).clamp_min(-most) / 2, (0, rubbing))
+        most, per_joint = 2 * self.world.h, 1 / max(self.world.linkage.most_rows, 2)
+        overlap, moved = self.overlap(c), linear[:, :k].any(-1)
+        counts = (moved & (overlap < -1e-6)[..., None]).sum(1, keepdim=True)
+        rivals = (counts * moved).amax(-1).clamp_min(2)
+        of_contacts = pad(overlap.clamp_min(-most) / rivals, (0, rubbing))
         shifts = torch.cat([of_contacts, error.clamp(-most, most) * per_joint], 1)
         shifts = -shifts / (rows.jacobian.square().sum((2, 3)) + 1e-30)
         nudge = (rows.jacobian * shifts[..., None, None]).sum(1)

@@ -208,7 +208,7 @@ def work_of(self: Sim, e: int, r: int, slopes: Any, slack: real, error: real) ->
     work = self.row_impulse[e, r] * across(self, e, r, slopes, self.dual_move)
     work -= self.row_weight[e, r] * self.dual_row[e, r] * slack
     if self.row_kind[e, r] != Kind.FRICTION:
-        shift = nudge(self, self.row_kind[e, r], slopes, error)
+        shift = nudge(self, e, r, slopes, error)
         work += shift * across(self, e, r, slopes, self.seed_nudge)
     return work
 

@@ -65,7 +65,7 @@ def enrol(self: Sim, e: int, a: int) -> None:
     self.mover_due[e, a] = count(self, e, Count.ROUND)
     self.mover_first_row[e, a] = -1
     self.mover_place[e, a] = -1
-    self.mover_unsolved[e, a] = 0
+    self.mover_unsolved[e, a], self.mover_overlaps[e, a] = 0, 0
     laws, target = laws_of(self, e, a)
     self.mover_laws[e, a] = laws
     self.mover_target[e, a] = target
@@ -126,9 +126,16 @@ def grip(self: Sim, e: int, r: int) -> real:
     return self.row_friction[e, r] * self.row_impulse[e, self.row_normal[e, r]]
 
 
-def nudge(self: Sim, kind: Any, slopes: Any, error: real) -> real:
-    """The multiple of its slopes by which a row shifts its movers, to undo some of its error."""
-    share = 1.0 / max(self.world.linkage.most_rows, 1) if kind == Kind.JOINT else 0.5
+def nudge(self: Sim, e: int, r: int, slopes: Any, error: real) -> real:
+    """The multiple of its slopes by which a row shifts its movers, to undo some of its error.
+
+    Rows nudge at once, so one takes less where its movers have many, or together they would overshoot.
+    """
+    overlaps = max(
+        self.mover_overlaps[e, self.row_a[e, r]], self.mover_overlaps[e, self.row_b[e, r]]
+    )
+    rivals = self.world.linkage.most_rows if self.row_kind[e, r] == Kind.JOINT else overlaps
+    share = 1.0 / max(rivals, 2)
     most = NUDGE_SPEED * self.world.h
     return -share * clamp(error, -most, most) / (wp.length_sq(slopes[0]) + wp.length_sq(slopes[1]))
 

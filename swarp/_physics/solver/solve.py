@@ -120,6 +120,6 @@ def solve(self: Sim, e: int, i: int) -> None:
             spread(self, e, r, self.row_impulse[e, r], self.mover_pressure)
         if error != 0.0:
             slopes = self.row_slope_a[e, r], self.row_slope_b[e, r]
-            spread(self, e, r, nudge(self, kind, slopes, error), self.mover_nudge)
+            spread(self, e, r, nudge(self, e, r, slopes, error), self.mover_nudge)
     if count(self, e, Count.SHORT) != 0:
         self.unconverged[e] = True
