@@ -316,15 +316,15 @@ class Environment:
             source: the snapshot's env to copy into them all, or one each; by default their own.
                 A copy continues its source's episode, noise included, and then its own episodes.
         """
-        ours = self._backend.buffers | self._store.uniform
-        differing = snapshots.check(snapshot, self.scenario, ours, same_size=source is None)
+        layout, ours = self._backend.layout, self._backend.buffers | self._store.uniform
+        saved, differing = snapshots.read(snapshot, layout, ours, same_size=source is None)
         if envs is None and source is None:
             try:
                 if differing:
                     self.configure(**differing)
             except (ValueError, OverflowError) as error:
                 raise ValueError(f"the snapshot's options do not fit: {error}") from None
-            fields = self._fields_of(snapshot["state"])
+            fields = self._fields_of(saved)
             self._max_steps = snapshot["max_steps"]
         else:
             if differing:
@@ -332,7 +332,7 @@ class Environment:
                 raise ValueError(f"the snapshot has another {name}, which all envs share")
             if envs is not None:
                 self.runtime.require_started()
-            fields = self._fields_of(snapshot["state"])
+            fields = self._fields_of(saved)
             fields = snapshots.merge(self._store.fields(), fields, envs, source)
         del fields["fault"]  # keep the env's own faults, which may not have been raised yet
         with self.runtime.guard.exempt():
