@@ -208,9 +208,9 @@ class Oracle(Backend):
             rows.append(values)
         return torch.stack(rows, 1)
 
-    def _move(self, s: Any, actions: Tensor) -> Tensor:
-        """Move the world through a step. Returns which envs had a bad action."""
-        world = self.world
+    def _move(self, s: Any, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Move the world through a step. Returns which envs had a bad action, and which fell short."""
+        world, short = self.world, torch.zeros_like(s.steps, dtype=torch.bool)
         command = self.steer(s) if any(world.scripted) else None
         if any(group.scripted for group in world.groups):
             controlled = [i < stop for first, stop, end in world.spans for i in range(first, end)]
@@ -223,14 +223,15 @@ class Oracle(Backend):
             before = SimpleNamespace(**vars(s))
             drive, bad = dynamics.drive(s, world, actions, self.task.action_noise)
             if world.uses_solver:
-                rigid.advance(s, world, before, drive, command)
+                short |= rigid.advance(s, world, before, drive, command)
             else:
                 projection.resolve(s, world, drive.move)
-        return bad | bad_message
+        return bad | bad_message, short
 
     def _step(self, s: Any, given: Tensor) -> Tensors:
         before = SimpleNamespace(**vars(s))
-        bad_action = self._move(s, given if given.is_floating_point() else self._decode(s, given))
+        actions = given if given.is_floating_point() else self._decode(s, given)
+        bad_action, short = self._move(s, actions)
         s.steps = s.steps + 1
         reward, success, info = self.judge(s, before)
         if self.world.alive_mask:
@@ -244,7 +245,7 @@ class Oracle(Backend):
         if self.world.alive_mask:
             outputs["alive_after"] = s.alive.clone()
         if self.world.uses_solver:
-            info = info | {"unconverged": torch.zeros_like(success)}
+            info = info | {"unconverged": short}
         keys = self.layout.kernel_settings.info_keys
         return outputs | {key: value for key, value in info.items() if keys is None or key in keys}
 

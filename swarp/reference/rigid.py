@@ -93,7 +93,7 @@ class Scene:
         mine, theirs = (_take(bound(self.shapes), end) for end in ends)
         both_round = _take(is_round(self.shapes), ends[0]) & _take(is_round(self.shapes), ends[1])
         gap = c.gap + 0.002 * theirs.where(theirs < mine, mine) * ~both_round
-        return gap.where((gap < 0) & c.allowed, 0.0)
+        return gap.where((gap < -5e-7) & c.allowed, 0.0)
 
     def tangents(self, c: Contacts) -> list[Tensor]:
         if self.world.dims == 2:
@@ -167,7 +167,7 @@ class Scene:
 
         most, per_joint = 2 * self.world.h, 1 / max(self.world.linkage.most_rows, 2)
         overlap, moved = self.overlap(c), linear[:, :k].any(-1)
-        counts = (moved & (overlap < -1e-6)[..., None]).sum(1, keepdim=True)
+        counts = (moved & (overlap < 0)[..., None]).sum(1, keepdim=True)
         rivals = (counts * moved).amax(-1).clamp_min(2)
         of_contacts = pad(overlap.clamp_min(-most) / rivals, (0, rubbing))
         shifts = torch.cat([of_contacts, error.clamp(-most, most) * per_joint], 1)
@@ -196,7 +196,16 @@ def _doubled(state: Any) -> Any:
     return SimpleNamespace(**{k: v.double() if v.is_floating_point() else v for k, v in fields})
 
 
-def advance(s: Any, world: WorldConfig, before: Any, drive: Drive, command: Tensor | None) -> None:
-    """Move the agents and bodies of `s`. `before` is the state before the agents' `drive`."""
+def advance(
+    s: Any, world: WorldConfig, before: Any, drive: Drive, command: Tensor | None
+) -> Tensor:
+    """Move the agents and bodies of `s`. `before` is the state before the agents' `drive`.
+
+    Returns the envs in which something with corners turns too far while it is pressed.
+    """
     m = movers.gather(s, world, before, drive, command)
-    movers.settle(s, world, m, *(each.to(s.pos) for each in _moves(Scene(s, world, m))))
+    scene = Scene(s, world, m)
+    move, nudge, pressure = (each.to(s.pos) for each in _moves(scene))
+    movers.settle(s, world, m, move, nudge, pressure)
+    spinning = (move[..., 2].abs() > 0.25 * m.gyration) & pressure.any(-1)
+    return (spinning[:, scene.owner] & ~is_round(scene.shapes)).any(1)

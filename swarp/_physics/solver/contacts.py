@@ -27,6 +27,9 @@ from swarp._physics.movers import FIXED, is_body, no_move, pose_of
 from swarp._physics.records import bound_of, gap_of, is_circle, normal_of, point_of
 from swarp._physics.seams import seamless
 
+ROUNDING = 5e-7
+"""An overlap of fewer metres than this is left alone."""
+
 SLOP = 0.002
 """The overlap that is left alone where a shape has corners, as a share of the smaller's size."""
 
@@ -144,12 +147,9 @@ def least_opening(self: Sim, e: int, s: int, t: int, both: Any, gap: real, share
 
 def overlap(self: Sim, e: int, s: int, t: int, gap: real) -> real:
     """The part of a negative gap that a nudge is to undo."""
-    if gap >= 0.0:
-        return 0.0
-    if not has_corners(self):
-        return gap
-    mine = moving_shape(self, e, s)
-    theirs = moving_shape(self, e, t) if t < first_obstacle(self) else mine
-    if is_circle(mine) and is_circle(theirs):
-        return gap
-    return lesser(gap + SLOP * lesser(bound_of(mine), bound_of(theirs)), 0.0)
+    if gap < -ROUNDING and has_corners(self):
+        mine = moving_shape(self, e, s)
+        theirs = moving_shape(self, e, t) if t < first_obstacle(self) else mine
+        if not (is_circle(mine) and is_circle(theirs)):
+            gap += SLOP * lesser(bound_of(mine), bound_of(theirs))
+    return gap if gap < -ROUNDING else 0.0

@@ -34,9 +34,6 @@ from swarp._physics.solver import contacts, joints
 from swarp._physics.solver.rows import Count, Kind, add_row, count, enrol, has_room, next_row
 from swarp._physics.wall_grid import column_at, is_blocked, row_at
 
-COUNTED = 1e-6
-"""An overlap of fewer metres than this is taken for rounding when a mover's are counted."""
-
 MARGIN = 0.2
 """A contact is listed if its slack is under this share of its colliders' reaches."""
 
@@ -73,7 +70,7 @@ def add_point(self: Sim, e: int, s: int, t: int, touch: Any, point: int) -> None
     if self.world.bounces:
         self.row_bounce[e, r], self.row_gap[e, r] = 1.0, spot[2]
     self.row_error[e, r] = contacts.overlap(self, e, s, t, spot[2])
-    if self.row_error[e, r] < -COUNTED:
+    if self.row_error[e, r] < 0.0:
         self.mover_overlaps[e, movers[0]] += 1
         self.mover_overlaps[e, movers[1]] += int(movers[1] != movers[0])
 
