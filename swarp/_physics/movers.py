@@ -20,7 +20,7 @@ FIXED = -1
 LEEWAY = 1.001
 """How far past `max_speed` a push may take an agent whose action is a velocity.
 
-Such an agent is often told to go at just that speed, and its brake would then leave the solver a tie.
+It is often told to go at just that speed, and its brake would then leave the solver a tie.
 """
 
 

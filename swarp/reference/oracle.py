@@ -209,7 +209,7 @@ class Oracle(Backend):
         return torch.stack(rows, 1)
 
     def _move(self, s: Any, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Move the world through a step. Returns which envs had a bad action, and which fell short."""
+        """Move the world through a step. Returns the envs with a bad action, and `unconverged`."""
         world, short = self.world, torch.zeros_like(s.steps, dtype=torch.bool)
         command = self.steer(s) if any(world.scripted) else None
         if any(group.scripted for group in world.groups):

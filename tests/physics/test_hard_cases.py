@@ -56,7 +56,7 @@ def hexagon(spacing):
 
 
 def yard(bodies, obstacles=(), gravity=(0.0, 0.0), drive=None, servo=None, **world):
-    """Up to five boxes and twelve obstacles, and a robot and a servo that are there if described."""
+    """Up to five boxes and twelve obstacles, with a robot and a servo if those are described."""
     config = WorldConfig(
         agents=[
             DifferentialDrive(**drive or {"layer": 0}),

@@ -1,7 +1,7 @@
 """The springs of rows in Newton's method.
 
-A contact's bound is its friction cone. By itself that would lift a slipping contact by friction times
-slip, so each is let sink by as much, which gives Coulomb's law (de Saxcé). That too is iterated.
+A contact's bound is its friction cone. By itself that would lift a slipping contact by friction
+times slip, so each is let sink by as much, which gives Coulomb's law (de Saxcé). That is iterated.
 """
 
 import warp as wp
@@ -20,7 +20,7 @@ def spring_force(self: Sim, e: int, r: int, share: real, weight: real) -> real:
 
 
 def load_springs(self: Sim, e: int, r: int, share: real, stiffness: real) -> None:
-    """For a joint's row, or a normal and its friction, note the springs after a `share` of the step.
+    """Note the springs of a joint's row, or of a contact's rows, after a `share` of the step.
 
     A contact's force is projected onto its cone. A direction that slips then has no weight of its
     own, and leans on the normal's.
@@ -68,7 +68,7 @@ def has_friction(self: Sim, e: int, r: int) -> bool:
 
 
 def update_lifts(self: Sim, e: int, pace: real, fastest: real) -> tuple[real, real]:
-    """Move each lift toward the one wanted, at Aitken's pace. Returns their error, and that pace."""
+    """Move each lift toward the one wanted, at Aitken's pace. Returns the error and the pace."""
     rows, worst, along, squared = count(self, e, Count.ISLAND_ROWS), 0.0, 0.0, 0.0
     for k in range(rows):
         r = self.island_rows[e, k]

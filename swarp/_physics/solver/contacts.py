@@ -115,7 +115,7 @@ def opening(self: Sim, e: int, s: int, t: int, both: Any, moves: Any) -> real:
 
 
 def tangent(self: Sim, e: int, s: int, t: int, spot: vec3, normal: vec, k: int) -> vec:
-    """Direction `k` of a contact's friction. In space, the first is that of the lone moves' slip."""
+    """Direction `k` of a contact's friction. In space, the first follows the lone moves' slip."""
     if self.world.dims == 2:
         return left(normal)
     axes = vec3(1.0, 0.0, 0.0), vec3(0.0, 1.0, 0.0), vec3(0.0, 0.0, 1.0)

@@ -1,7 +1,7 @@
 """The rows of joints.
 
-Each pulls along the direction that it has as the substep begins, as hard as keeps its error the same
-when the substep ends. Unlike a projection onto the joint, that loses no energy.
+Each pulls along the direction that it has as the substep begins, as hard as keeps its error the
+same when the substep ends. Unlike a projection onto the joint, that loses no energy.
 """
 
 from typing import Any

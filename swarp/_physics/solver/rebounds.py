@@ -1,7 +1,7 @@
 """Keeps rebounds from adding energy.
 
 Newton's law of impact can do so under friction, or where a rebound pinches a third thing. It can
-also ask for more room than there is. An island's rebounds are then weakened, and it is solved again.
+also ask for more room than there is. An island's rebounds are then weakened, and it is solved anew.
 """
 
 from swarp._core.fields import Sim, real

@@ -15,6 +15,9 @@ SLOW = 0.8
 """Sweeps end once one leaves more than this share of the error before it."""
 
 
+OVERSHOOT = 1.15
+"""Where three rows or more share the load, each is given this many times what it asks for."""
+
 HEAVIEST = 3.0
 """Holds are taken to make a row at most this many times as hard to open as its masses do."""
 
@@ -39,15 +42,15 @@ def mobility(self: Sim, e: int, a: int, slope: Any) -> real:
     return (wp.dot(slope, slope) * (1.0 - share) + along * share) / mass_of(laws)
 
 
-def weigh_row(self: Sim, e: int, r: int) -> None:
-    """Note the impulse that now opens a row by one metre."""
+def weigh_row(self: Sim, e: int, r: int, pace: real) -> None:
+    """Note the impulse that now opens a row by `pace` metres."""
     first = mobility(self, e, self.row_a[e, r], self.row_slope_a[e, r])
     second = mobility(self, e, self.row_b[e, r], self.row_slope_b[e, r])
-    self.row_weight[e, r] = lesser(1.0 / (first + second + TINY), HEAVIEST * self.row_mass[e, r])
+    self.row_weight[e, r] = lesser(pace / (first + second + TINY), HEAVIEST * self.row_mass[e, r])
 
 
 def relax_row(self: Sim, e: int, r: int, least: real) -> real:
-    """Give one row the impulse that it asks for, if its error is over `least`. Returns that error."""
+    """Give a row the impulse that it asks for, if its error is over `least`. Returns that error."""
     if self.row_kind[e, r] == Kind.FRICTION:
         most = grip(self, e, r)
         self.row_low[e, r], self.row_high[e, r] = -most, most
@@ -72,9 +75,9 @@ def sweep_rows(self: Sim, e: int, tolerance: real) -> bool:
             return False
         self.row_weight[e, r] = self.row_mass[e, r]
     for sweep in range(SWEEPS):
-        if sweep == 1 or sweep == 3:
+        if sweep in (1, 2):
             for k in range(rows):
-                weigh_row(self, e, self.island_rows[e, k])
+                weigh_row(self, e, self.island_rows[e, k], OVERSHOOT if rows > 2 else 1.0)
         worst = 0.0
         for k in range(rows):
             worst = greater(worst, relax_row(self, e, self.island_rows[e, k], 0.25 * tolerance))
@@ -87,7 +90,7 @@ def sweep_rows(self: Sim, e: int, tolerance: real) -> bool:
 
 
 def relax(self: Sim, e: int, tolerance: real) -> bool:
-    """Sweep the island's rows, and note its holds' and brakes' impulses. Returns if it is solved."""
+    """Sweep the island's rows, and note its movers' own impulses. Returns if it is solved."""
     solved = sweep_rows(self, e, tolerance)
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
         a = member(self, e, p)

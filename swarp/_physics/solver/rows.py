@@ -129,7 +129,7 @@ def grip(self: Sim, e: int, r: int) -> real:
 def nudge(self: Sim, e: int, r: int, slopes: Any, error: real) -> real:
     """The multiple of its slopes by which a row shifts its movers, to undo some of its error.
 
-    Rows nudge at once, so one takes less where its movers have many, or together they would overshoot.
+    Rows nudge at once, so each takes less where its movers have many, lest they overshoot.
     """
     overlaps = max(
         self.mover_overlaps[e, self.row_a[e, r]], self.mover_overlaps[e, self.row_b[e, r]]

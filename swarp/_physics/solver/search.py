@@ -199,7 +199,7 @@ def search(self: Sim, e: int, a: int) -> None:
 
 
 def needs_search(self: Sim, e: int, a: int) -> bool:
-    """Whether a mover's new move may press a contact that is not listed. Its reach grows to suit."""
+    """Whether a mover's new move may press a contact that is not listed. Its reach follows."""
     needed = self.mover_watched[e, a] != 0
     for s in range(*colliders_of(self, a)):
         if sweep_of(self, e, s) > self.collider_reach[e, s]:

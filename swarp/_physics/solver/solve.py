@@ -128,7 +128,7 @@ def turns_too_far(self: Sim, e: int, r: int) -> bool:
 def solve(self: Sim, e: int, i: int) -> None:
     """The phase of a whole env that changes `mover_move`, `mover_nudge` and `mover_pressure`."""
     find_moves(self, e)
-    # Stiff springs magnify a move's error in the rows' impulses, so their sum is found from the move.
+    # Stiff springs magnify errors in the rows' impulses, so their sum is found from the move.
     for k in range(count(self, e, Count.MOVERS)):
         a = self.mover_queue[e, k]
         gained = self.mover_pushed[e, a] - self.mover_free[e, a]
