@@ -70,6 +70,9 @@ def add_point(self: Sim, e: int, s: int, t: int, touch: Any, point: int) -> None
     if self.world.bounces:
         self.row_bounce[e, r], self.row_gap[e, r] = 1.0, spot[2]
     self.row_error[e, r] = contacts.overlap(self, e, s, t, spot[2])
+    if self.row_error[e, r] < 0.0:
+        self.mover_overlaps[e, movers[0]] += 1
+        self.mover_overlaps[e, movers[1]] += int(movers[1] != movers[0])
 
 
 def slack_at(self: Sim, e: int, s: int, t: int, normal: vec, spot: vec3) -> real:
@@ -196,7 +199,7 @@ def search(self: Sim, e: int, a: int) -> None:
 
 
 def needs_search(self: Sim, e: int, a: int) -> bool:
-    """Whether a mover's new move may press a contact that is not listed. Its reach grows to suit."""
+    """Whether a mover's new move may press a contact that is not listed. Its reach follows."""
     needed = self.mover_watched[e, a] != 0
     for s in range(*colliders_of(self, a)):
         if sweep_of(self, e, s) > self.collider_reach[e, s]:
