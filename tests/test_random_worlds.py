@@ -48,14 +48,20 @@ PLANAR = st.one_of(
     st.builds(swarp.DifferentialDrive, **DISC),
     st.builds(swarp.Bicycle, **DISC),
 )
+OUTLINES = st.one_of(
+    st.builds(Box, size=st.tuples(numbers(0.04, 0.1), numbers(0.04, 0.1))),
+    st.builds(Capsule, length=numbers(0.02, 0.08), radius=numbers(0.02, 0.03)),
+)
 BODIES = st.builds(
     Body,
     shapes=st.just(TEE) | st.lists(shapes(), min_size=1, max_size=1),
-    pos=points(0.3),
+    pos=points(0.02),
     angle=numbers(-3, 3),
     mass=numbers(0.3, 3),
     friction=numbers(0, 1),
     table_friction=numbers(0, 0.05),
+    inertia=st.none() | numbers(0.002, 0.02),
+    centre=st.none() | points(0.02),
 )
 
 
@@ -64,20 +70,33 @@ def worlds(draw):
     extra = draw(st.sampled_from(["bodies", "walls", "flight", "joint", "plain"]))
     models = draw(st.lists(PLANAR, min_size=1, max_size=2))
     models += [swarp.Quadrotor(radius=0.05)] * (extra == "flight")
+    if extra != "flight" and draw(st.booleans()):
+        models[0] = models[0].replace(shape=draw(OUTLINES))
+    bouncing = st.just(0.0) if draw(st.booleans()) else numbers(0, 1)
+    models = [model.replace(restitution=draw(bouncing)) for model in models]
     n = draw(st.sampled_from([3, 9, 17, 2, 16, 5, 1, 33]))
+    has_bodies = extra in ("bodies", "joint") or (extra == "walls" and draw(st.booleans()))
+    # Bodies start clear of all else, since a jam of rigid things leaves its forces undetermined.
+    spots = st.tuples(numbers(-0.5, 0.5), numbers(0.45, 0.5)) if has_bodies else points(0.5)
+    obstacles = shapes(pos=spots, angle=numbers(-3, 3), restitution=bouncing)
     options = {
         "agents": [models[-1 - i % len(models)] for i in range(n)],
         "half_extent": 0.5 + 0.13 * n**0.5,
-        "obstacles": draw(st.lists(shapes(pos=points(0.5), angle=numbers(-3, 3)), max_size=2)),
+        "obstacles": draw(st.lists(obstacles, max_size=2)),
         "substeps": draw(st.integers(1, 3)),
         "integrator": draw(st.sampled_from(["euler", "rk4"])),
         "n_neighbours": draw(st.sampled_from([3, 0, 1])),
         "neighbour_range": draw(st.none() | numbers(0.2, 1)),
         "search": draw(st.sampled_from(["all_pairs", "grid"])),
         "alive_mask": draw(st.booleans()),
+        "contact_forces": draw(st.booleans()),
     }
-    if extra in ("bodies", "joint"):
-        options["bodies"] = draw(st.lists(BODIES, min_size=1, max_size=2))
+    if has_bodies:
+        bodies = draw(st.lists(BODIES, min_size=1, max_size=2))
+        options["bodies"] = [
+            body.replace(pos=(x + body.pos[0], body.pos[1]), restitution=draw(bouncing))
+            for x, body in zip((-0.3, 0.3), bodies, strict=False)
+        ]
         options["planar_gravity"] = draw(st.none() | points(1))
     if extra == "joint":
         x, y = options["bodies"][0].pos
@@ -85,6 +104,7 @@ def worlds(draw):
     if extra == "walls":
         walls = torch.zeros(5, 6, dtype=torch.bool)
         walls.view(-1)[draw(st.lists(st.integers(0, 29), max_size=6))] = True
+        walls[1:4, 1:5] &= not has_bodies
         options["wall_grid"] = swarp.WallGrid(blocked=walls, per_env=draw(st.booleans()))
     return WorldConfig(**options)
 
@@ -98,7 +118,7 @@ SETTINGS = st.fixed_dictionaries(
         "max_steps": st.integers(3, 12),
     }
 )
-CALLS = ["step", "reset_at", "restore", "resize", "close", "rollout", "toggle"]
+CALLS = ["step", "reset_at", "restore", "resize", "close", "rollout", "toggle", "grasp"]
 
 
 def perform(env, name, seed, snapshot):
@@ -116,6 +136,8 @@ def perform(env, name, seed, snapshot):
             env.state.mass *= 0.5 + torch.rand(env.n_agents, generator=generator)
         case "toggle" if env.world.alive_mask:
             env.state.alive[:, seed % env.n_agents] = False
+        case "grasp" if env.world.joints:
+            env.state.joint_engaged[::2] ^= True
         case "close":
             env.close()
     return named(env.step(random_actions(env, 1, seed)[0]))

@@ -48,7 +48,7 @@ def against_plane(shape: Shapes, normal: Tensor, depth: Tensor) -> tuple[Tensor,
 def manifold(a: Shapes, b: Shapes, approach: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """The normal [..., 2] from `a` to `b`, two points [..., 2, 2] on `a`, and gaps [..., 2].
 
-    If `a` is about to move by `approach` relative to `b`, a face that it passes clear of is preferred.
+    If `a` is about to move by `approach` relative to `b`, a face that it clears is preferred.
     """
     both = [torch.broadcast_tensors(*pair) for pair in zip(a, b, strict=True)]
     a, b = (Shapes(*side) for side in zip(*both, strict=True))

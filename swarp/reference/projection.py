@@ -1,4 +1,4 @@
-"""The contacts of discs without inertia, over dense tables of every agent against every agent, shape and wall."""
+"""The contacts of discs without inertia, in dense tables of each against all else."""
 
 from __future__ import annotations
 

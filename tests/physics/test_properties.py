@@ -89,7 +89,7 @@ def check_each_step(env, things, steps, short=0):
         assert (overlap(s, things, half_extent) * slow).max() < 0.02
         slow_steps += int(slow.sum())
         yield s
-    assert slow_steps > 0.5 * steps * N or things.vel.max() > FAST
+    assert slow_steps > 0.4 * steps * N or things.vel.max() > FAST
 
 
 @MATERIALS

@@ -99,8 +99,8 @@ SCENES += [shaped_agents, wall_grid, seam, wheels_and_a_servo, grasp]
 def slope_errors(env, actions, inputs, outputs):
     """The relative error of a rollout's slope along a random direction, in each env without a kink.
 
-    Impacts curve too sharply for `gradient_errors`, which finds kinks by one-sided differences. Here
-    two central differences must agree.
+    Impacts curve too sharply for `gradient_errors`, which finds kinks by one-sided differences.
+    Here two central differences must agree.
     """
     torch.manual_seed(0)
     start = {name: env.state[name].clone() for name in env.state} | {"actions": actions}

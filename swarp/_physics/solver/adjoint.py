@@ -35,7 +35,7 @@ def stiffness() -> real:
 def settled_terms(self: Sim, e: int, a: int) -> Any:
     """The arguments of a mover's curvature at the solution.
 
-    A soft spring tells whether its hold slips and its brake acts, since a stiff one magnifies errors.
+    A soft spring tells whether its hold slips and its brake acts. A stiff one magnifies errors.
     """
     move = self.mover_solved[e, a]
     _hold, _brake, soft = newton.own_terms(self, e, a, move, 1.0)
