@@ -39,6 +39,7 @@ def pushers(n_envs=512, room=1.0):
             Body(shapes=[Capsule(length=0.2, radius=0.05)], pos=(0.1, 0.25), mass=0.5, **rubbing),
         ],
         half_extent=0.7 * room,
+        substeps=1,
     )
     return sandbox(config, n_envs=n_envs, lidar=Lidar(n_rays=17, range=0.5))
 
@@ -65,7 +66,7 @@ def under_way(env):
     for actions in random_actions(env, 12, seed=1):
         env.step(actions)
     env.state.max_speed *= 1.01
-    env.state.radius *= 0.99
+    env.state.radius -= 0.0005
     return env
 
 

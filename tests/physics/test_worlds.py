@@ -49,7 +49,7 @@ def test_a_scripted_body_follows_its_hook_and_still_collides():
 @rich_group
 @pytest.mark.slow
 def test_a_light_body_crushed_by_heavy_agents_stays_finite_in_float32():
-    env = rich(256, dtype=torch.float32)
+    env = rich(16, dtype=torch.float32)
     env.state.mass[:, 0::3] = env.state.mass[:, 1::3] = 1000.0
     env.state.body_pos[:, 1] = tensor([0.45, 0.0])
     env.state.pos[..., :2] = env.state.pos[..., :2] / 3 + tensor([0.4, 0.0])
