@@ -9,10 +9,11 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec2
-from swarp._core.intrinsics import vector
+from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import from_frame, greater, to_frame
 from swarp._physics.colliders import collide, first_obstacle
 from swarp._physics.geometry import obstacle_gap
+from swarp._physics.obstacle_search import places_near, solid_at
 from swarp._physics.records import (
     axis_of,
     bound_of,
@@ -34,14 +35,16 @@ def is_covered(self: Sim, e: int, s: int, t: int, p: vec2) -> bool:
     """Whether `p` is in a fixed shape, other than `t`, that stops the collider `s`."""
     if self.world.wall_grid and is_blocked(self, e, column_at(self, p), row_at(self, p)):
         return True
-    for m in range(self.world.n_obstacles):
+    first, stop = places_near(self, p, 2.0 * DEPTH)
+    for place in range(first, stop):
+        m = solid_at(self, place, stop)
         other = first_obstacle(self) + m
         if other != t and obstacle_gap(self, e, m, p) < 2.0 * DEPTH and collide(self, e, s, other):
             return True
     return False
 
 
-def goes_on(self: Sim, e: int, s: int, t: int, shape: Any, local: vec2, k: int) -> bool:
+def goes_on(self: Sim, e: int, s: int, t: int, shape: Any, local: vec2, k: Any) -> bool:
     """Whether the face along axis `k` that looks toward the point `local` is carried on to it."""
     core, side = core_of(shape), vec2(wp.sign(local[0]), wp.sign(local[1]))
     level = side[1 - k] * (core[1 - k] + rounding_of(shape) - DEPTH)
@@ -56,7 +59,7 @@ def goes_on(self: Sim, e: int, s: int, t: int, shape: Any, local: vec2, k: int) 
 def open_axis(self: Sim, e: int, s: int, t: int, shape: Any, local: vec2, bound: real) -> int:
     """The axis along which to lengthen `shape`, or -1. In an inner corner, neither will do."""
     core, found, count = core_of(shape), -1, 0
-    for k in range(2):
+    for k in unrolled(2):
         beyond, above = abs(local[k]) - core[k], abs(local[1 - k]) - core[1 - k]
         beside = 0.0 < beyond < 2.0 * bound and above > rounding_of(shape)
         if beside and goes_on(self, e, s, t, shape, local, k):

@@ -11,15 +11,9 @@ from torch import Tensor
 
 from swarp._core.torch_internals import version_of
 from swarp._engine.backend import Backend
-from swarp._engine.parameters import (
-    GEOMETRY,
-    PLACES,
-    Range,
-    area_and_moment,
-    followers,
-    outdates_inertia,
-)
+from swarp._engine.parameters import GEOMETRY, PLACES, Range, followers, outdates_inertia
 from swarp._runtime.store import StateStore
+from swarp._world.shapes import area_and_moment
 
 
 class Rules:
@@ -46,19 +40,22 @@ class Rules:
     def _shared_walls(self) -> Tensor:
         return self._backend.batch.tables(self._backend.layout, ["wall_cells"])["wall_cells"]
 
-    def in_wall(self, state: Mapping[str, Tensor]) -> Tensor:
-        """`[n_envs, n_agents]`: the living agents whose centres are in a wall of the grid."""
-        world, pos = self._backend.layout.world, state["pos"].detach().nan_to_num()
+    def walled(self, state: Mapping[str, Tensor], points: Tensor) -> Tensor:
+        """Which of the `[n_envs, count, 2 or 3]` points are in a wall of their env's grid."""
+        world, pos = self._backend.layout.world, points.detach().nan_to_num()
         grid = world.wall_grid
         assert grid
         column = ((pos[..., 0] + world.arena[0]) / grid.cell).clamp(0, grid.columns - 1).long()
         row = ((world.arena[1] - pos[..., 1]) / grid.cell).clamp(0, grid.rows - 1).long()
         cells = row * grid.columns + column
         if grid.per_env:
-            inside = state["wall_cells"].flatten(1).gather(1, cells)
-        else:
-            inside = self._shared_walls[cells]
-        return inside & state["alive"] if world.alive_mask else inside
+            return state["wall_cells"].flatten(1).gather(1, cells)
+        return self._shared_walls[cells]
+
+    def in_wall(self, state: Mapping[str, Tensor]) -> Tensor:
+        """`[n_envs, n_agents]`: the living agents whose centres are in a wall of the grid."""
+        inside = self.walled(state, state["pos"])
+        return inside & state["alive"] if self._backend.layout.world.alive_mask else inside
 
     def gyration(self, state: Mapping[str, Tensor]) -> Tensor:
         """`body_gyration`, with that of each body that follows its parts computed from them."""
@@ -85,6 +82,14 @@ class Guard:
         self._versions: dict[str, int] = {}
         self._written: set[str] = set()
         self.active = False
+
+    @property
+    def rules(self) -> Rules:
+        return self._rules
+
+    def take_rules(self, backend: Backend) -> None:
+        """Switch to a backend that has more fields."""
+        self._rules = Rules(backend)
 
     def _version(self, name: str) -> int:
         return version_of(self._store.shown.get(name, self._store.buffers[name]))

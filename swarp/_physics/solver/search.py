@@ -28,6 +28,7 @@ from swarp._physics.neighbour_grid import (
     run_start,
     run_stop,
 )
+from swarp._physics.obstacle_search import places_near, solid_at
 from swarp._physics.records import axis_of, bound_of, centre_of, half_x, half_y, rounding_of
 from swarp._physics.solver import contacts, joints
 from swarp._physics.solver.rows import Count, Kind, add_row, count, enrol, has_room, next_row
@@ -69,6 +70,9 @@ def add_point(self: Sim, e: int, s: int, t: int, touch: Any, point: int) -> None
     if self.world.bounces:
         self.row_bounce[e, r], self.row_gap[e, r] = 1.0, spot[2]
     self.row_error[e, r] = contacts.overlap(self, e, s, t, spot[2])
+    if self.row_error[e, r] < 0.0:
+        self.mover_overlaps[e, movers[0]] += 1
+        self.mover_overlaps[e, movers[1]] += int(movers[1] != movers[0])
 
 
 def slack_at(self: Sim, e: int, s: int, t: int, normal: vec, spot: vec3) -> real:
@@ -174,7 +178,9 @@ def search_collider(self: Sim, e: int, a: int, s: int) -> None:
     for k in range(self.world.n_parts):
         if not is_searched(self, e, n + self.world.part_body[k]):
             consider_shape(self, e, a, s, n + k, shape, reach + self.collider_reach[e, n + k])
-    for m in range(self.world.n_obstacles):
+    first, stop = places_near(self, centre_of(shape), bound_of(shape) + reach)
+    for place in range(first, stop):
+        m = solid_at(self, place, stop)
         consider_shape(self, e, a, s, colliders.first_obstacle(self) + m, shape, reach)
     for w in unrolled(2 * self.world.dims):
         if w < 4 or not is_body(self, a):
@@ -193,7 +199,7 @@ def search(self: Sim, e: int, a: int) -> None:
 
 
 def needs_search(self: Sim, e: int, a: int) -> bool:
-    """Whether a mover's new move may press a contact that is not listed. Its reach grows to suit."""
+    """Whether a mover's new move may press a contact that is not listed. Its reach follows."""
     needed = self.mover_watched[e, a] != 0
     for s in range(*colliders_of(self, a)):
         if sweep_of(self, e, s) > self.collider_reach[e, s]:
