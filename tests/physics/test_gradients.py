@@ -60,9 +60,10 @@ WORLDS = [
 def under_way(env):
     """Step until things touch, and leave each limit a little above what has reached it.
 
-    Radii differ, since two equal discs that meet on a wall leave their friction undetermined.
+    Agents differ, since equal ones that touch on a wall, or at top speed, are at a kink.
     """
     env.state.radius *= torch.linspace(0.9, 1.0, env.n_agents)
+    env.state.max_speed *= torch.linspace(0.9, 1.0, env.n_agents)
     for actions in random_actions(env, 12, seed=1):
         env.step(actions)
     env.state.max_speed *= 1.01

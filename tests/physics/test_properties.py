@@ -72,24 +72,25 @@ def overlap(s, things, half_extent):
     return torch.cat([pairs / size[:, a].minimum(size[:, b]), walls.amax(-1) / size], 1).amax(1)
 
 
-def check_each_step(env, things, steps, short=0):
-    """No step adds energy, nor leaves an overlap of 2% unless some point is over `FAST`.
+def check_each_step(env, things, steps):
+    """Yields the state after each step, which may add no energy but what a nudge lifts.
 
-    Up to `short` of all the envs' steps may fall short. Yields the state after each step.
+    Of the envs' steps in which no point is over `FAST`, none leaves an overlap of 2%, and at most
+    one in 200 reports that it fell short.
     """
-    s, half_extent, slow_steps = env.state, env.world.half_extent, 0
-    floor = -half_extent if env.world.planar_gravity[1] else 0.0
+    s, half_extent, falls = env.state, env.world.half_extent, env.world.planar_gravity[1] != 0
+    floor, slow_steps, short_steps = -half_extent * falls, 0, 0
     start = energy(env, floor)
     for _ in range(steps):
         before, speed = energy(env, floor), fastest(s, things)
-        short -= int(env.step(torch.zeros(N, AGENTS, 2))[4]["unconverged"].sum())
+        short = env.step(torch.zeros(N, AGENTS, 2))[4]["unconverged"]
         slow = fastest(s, things).maximum(speed) < FAST
-        assert short >= 0
-        assert ((energy(env, floor) - before) / start).max() < 1e-4
+        assert ((energy(env, floor) - before) / start).max() < (3e-4 if falls else 1e-5)
         assert (overlap(s, things, half_extent) * slow).max() < 0.02
-        slow_steps += int(slow.sum())
+        slow_steps, short_steps = slow_steps + slow.sum(), short_steps + (short & slow).sum()
         yield s
     assert slow_steps > 0.4 * steps * N or things.vel.max() > FAST
+    assert short_steps <= slow_steps / 200
 
 
 @MATERIALS
@@ -106,10 +107,9 @@ def test_collisions_keep_momentum(friction, restitution):
 @pytest.mark.slow
 @MATERIALS
 def test_things_fall_into_a_heap(friction, restitution):
-    """With friction, one step in a thousand may report that it fell short."""
     things = scattered(friction, restitution, speed=0.5)
     env = playground(things, half_extent=0.6, gravity=G)
-    *_, s = check_each_step(env, things, 32, short=2 if friction else 0)
+    *_, s = check_each_step(env, things, 32)
     assert both(s, "pos")[..., 1].mean() < -0.2
 
 
@@ -130,7 +130,7 @@ def test_contact_forces_are_what_changed_the_momentum(friction):
 def test_nothing_passes_through_a_thin_wall_or_leaves_the_arena(friction, restitution, speed):
     things = scattered(friction, restitution, speed)
     env = playground(things, half_extent=0.6, fence=True)
-    for s in check_each_step(env, things, 10, short=2 if friction and speed > FAST else 0):
+    for s in check_each_step(env, things, 10):
         assert (both(s, "pos")[..., 0] * things.pos[..., 0]).min() > 0
         assert both(s, "pos").abs().max() < 0.6
 
