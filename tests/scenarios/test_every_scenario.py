@@ -96,12 +96,6 @@ def test_the_optimiser_keeps_the_gradient_of_a_ball_on_a_beam():
     check_scenario("balance", device="cpu", optimise=True, skip=CHECKS.keys() - {"gradients"})
 
 
-def shaken(env):
-    """The expert keeps three supports exactly in line, which leaves their loads undetermined."""
-    expert, shake = swarp.expert(env), random_policy(env)
-    return lambda obs: expert(obs) + 0.05 * shake(obs)
-
-
 @every
 def test_its_shipped_step_is_the_oracles(name):
     """Random actions reach the contacts, and the expert reaches the ending."""
@@ -110,8 +104,9 @@ def test_its_shipped_step_is_the_oracles(name):
     env.max_steps = env.scenario.horizon
     if env.world.uses_solver:  # a reset would hide the state that tells the ending's ties
         env = swarp.make(name, n_envs=32, device="cpu", optimise=True)
-    policy = shaken(env) if name == "balance" else swarp.expert(env)
-    assert not any(oracle_mismatch(env, min(env.max_steps, 120), policy, 16).values())
+    if name == "balance":  # three supports in line leave their loads, and so friction, undetermined
+        env.state.layer[:, 1] = 0
+    assert not any(oracle_mismatch(env, min(env.max_steps, 120), swarp.expert(env), 16).values())
 
 
 @every
