@@ -74,8 +74,6 @@ def dual_error(self: Sim, e: int, r: int) -> real:
 
 def begin_duals(self: Sim, e: int) -> real:
     """Factor the island's matrix at the solution. Returns the size of the duals to expect."""
-    linear.lay_out(self, e)
-    newton.measure_slack(self, e)
     scale = 0.0
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
         a = member(self, e, p)
@@ -153,6 +151,8 @@ def solve_duals(self: Sim, e: int) -> None:
     Redundant rows leave impulses undetermined, and the duals of what depends on those grow without
     bound. One such row is then released: its impulse counts as a constant.
     """
+    linear.lay_out(self, e)
+    newton.measure_slack(self, e)
     for _release in range(RELEASES):
         scale = begin_duals(self, e)
         iterate_duals(self, e, ROUNDINGS * epsilon() * scale)
