@@ -148,6 +148,9 @@ def test_joints_hold_under_random_actions_and_agree_with_the_oracle(gravity):
 def test_gradients_pass_through_joints():
     env = mobile(n_envs=32)
     put(env, pos=[(0.3, -0.4), (3, 0), (-2.5, -0.2)])
+    env.state.pos[:, 2, 0] += torch.linspace(-0.2, 0.2, 32)
+    env.state.body_angle[:, 0] += 0.001  # joints start a little off, clear of ties
+    env.state.body_pos[:, 1, 0] += 0.001
     fields = ["pos", "body_angle", "joint_rest", "joint_anchors", "body_mass"]
     errors = gradient_errors(env, 0.2 * random_actions(env, 6, hold=2), fields)
     assert len(errors) >= 8
