@@ -126,7 +126,7 @@ class Scene:
         together = (island @ holds.mT).sign()
         work = impulses * (jacobian * (self.m.prior + move)[:, None]).sum((2, 3))
         longest = self.m.free.norm(dim=-1).maximum(self.m.lone.norm(dim=-1))
-        rounding = 5e-4 * (island * longest[:, None]).amax(-1)
+        rounding: Tensor = 5e-4 * (island * longest[:, None]).amax(-1)
         return dot(together, work[:, None]) > rounding * dot(together, impulses.abs()[:, None])
 
     def solve(self, c: Contacts) -> tuple[Tensor, Tensor, Tensor]:

@@ -47,9 +47,10 @@ def settled_terms(self: Sim, e: int, a: int) -> Any:
 def own_duals(self: Sim, e: int, a: int, terms: Any) -> tuple[Any, Any]:
     """The parts of the duals of a mover's hold and brake that their springs resist."""
     laws, _weight, hold, brake = terms
-    held = newton.along_ball(self, self.dual_hold[e, a], *hold, hold_of(laws)[1])
+    held = newton.along_ball(self, self.dual_hold[e, a], hold[0], hold[1], hold_of(laws)[1])
     dual, third = self.dual_brake[e, a], brake_of(laws)[1]
-    return held, masked(self, dual, third) - newton.along_ball(self, dual, *brake, third)
+    unbraked = newton.along_ball(self, dual, brake[0], brake[1], third)
+    return held, masked(self, dual, third) - unbraked
 
 
 def slip_sign(self: Sim, e: int, r: int) -> real:
