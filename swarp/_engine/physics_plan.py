@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from swarp._compiler.routine import Mode
@@ -18,7 +19,9 @@ from swarp._physics import (
     projection,
     solids,
 )
-from swarp._physics.solver import adjoint, rows, solve
+from swarp._physics.solver import adjoint, parting, rows, solve
+
+Phase = Callable[..., None]
 
 ROWS_PER_DISC = 12
 """The solver has room for this many rows for each disc, and twice as many for another shape."""
@@ -110,11 +113,8 @@ class PhysicsPlanner(StageMaker):
         self._scratch("island_band", slots, width, width=width, own=True)
         self._scratch("row_slope_a row_slope_b", most, width=width, own=True)
         self._scratch("row_mass row_target row_error row_friction row_low row_high", most, own=True)
-        self._scratch(
-            "row_lift row_lift_error row_lean row_trial row_bounce row_gap row_impulse row_slack row_step row_weight",
-            most,
-            own=True,
-        )
+        self._scratch("row_impulse row_slack row_step row_weight row_trial", most, own=True)
+        self._scratch("row_lift row_lift_error row_lean row_bounce row_gap", most, own=True)
 
     def _reversing(self) -> list[Stage]:
         """The stages that take the solver's gradient."""
@@ -138,19 +138,37 @@ class PhysicsPlanner(StageMaker):
         self._scratch("agent_braked", n, scalar="int32")
         self._scratch("collider_reach", n + world.n_parts)
         self._add_workspace()
-        before = [self.split_by_role(self.stage(integration.integrate, n))]
-        before.append(self.discrete(colliders.note_reach, n))
+        agents = [self.split_by_role(self.stage(integration.integrate, n))]
+        return self._around_solver(agents, movers.coast_body, movers.settle_body, is_parting=False)
+
+    def parting(self) -> list[Stage]:
+        """The stages that follow a step's last substep."""
+        if not self.context.lookup(("world", "has_corners")):
+            return []
+        agents = [self.stage(parting.rest_agent, self.n)]
+        return self._around_solver(agents, parting.rest_body, parting.nudge_body, is_parting=True)
+
+    def _around_solver(
+        self, agents: list[Stage], begin_body: Phase, end_body: Phase, *, is_parting: bool
+    ) -> list[Stage]:
+        """The solver, between the stages that give it moves and those that make them."""
+        world, n = self.layout.world, self.n
+        before = [*agents, self.discrete(colliders.note_reach, n)]
         after = [self.stage(movers.settle_agent, n)]
+        if world.has_corners:
+            self._scratch("solver_parting", scalar="bool")
+            marking = self.stage(parting.set_parting, 1, parting=is_parting)
+            before.insert(0, replace(marking, discrete=True))
         if world.bodies:
             self._scratch("part_near", world.n_parts, scalar="int32")
             self._scratch("part_at part_turn", world.n_parts, width=2)
             simd = self.schedule.across_envs and not self.layout.kernel_settings.shared_obstacles
             before += [
                 self.stage(solids.pose_part, world.n_parts),
-                self.stage(movers.coast_body, world.n_bodies),
+                self.stage(begin_body, world.n_bodies),
                 self.discrete(colliders.note_part_reach, world.n_parts),
                 self.discrete(broadphase.broadphase_part, world.n_parts, simd=simd),
             ]
-            after.append(self.stage(movers.settle_body, world.n_bodies))
+            after.append(self.stage(end_body, world.n_bodies))
         solving = replace(self.scalar(self.stage(solve.solve, 1)), reverse=self._reversing)
         return [*before, *self._broadphase(), solving, *after]

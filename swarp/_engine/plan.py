@@ -146,7 +146,8 @@ class Planner(PhysicsPlanner):
             opening.append(self.split_by_role(script))
         opening += self.commanding()
         substep = self.substep()
-        closing = [self.discrete(phases.count_step, 1), *(s for s in hooks if s.stores)]
+        closing = [*self.parting(), self.discrete(phases.count_step, 1)]
+        closing += [stage for stage in hooks if stage.stores]
         closing += self.checking_ranges(hooks[0].stores | hooks[1].stores)
         # Translating the rest shows which fields are read as they were before the frame.
         loads = {name for stage in (*opening, *substep, *closing) for name in stage.loads}

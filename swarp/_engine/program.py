@@ -85,7 +85,7 @@ def program_for(layout: Layout, host: Mapping[str, Any], real_size: int) -> Prog
     """An earlier env's program if it has the same structure, or else a new one."""
     schedule = dataclasses.replace(host["schedule"], auto_reset=0.0)
     world, fields = layout.world, tuple(layout.fields.values())
-    structure = fields, world.groups, world.linkage.movers, followers(world)
+    structure = fields, world.groups, world.linkage.movers, followers(world), world.has_corners
     key = (type(layout.scenario), real_size, schedule, *structure)
     with building():
         for program in _programs[key]:

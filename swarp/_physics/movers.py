@@ -17,6 +17,9 @@ from swarp._physics.membership import is_kind
 FIXED = -1
 """The mover of all that cannot move."""
 
+DRIFT = 1e-4
+"""The most metres by which a disc is put back in the arena at once, after a solve's error."""
+
 LEEWAY = 1.001
 """How far past `max_speed` a push may take an agent whose action is a velocity.
 
@@ -154,11 +157,12 @@ def inward_nudge(self: Sim, e: int, i: int) -> Any:
     """An agent's nudge, as far as that does not take it into the arena's walls."""
     nudge, radius = self.mover_nudge[e, i], self.radius[e, i]
     after = self.pos[e, i] + shift_of(self, self.mover_move[e, i])
+    drift = 0.0 if self.world.has_shaped_agents else DRIFT
     shift = [
         clamp(
             nudge[k],
-            lesser(self.world.lower[k] + radius - after[k], 0.0),
-            greater(self.world.upper[k] - radius - after[k], 0.0),
+            lesser(self.world.lower[k] + radius - after[k], drift),
+            greater(self.world.upper[k] - radius - after[k], -drift),
         )
         for k in unrolled(self.world.dims)
     ]
@@ -178,12 +182,15 @@ def settle_agent(self: Sim, e: int, i: int) -> None:
         self.spin[e, i] += gained[2] / gyration
 
 
+def shift_body(self: Sim, e: int, b: int, move: Any) -> None:
+    self.body_pos[e, b] += planar(move)
+    self.body_angle[e, b] += move[2] / self.body_gyration[e, b]
+
+
 def settle_body(self: Sim, e: int, b: int) -> None:
     a, gyration = self.world.n_agents + b, self.body_gyration[e, b]
     move = self.mover_move[e, a]
-    made = move + self.mover_nudge[e, a]
-    self.body_pos[e, b] += planar(made)
-    self.body_angle[e, b] += made[2] / gyration
+    shift_body(self, e, b, move + self.mover_nudge[e, a])
     self.body_vel[e, b] = planar(move) / self.world.h
     self.body_spin[e, b] = move[2] / (gyration * self.world.h)
     self.body_contact_force[e, b] += mean_force(self, planar(self.mover_pressure[e, a]))

@@ -255,6 +255,12 @@ class WorldConfig(Options):
         return any(agent.shape for agent in self.agents)
 
     @cached_property
+    def has_corners(self) -> bool:
+        """Whether something that moves is not round."""
+        parts = (shape for body in self.bodies for shape in body.shapes)
+        return self.has_shaped_agents or any(any(shape.core) for shape in parts)
+
+    @cached_property
     def has_turning_agents(self) -> bool:
         """Whether a contact or a joint may turn some agent."""
         return self.has_shaped_agents or any(m < self.n_agents for m in self.linkage.movers)

@@ -70,7 +70,7 @@ def _among_movers(s: Any, world: WorldConfig, shapes: Shapes, lone: Tensor) -> I
     allowed = torch.cat(
         [torch.cat([may_touch(s, world, r, c) for c in kinds], 2) for r in kinds], 1
     )
-    i, j = torch.triu_indices(*allowed.shape[1:], 1, device=lone.device)
+    i, j = torch.triu_indices(allowed.shape[1], allowed.shape[2], 1, device=lone.device)
     balls = (j < world.n_agents) & (not world.has_shaped_agents)
     a, b = i[balls], j[balls]
     offset = s.pos[:, b] - s.pos[:, a]

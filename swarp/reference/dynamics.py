@@ -143,7 +143,8 @@ def _mean_slope(
 
 def drive(s: Any, world: WorldConfig, actions: Tensor, noise: float | None) -> tuple[Drive, Tensor]:
     """Integrate all state but the poses. Also returns the envs with a bad action."""
-    result = Drive(*[torch.zeros_like(s.pos)] * 3, torch.zeros_like(s.heading))
+    none = torch.zeros_like(s.pos)
+    result = Drive(none, none, none, torch.zeros_like(s.heading))
     bad = torch.zeros_like(s.steps, dtype=torch.bool)
     for model in world.kinds:
         if type(model) not in _MODELS:

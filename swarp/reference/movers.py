@@ -101,25 +101,36 @@ def gather(s: Any, world: WorldConfig, before: Any, drive: Drive, command: Tenso
     return Movers(*concatenate(kinds, 1))
 
 
+def shift(s: Any, world: WorldConfig, movers: Movers, move: Tensor, nudge: Tensor) -> None:
+    """Make the moves, and the nudges as far as they keep agents in the arena."""
+    n, dims = world.n_agents, world.dims
+    after, margin = s.pos + move[:, :n, :dims], s.radius[..., None]
+    drift = 0.0 if world.has_shaped_agents else 1e-4
+    low = (after.new_tensor(world.lower) + margin - after).clamp_max(drift)
+    high = (after.new_tensor(world.upper) - margin - after).clamp_min(-drift)
+    wanted = nudge[:, :n, :dims]
+    inward = torch.where(wanted < low, low, torch.where(wanted > high, high, wanted))
+    nudge = nudge + pad(inward - wanted, (0, 3 - dims, 0, world.n_bodies))
+    made = move + nudge
+    s.pos = s.pos + made[:, :n, :dims]
+    if world.has_turning_agents:
+        s.heading = s.heading + made[:, :n, 2] / movers.gyration[:, :n]
+    if world.bodies:
+        s.body_pos = s.body_pos + made[:, n:, :2]
+        s.body_angle = s.body_angle + made[:, n:, 2] / s.body_gyration
+
+
 def settle(
     s: Any, world: WorldConfig, movers: Movers, move: Tensor, nudge: Tensor, pressure: Tensor
 ) -> None:
-    """Make the moves and the nudges, and add the contacts' impulses to the step's mean forces."""
+    """End a substep, and add the contacts' impulses to the step's mean forces."""
+    shift(s, world, movers, move, nudge)
     n, dims, h = world.n_agents, world.dims, world.h
-    after, margin = s.pos + move[:, :n, :dims], s.radius[..., None]
-    low = (after.new_tensor(world.lower) + margin - after).clamp_max(0.0)
-    high = (after.new_tensor(world.upper) - margin - after).clamp_min(0.0)
-    shift = nudge[:, :n, :dims]
-    inward = torch.where(shift < low, low, torch.where(shift > high, high, shift))
-    nudge = nudge + pad(inward - shift, (0, 3 - dims, 0, world.n_bodies))
-    made, gained, force = move + nudge, (move - movers.lone) / h, pressure / (h * world.dt)
-    s.pos, s.vel = s.pos + made[:, :n, :dims], s.vel + gained[:, :n, :dims]
+    gained, force = (move - movers.lone) / h, pressure / (h * world.dt)
+    s.vel = s.vel + gained[:, :n, :dims]
     s.contact_force = s.contact_force + force[:, :n, :dims]
     if world.has_turning_agents:
-        s.heading = s.heading + made[:, :n, 2] / movers.gyration[:, :n]
         s.spin = s.spin + gained[:, :n, 2] / movers.gyration[:, :n]
     if world.bodies:
-        s.body_pos, s.body_vel = s.body_pos + made[:, n:, :2], move[:, n:, :2] / h
-        s.body_angle = s.body_angle + made[:, n:, 2] / s.body_gyration
-        s.body_spin = move[:, n:, 2] / (s.body_gyration * h)
+        s.body_vel, s.body_spin = move[:, n:, :2] / h, move[:, n:, 2] / (s.body_gyration * h)
         s.body_contact_force = s.body_contact_force + force[:, n:, :2]

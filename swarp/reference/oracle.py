@@ -226,6 +226,8 @@ class Oracle(Backend):
                 short |= rigid.advance(s, world, before, drive, command)
             else:
                 projection.resolve(s, world, drive.move)
+        if world.has_corners:
+            rigid.part(s, world, drive)
         return bad | bad_message, short
 
     def _step(self, s: Any, given: Tensor) -> Tensors:

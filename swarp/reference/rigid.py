@@ -88,11 +88,15 @@ class Scene:
             (rebound > 0) & (self.opening(c, slopes, self.m.lone) < closed), closed
         )
 
-    def overlap(self, c: Contacts) -> Tensor:
+    def cornered_size(self, c: Contacts) -> Tensor:
+        """The bounding radius of the smaller moving shape, or 0 if both are round."""
         ends = c.first, c.second.where(c.second >= 0, c.first)
         mine, theirs = (_take(bound(self.shapes), end) for end in ends)
         both_round = _take(is_round(self.shapes), ends[0]) & _take(is_round(self.shapes), ends[1])
-        gap = c.gap + 0.002 * theirs.where(theirs < mine, mine) * ~both_round
+        return theirs.where(theirs < mine, mine) * ~both_round
+
+    def overlap(self, c: Contacts) -> Tensor:
+        gap = c.gap + 0.002 * self.cornered_size(c)
         return gap.where((gap < -5e-7) & c.allowed, 0.0)
 
     def tangents(self, c: Contacts) -> list[Tensor]:
@@ -165,26 +169,35 @@ class Scene:
             least = pad(self.least_opening(c, fifths / 5) * c.allowed, (0, rubbing))
             move, impulses = solve(self.m, rows, self.precision)
 
+        return move, self.nudge(c, 2), (linear * impulses[:, : k + rubbing, None, None]).sum(1)
+
+    def nudge(self, c: Contacts, fewest: int) -> Tensor:
+        """The shifts that undo errors. An overlap is shared among its rivals, or the `fewest`."""
+        error, of_joints = self.joint_rows(torch.zeros_like(self.m.free))
         most, per_joint = 2 * self.world.h, 1 / max(self.world.linkage.most_rows, 2)
-        overlap, moved = self.overlap(c), linear[:, :k].any(-1)
+        overlap, of_contacts = self.overlap(c), self.jacobian(c, c.normal)
+        moved = of_contacts.any(-1)
         counts = (moved & (overlap < 0)[..., None]).sum(1, keepdim=True)
-        rivals = (counts * moved).amax(-1).clamp_min(2)
-        of_contacts = pad(overlap.clamp_min(-most) / rivals, (0, rubbing))
-        shifts = torch.cat([of_contacts, error.clamp(-most, most) * per_joint], 1)
-        shifts = -shifts / (rows.jacobian.square().sum((2, 3)) + 1e-30)
-        nudge = (rows.jacobian * shifts[..., None, None]).sum(1)
-        return move, nudge, (linear * impulses[:, : k + rubbing, None, None]).sum(1)
+        rivals = (counts * moved).amax(-1).clamp_min(fewest)
+        shifts = [overlap.clamp_min(-most) / rivals, error.clamp(-most, most) * per_joint]
+        jacobian = torch.cat([of_contacts, of_joints], 1)
+        shares = torch.cat(shifts, 1) / (jacobian.square().sum((2, 3)) + 1e-30)
+        return -(jacobian * shares[..., None, None]).sum(1)
 
 
-def _moves(scene: Scene) -> tuple[Tensor, Tensor, Tensor]:
+def _only(c: Contacts, chosen: Tensor) -> Contacts:
+    """A table that is just wide enough for each env's `chosen` contacts."""
+    index = chosen.int().topk(max(int(chosen.sum(1).max()), 1), 1).indices
+    return Contacts(*(_take(each, index) for each in c._replace(allowed=chosen)))
+
+
+def _moves(scene: Scene, c: Contacts) -> tuple[Tensor, Tensor, Tensor]:
     """Solve for the contacts that are near, and again while the moves press any other."""
-    c = scene.contacts()
     slopes, least = scene.slopes(c, c.normal), scene.least_opening(c)
     near = 0.5 * scene.m.lone.abs().amax((1, 2))[:, None] + 1e-4
     chosen = c.allowed & ((scene.opening(c, slopes, scene.m.lone) < least + near) | (c.gap < 0))
     while True:
-        index = chosen.int().topk(max(int(chosen.sum(1).max()), 1), 1).indices
-        result = scene.solve(Contacts(*(_take(each, index) for each in c._replace(allowed=chosen))))
+        result = scene.solve(_only(c, chosen))
         pressed = c.allowed & ~chosen & (scene.opening(c, slopes, result[0]) < least)
         if not pressed.any():
             return result
@@ -201,11 +214,21 @@ def advance(
 ) -> Tensor:
     """Move the agents and bodies of `s`. `before` is the state before the agents' `drive`.
 
-    Returns the envs in which something with corners turns too far while it is pressed.
+    Returns the envs in which a shape with corners began deep in another.
     """
     m = movers.gather(s, world, before, drive, command)
     scene = Scene(s, world, m)
-    move, nudge, pressure = (each.to(s.pos) for each in _moves(scene))
-    movers.settle(s, world, m, move, nudge, pressure)
-    spinning = (move[..., 2].abs() > 0.25 * m.gyration) & pressure.any(-1)
-    return (spinning[:, scene.owner] & ~is_round(scene.shapes)).any(1)
+    c = scene.contacts()
+    movers.settle(s, world, m, *(each.to(s.pos) for each in _moves(scene, c)))
+    size = scene.cornered_size(c)
+    return (c.allowed & (size > 0) & (c.gap < -0.04 * size)).any(1)
+
+
+def part(s: Any, world: WorldConfig, drive: Drive) -> None:
+    """End a step by nudging apart what overlaps. `drive` serves for its tensors' shapes."""
+    m = movers.gather(s, world, s, drive, None)
+    still = torch.zeros_like(m.lone)
+    scene = Scene(s, world, m._replace(free=still, lone=still, prior=still))
+    c = scene.contacts()
+    nudge = scene.nudge(_only(c, c.allowed & (c.gap < 0)), 1).to(s.pos)
+    movers.shift(s, world, m, still, nudge)

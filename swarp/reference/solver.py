@@ -155,6 +155,14 @@ def _converge(problem: Problem, precision: float) -> tuple[Tensor, Impulses]:
         step = share[:, None, None] * step
         move = move + step
         new = problem.bounded(problem.springs(p, move, slack + share[:, None] * opened))
+        # A whole step may still have crossed a kink, and then the springs are not yet at rest.
+        left = problem.imbalance(new, move) + (
+            problem.rows.jacobian * new.rows[..., None, None]
+        ).sum(1)
+        size = _most(step)
+        whole &= ~(
+            _most(left / problem.m.mass[..., None]) > size.where(size > tolerance, torch.inf)
+        )[:, None]
         weights = problem.row_weight, problem.weight[..., None], problem.weight[..., None]
         stretches = [_most((a - b) / w) for a, b, w in zip(new, p, weights, strict=True)]
         p = Impulses(

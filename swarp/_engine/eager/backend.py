@@ -120,7 +120,8 @@ class _Self:
 
 def _physics_plans(planner: Planner) -> dict[str, Plan]:
     substeps = Repeat(range(planner.layout.world.n_substeps), planner.substep())
-    plans: dict[str, Plan] = {"move": [*planner.decoding(), *planner.commanding(), substeps]}
+    move: Plan = [*planner.decoding(), *planner.commanding(), substeps, *planner.parting()]
+    plans = {"move": move}
     if planner.layout.world.n_neighbours:
         plans["neighbours"] = [*planner.fill_grid(), planner.pairwise(find_neighbours)]
     return plans

@@ -17,6 +17,7 @@ from swarp._physics.movers import brake_of, hold_of, laws_of, masked, mass_of, n
 from swarp._physics.solver import contacts, linear, newton
 from swarp._physics.solver.joints import joint_row
 from swarp._physics.solver.rows import Count, Kind, count, gather_island, member, nudge, opening
+from swarp._physics.solver.parting import is_parting
 from swarp._physics.solver.solve import ROUNDINGS, find_moves
 
 ITERATIONS = 200
@@ -47,9 +48,9 @@ def settled_terms(self: Sim, e: int, a: int) -> Any:
 def own_duals(self: Sim, e: int, a: int, terms: Any) -> tuple[Any, Any]:
     """The parts of the duals of a mover's hold and brake that their springs resist."""
     laws, _weight, hold, brake = terms
-    held = newton.along_ball(self, self.dual_hold[e, a], hold[0], hold[1], hold_of(laws)[1])
+    held = newton.along_ball(self, self.dual_hold[e, a], hold, hold_of(laws)[1])
     dual, third = self.dual_brake[e, a], brake_of(laws)[1]
-    unbraked = newton.along_ball(self, dual, brake[0], brake[1], third)
+    unbraked = newton.along_ball(self, dual, brake, third)
     return held, masked(self, dual, third) - unbraked
 
 
@@ -166,13 +167,14 @@ def solve_duals(self: Sim, e: int) -> None:
 def reverse(self: Sim, e: int, i: int) -> None:
     """Find the duals, from the gradients of what `solve` stored."""
     find_moves(self, e)
+    solved = real(not is_parting(self, e))
     for k in range(count(self, e, Count.MOVERS)):
         a = self.mover_queue[e, k]
         self.mover_solved[e, a] = self.mover_move[e, a]
-        self.seed_move[e, a] = self.mover_move_gradient[e, a]
+        self.seed_move[e, a] = self.mover_move_gradient[e, a] * solved
         self.mover_move_gradient[e, a] = no_move(self)
         self.seed_nudge[e, a] = self.mover_nudge_gradient[e, a]
-        self.seed_pressure[e, a] = self.mover_pressure_gradient[e, a]
+        self.seed_pressure[e, a] = self.mover_pressure_gradient[e, a] * solved
     for k in range(count(self, e, Count.MOVERS)):
         if self.mover_place[e, self.mover_queue[e, k]] < 0:
             gather_island(self, e, self.mover_queue[e, k])

@@ -30,11 +30,14 @@ from swarp._physics.seams import seamless
 ROUNDING = 5e-7
 """An overlap of fewer metres than this is left alone."""
 
+DEEP = 0.04
+"""An overlap of this share of the smaller's radius, so 2% of its size, is reported."""
+
 SLOP = 0.002
 """The overlap that is left alone where a shape has corners, as a share of the smaller's size."""
 
 
-def has_corners(self: Sim) -> bool:
+def has_outlines(self: Sim) -> bool:
     """Whether any mover may be other than a disc or a ball."""
     return self.world.n_parts > 0 or self.world.has_shaped_agents
 
@@ -69,7 +72,7 @@ def touch(self: Sim, e: int, s: int, t: int) -> tuple[vec, vec3, vec3, int]:
     if is_ball(self, t):
         return at_centre(self, e, s, *between_agents(self, e, s, t, self.pos))
     if t >= first_wall(self) and not is_cell(self, t):
-        if not has_corners(self) or is_ball(self, s):
+        if not has_outlines(self) or is_ball(self, s):
             normal, distance = to_wall(self, t - first_wall(self), self.pos[e, s])
             return at_centre(self, e, s, normal, distance - self.radius[e, s])
         shape = moving_shape(self, e, s)
@@ -79,7 +82,7 @@ def touch(self: Sim, e: int, s: int, t: int) -> tuple[vec, vec3, vec3, int]:
     mine, theirs = moving_shape(self, e, s), shape_of(self, e, t)
     if t >= first_obstacle(self):
         theirs = seamless(self, e, s, t, mine, theirs)
-    if not has_corners(self) or is_circle(mine) or is_circle(theirs):
+    if not has_outlines(self) or is_circle(mine) or is_circle(theirs):
         return from_manifold(self, circle_manifold(mine, theirs), 1)
     approach = lone_shift(self, e, s) - lone_shift(self, e, t)
     return from_manifold(self, manifold(mine, theirs, approach), 2)
@@ -145,11 +148,24 @@ def least_opening(self: Sim, e: int, s: int, t: int, both: Any, gap: real, share
     return -room
 
 
+def cornered_size(self: Sim, e: int, s: int, t: int) -> real:
+    """The bounding radius of a contact's smaller moving shape, or 0 if neither has corners."""
+    if not has_outlines(self):
+        return 0.0
+    mine = moving_shape(self, e, s)
+    theirs = moving_shape(self, e, t) if t < first_obstacle(self) else mine
+    if is_circle(mine) and is_circle(theirs):
+        return 0.0
+    return lesser(bound_of(mine), bound_of(theirs))
+
+
 def overlap(self: Sim, e: int, s: int, t: int, gap: real) -> real:
     """The part of a negative gap that a nudge is to undo."""
-    if gap < -ROUNDING and has_corners(self):
-        mine = moving_shape(self, e, s)
-        theirs = moving_shape(self, e, t) if t < first_obstacle(self) else mine
-        if not (is_circle(mine) and is_circle(theirs)):
-            gap += SLOP * lesser(bound_of(mine), bound_of(theirs))
+    if gap < -ROUNDING:
+        gap += SLOP * cornered_size(self, e, s, t)
     return gap if gap < -ROUNDING else 0.0
+
+
+def is_deep(self: Sim, e: int, s: int, t: int, gap: real) -> bool:
+    """Whether a shape with corners overlaps by more than the solver promises."""
+    return 0.0 < DEEP * cornered_size(self, e, s, t) < -gap

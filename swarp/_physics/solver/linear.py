@@ -51,7 +51,7 @@ def less_product(block: Any, left: Any, right: Any) -> Any:
 
 def inverse_factor(self: Sim, block: Any, least: real) -> Any:
     """The inverse of a block's Cholesky factor. Pivots are known to be over `least`."""
-    rows = []
+    rows: list[Any] = []
     for k in unrolled(self.world.freedoms):
         row, pivot = unit(self, k), block[k][k]
         for earlier in rows:

@@ -28,6 +28,9 @@ SEARCH_STEPS = 24
 PATIENCE = 100
 """The iterations after which the lifts' fastest pace halves, so that no cycle lasts."""
 
+STALLED = 1e-3
+"""A solve that has stopped gaining ends once its error is under this share of its moves."""
+
 SETTLED = 1.0
 """The springs have settled once a step leaves a residual of under this share of itself."""
 
@@ -44,8 +47,9 @@ def ball(y: Any, radius: real) -> tuple[real, Any]:
     return radius / size if outside else 1.0, y * (1.0 / size if outside else 0.0)
 
 
-def along_ball(self: Sim, x: Any, scale: real, outward: Any, third: real) -> Any:
-    """The derivative of the projection onto a `ball`, applied to `x`."""
+def along_ball(self: Sim, x: Any, found: Any, third: real) -> Any:
+    """The derivative of the projection that `ball` has `found`, applied to `x`."""
+    scale, outward = found
     return (masked(self, x, third) - outward * wp.dot(outward, x)) * scale
 
 
@@ -57,11 +61,12 @@ def springs_of(self: Sim, e: int, a: int, move: Any, weight: real) -> tuple[Any,
     return self.mover_hold[e, a] - slip * weight, brake
 
 
-def curvature_times(self: Sim, laws: Any, weight: real, hold: Any, brake: Any, x: Any) -> Any:
-    """The Hessian of a mover's own terms times `x`. `hold` and `brake` are what `ball` gives."""
+def curvature_times(self: Sim, terms: Any, x: Any) -> Any:
+    """The Hessian of a mover's own terms times `x`."""
+    laws, weight, hold, brake = terms
     turns, third = hold_of(laws)[1], brake_of(laws)[1]
-    braking = masked(self, x, third) - along_ball(self, x, *brake, third)
-    return x * mass_of(laws) + (along_ball(self, x, *hold, turns) + braking) * weight
+    braking = masked(self, x, third) - along_ball(self, x, brake, third)
+    return x * mass_of(laws) + (along_ball(self, x, hold, turns) + braking) * weight
 
 
 def own_terms(self: Sim, e: int, a: int, move: Any, stiffness: real) -> Any:
@@ -80,7 +85,7 @@ def imbalance(self: Sim, e: int, a: int, move: Any, impulse: Any) -> Any:
 
 def store_curvature(self: Sim, e: int, a: int, terms: Any) -> None:
     for k in unrolled(self.world.freedoms):
-        self.mover_curvature[e, a, k] = curvature_times(self, *terms, linear.unit(self, k))
+        self.mover_curvature[e, a, k] = curvature_times(self, terms, linear.unit(self, k))
 
 
 def row_spring(self: Sim, e: int, r: int, slack: real, stiffness: real) -> tuple[real, real]:
@@ -126,7 +131,7 @@ def descent_at(self: Sim, e: int, share: real, stiffness: real) -> tuple[real, r
         move = self.mover_move[e, a] + step * share
         hold, brake, terms = own_terms(self, e, a, move, stiffness)
         descent += wp.dot(step, imbalance(self, e, a, move, hold + brake))
-        curvature += wp.dot(step, curvature_times(self, *terms, step))
+        curvature += wp.dot(step, curvature_times(self, terms, step))
     load_all_springs(self, e, share, stiffness)
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
@@ -215,6 +220,7 @@ def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
     measure_slack(self, e)
     reset_lifts(self, e)
     pace, stiffness, stretch, error = 1.0, STIFFNESS, wp.inf, wp.inf
+    best, since = wp.inf, 0
     # A push would otherwise cross only one contact of a resting file in each iteration.
     linearise(self, e, stiffness, 1e-3 * scale)
     for iteration in range(ITERATIONS):
@@ -233,6 +239,10 @@ def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
             )
             error = greater(greater(size, stretch), greater(rubbing, bend_joints(self, e)))
             if iteration > 0 and not error > tolerance:
+                return error
+            if error < 0.5 * best:
+                best, since = error, iteration
+            elif iteration > since + PATIENCE // 2 and error < STALLED * scale:
                 return error
             if stretch > 0.1 * before and stretch > tolerance:
                 stiffness = lesser(10.0 * stiffness, stiffest())

@@ -12,6 +12,7 @@ import warp as wp
 from swarp._core.fields import Sim, real
 from swarp._core.maths import clamp
 from swarp._physics.movers import after_brake, after_hold, laws_of, mass_of
+from swarp._physics.solver.parting import is_parting
 
 NUDGE_SPEED = 2.0
 """The most of an overlap or of a joint's error that a nudge heeds, in metres a second."""
@@ -134,8 +135,10 @@ def nudge(self: Sim, e: int, r: int, slopes: Any, error: real) -> real:
     overlaps = max(
         self.mover_overlaps[e, self.row_a[e, r]], self.mover_overlaps[e, self.row_b[e, r]]
     )
-    rivals = self.world.linkage.most_rows if self.row_kind[e, r] == Kind.JOINT else overlaps
-    share = 1.0 / max(rivals, 2)
+    rivals = max(overlaps, 1 if is_parting(self, e) else 2)
+    if self.row_kind[e, r] == Kind.JOINT:
+        rivals = max(self.world.linkage.most_rows, 2)
+    share = 1.0 / rivals
     most = NUDGE_SPEED * self.world.h
     return -share * clamp(error, -most, most) / (wp.length_sq(slopes[0]) + wp.length_sq(slopes[1]))
 

@@ -31,6 +31,7 @@ from swarp._physics.neighbour_grid import (
 from swarp._physics.obstacle_search import places_near, solid_at
 from swarp._physics.records import axis_of, bound_of, centre_of, half_x, half_y, rounding_of
 from swarp._physics.solver import contacts, joints
+from swarp._physics.solver.parting import is_parting
 from swarp._physics.solver.rows import Count, Kind, add_row, count, enrol, has_room, next_row
 from swarp._physics.wall_grid import column_at, is_blocked, row_at
 
@@ -46,7 +47,7 @@ def add_joint_row(self: Sim, e: int, k: int) -> None:
     error, _change, slopes = joints.joint_row(self, e, k, (no_move(self), no_move(self)))
     r = add_row(self, e, Kind.JOINT, (a, b), slopes, (-1, -1, k))
     self.row_error[e, r] = error
-    self.mover_unsolved[e, a] = 1
+    self.mover_unsolved[e, a] = int(not is_parting(self, e))
 
 
 def add_point(self: Sim, e: int, s: int, t: int, touch: Any, point: int) -> None:
@@ -73,6 +74,8 @@ def add_point(self: Sim, e: int, s: int, t: int, touch: Any, point: int) -> None
     if self.row_error[e, r] < 0.0:
         self.mover_overlaps[e, movers[0]] += 1
         self.mover_overlaps[e, movers[1]] += int(movers[1] != movers[0])
+        if not is_parting(self, e) and contacts.is_deep(self, e, s, t, spot[2]):
+            self.solver_counts[e, Count.SHORT] = 1
 
 
 def slack_at(self: Sim, e: int, s: int, t: int, normal: vec, spot: vec3) -> real:
@@ -134,7 +137,7 @@ def consider_shape(self: Sim, e: int, a: int, s: int, t: int, shape: Any, reach:
 
 def is_agent_near(self: Sim, e: int, s: int, j: int, shape: Any, reach: real) -> bool:
     room = self.radius[e, j] + reach + self.collider_reach[e, j]
-    if contacts.is_ball(self, s) or not contacts.has_corners(self):
+    if contacts.is_ball(self, s) or not contacts.has_outlines(self):
         return wp.length_sq(self.pos[e, j] - self.pos[e, s]) < (room + self.radius[e, s]) ** 2
     return is_within(shape, planar(self.pos[e, j]), room)
 

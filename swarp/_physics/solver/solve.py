@@ -10,11 +10,10 @@ import warp as wp
 from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import epsilon
 from swarp._core.maths import TINY, greater
-from swarp._physics.colliders import mover_of, moving_shape
+from swarp._physics.colliders import mover_of
 from swarp._physics.membership import is_alive
-from swarp._physics.movers import FIXED, mass_of, pose_of
-from swarp._physics.records import is_circle
-from swarp._physics.solver import contacts, joints, rebounds
+from swarp._physics.movers import FIXED, mass_of
+from swarp._physics.solver import joints, rebounds
 from swarp._physics.solver.newton import newton
 from swarp._physics.solver.relaxation import relax
 from swarp._physics.solver.rows import (
@@ -33,9 +32,6 @@ ROUNDS = 64
 
 ROUNDINGS = 1000.0
 """A solve's tolerance, in roundings of its island's longest move."""
-
-TURN = 0.25
-"""A solve has fallen short if a shape with corners turns by more radians than this in contact."""
 
 SHORTFALL = 0.01
 """A solve has fallen short if its error is over this share of that move."""
@@ -115,16 +111,6 @@ def find_moves(self: Sim, e: int) -> None:
     self.solver_counts[e, Count.SHORT] = 1
 
 
-def turns_too_far(self: Sim, e: int, r: int) -> bool:
-    """Whether one of a contact's shapes has corners, and turns further than its row can follow."""
-    found = False
-    for s in (self.row_s[e, r], self.row_t[e, r]) if contacts.has_corners(self) else ():
-        a = mover_of(self, e, s)
-        if a != FIXED and abs(self.mover_move[e, a][2]) > TURN * pose_of(self, e, a)[2]:
-            found = found or not is_circle(moving_shape(self, e, s))
-    return found
-
-
 def solve(self: Sim, e: int, i: int) -> None:
     """The phase of a whole env that changes `mover_move`, `mover_nudge` and `mover_pressure`."""
     find_moves(self, e)
@@ -137,8 +123,6 @@ def solve(self: Sim, e: int, i: int) -> None:
         error = self.row_error[e, r]
         if self.world.joints and self.row_kind[e, r] == Kind.JOINT:
             spread(self, e, r, -self.row_impulse[e, r], self.mover_pressure)
-        elif self.row_impulse[e, r] != 0.0 and turns_too_far(self, e, r):
-            self.solver_counts[e, Count.SHORT] = 1
         if error != 0.0:
             slopes = self.row_slope_a[e, r], self.row_slope_b[e, r]
             spread(self, e, r, nudge(self, e, r, slopes, error), self.mover_nudge)
