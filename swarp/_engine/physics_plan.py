@@ -146,7 +146,11 @@ class PhysicsPlanner(StageMaker):
         if not self.context.lookup(("world", "has_corners")):
             return []
         agents = [self.stage(parting.rest_agent, self.n)]
-        return self._around_solver(agents, parting.rest_body, parting.nudge_body, is_parting=True)
+        stages = self._around_solver(agents, parting.rest_body, parting.nudge_body, is_parting=True)
+        if bodies := self.layout.world.n_bodies:
+            stages.append(self.scalar(self.stage(parting.note_way_back, bodies)))
+            stages.append(self.stage(parting.nudge_body, bodies))
+        return stages
 
     def _around_solver(
         self, agents: list[Stage], begin_body: Phase, end_body: Phase, *, is_parting: bool

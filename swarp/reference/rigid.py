@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot, pad
 
 from swarp._world.world import WorldConfig
-from swarp.reference import contacts, joints, movers
+from swarp.reference import contacts, geometry, joints, movers
 from swarp.reference.contacts import Contacts, bound, is_round
 from swarp.reference.dynamics import Drive
 from swarp.reference.geometry import dot, perpendicular
@@ -232,3 +232,11 @@ def part(s: Any, world: WorldConfig, drive: Drive) -> None:
     c = scene.contacts()
     nudge = scene.nudge(_only(c, c.allowed & (c.gap < 0)), 1).to(s.pos)
     movers.shift(s, world, m, still, nudge)
+    if world.bodies:
+        pos, axis, core, rounding = geometry.parts(s, world)
+        reach = torch.stack([dot(axis.abs(), core), dot(axis.abs().flip(-1), core)], -1)
+        beyond = torch.stack([-pos, pos], -1) + (reach + rounding[..., None])[..., None]
+        beyond = beyond - pos.new_tensor(world.arena)[:, None]
+        of_bodies = beyond.split([len(body.shapes) for body in world.bodies], 1)
+        deepest = torch.stack([each.amax(1) for each in of_bodies], 1)
+        s.body_pos = s.body_pos - (deepest - 1e-3).clamp(0, 2 * world.h).diff()[..., 0]

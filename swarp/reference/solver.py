@@ -185,9 +185,10 @@ def _converge(problem: Problem, precision: float) -> tuple[Tensor, Impulses]:
 def solve(movers: Movers, rows: Rows, precision: float) -> tuple[Tensor, Tensor]:
     """The moves [E, N, 3], to within a share `precision`, and the rows' impulses."""
     problem = Problem(movers, rows)
-    move, p = _converge(problem, precision)
-    given = (*movers, rows.jacobian, rows.friction, rows.slack(move))
-    if not (torch.is_grad_enabled() and any(each.requires_grad for each in given)):
+    given = (*movers, rows.jacobian, rows.friction, rows.slack(movers.lone))
+    taping = torch.is_grad_enabled() and any(each.requires_grad for each in given)
+    move, p = _converge(problem, min(precision, 1e-11) if taping else precision)
+    if not taping:
         return move, p.rows
     problem.stiffen(torch.full_like(problem.stiffness, 1e6))
     factor = problem.factor(problem.springs(p, move, rows.slack(move)))

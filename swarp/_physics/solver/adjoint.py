@@ -16,11 +16,14 @@ from swarp._physics.colliders import friction_between
 from swarp._physics.movers import brake_of, hold_of, laws_of, masked, mass_of, no_move
 from swarp._physics.solver import contacts, linear, newton
 from swarp._physics.solver.joints import joint_row
-from swarp._physics.solver.rows import Count, Kind, count, gather_island, member, nudge, opening
 from swarp._physics.solver.parting import is_parting
-from swarp._physics.solver.solve import ROUNDINGS, find_moves
+from swarp._physics.solver.rows import Count, Kind, count, gather_island, member, nudge, opening
+from swarp._physics.solver.solve import converge, find_moves, island_scale
 
 ITERATIONS = 200
+
+ROUNDINGS = 50.0
+"""The tolerance of the moves and of their duals, in roundings of the largest."""
 
 DAMPED_FROM = 20
 """The iteration from which rows' duals advance at half pace, since friction can make them swing."""
@@ -164,13 +167,21 @@ def solve_duals(self: Sim, e: int) -> None:
         self.row_low[e, r], self.row_high[e, r] = self.row_impulse[e, r], self.row_impulse[e, r]
 
 
+def refine(self: Sim, e: int) -> None:
+    """Solve the island more finely. Near a kink, the gradient magnifies an error in the moves."""
+    if not is_parting(self, e):
+        converge(self, e, island_scale(self, e), ROUNDINGS)
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        a = member(self, e, p)
+        self.mover_solved[e, a] = self.mover_move[e, a]
+
+
 def reverse(self: Sim, e: int, i: int) -> None:
     """Find the duals, from the gradients of what `solve` stored."""
     find_moves(self, e)
     solved = real(not is_parting(self, e))
     for k in range(count(self, e, Count.MOVERS)):
         a = self.mover_queue[e, k]
-        self.mover_solved[e, a] = self.mover_move[e, a]
         self.seed_move[e, a] = self.mover_move_gradient[e, a] * solved
         self.mover_move_gradient[e, a] = no_move(self)
         self.seed_nudge[e, a] = self.mover_nudge_gradient[e, a]
@@ -178,6 +189,7 @@ def reverse(self: Sim, e: int, i: int) -> None:
     for k in range(count(self, e, Count.MOVERS)):
         if self.mover_place[e, self.mover_queue[e, k]] < 0:
             gather_island(self, e, self.mover_queue[e, k])
+            refine(self, e)
             solve_duals(self, e)
 
 

@@ -6,8 +6,18 @@ The next substep's nudge undoes that, and this pass does so after the last.
 
 from typing import Any
 
-from swarp._core.fields import Sim
+from swarp._core.fields import Sim, real, vec2
+from swarp._core.intrinsics import unrolled, vector
+from swarp._core.maths import clamp
+from swarp._physics.geometry import part_pose
+from swarp._physics.manifold import half_width
 from swarp._physics.movers import begin_move, no_move, shift_body
+
+NUDGE_SPEED = 2.0
+"""The most of an overlap or of a joint's error that a nudge heeds, in metres a second."""
+
+SKIN = 1e-3
+"""How many metres a body may be left in the arena's walls."""
 
 
 def is_parting(self: Sim, e: int) -> bool:
@@ -35,3 +45,23 @@ def rest_body(self: Sim, e: int, b: int) -> None:
 
 def nudge_body(self: Sim, e: int, b: int) -> None:
     shift_body(self, e, b, self.mover_nudge[e, self.world.n_agents + b])
+
+
+def beyond_walls(self: Sim, e: int, k: int, axis: Any, side: Any) -> real:
+    """How far a body's shape reaches into one of the arena's walls."""
+    at, turn = part_pose(self, e, k)
+    shape, normal = vector(at, turn, self.part_core[e, k], 0.0), vec2(1.0 - axis, float(axis))
+    reach = side * at[axis] + half_width(shape, normal) + self.part_rounding[e, k]
+    return reach - self.world.arena[axis]
+
+
+def way_back(self: Sim, e: int, b: int, axis: Any, side: Any) -> real:
+    parts = range(self.world.first_part[b], self.world.first_part[b + 1])
+    deepest = max(beyond_walls(self, e, k, axis, side) for k in parts)
+    return -side * clamp(deepest - SKIN, 0.0, NUDGE_SPEED * self.world.h)
+
+
+def note_way_back(self: Sim, e: int, b: int) -> None:
+    """In a jam the nudges may still leave a body in the arena's walls, which have the last word."""
+    back = [way_back(self, e, b, k, -1.0) + way_back(self, e, b, k, 1.0) for k in unrolled(2)]
+    self.mover_nudge[e, self.world.n_agents + b] = [back, 0.0]

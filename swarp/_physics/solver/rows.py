@@ -12,10 +12,7 @@ import warp as wp
 from swarp._core.fields import Sim, real
 from swarp._core.maths import clamp
 from swarp._physics.movers import after_brake, after_hold, laws_of, mass_of
-from swarp._physics.solver.parting import is_parting
-
-NUDGE_SPEED = 2.0
-"""The most of an overlap or of a joint's error that a nudge heeds, in metres a second."""
+from swarp._physics.solver.parting import NUDGE_SPEED, is_parting
 
 
 class Count(enum.IntEnum):

@@ -30,7 +30,7 @@ from swarp._physics.solver.search import add_joint_row, needs_search, search
 
 ROUNDS = 64
 
-ROUNDINGS = 1000.0
+ROUNDINGS = 300.0
 """A solve's tolerance, in roundings of its island's longest move."""
 
 SHORTFALL = 0.01
@@ -70,9 +70,9 @@ def island_scale(self: Sim, e: int) -> real:
     return wp.sqrt(longest)
 
 
-def converge(self: Sim, e: int, scale: real) -> bool:
+def converge(self: Sim, e: int, scale: real, roundings: real) -> bool:
     """Solve the island. Returns whether that came near enough."""
-    tolerance = ROUNDINGS * epsilon() * scale
+    tolerance = roundings * epsilon() * scale
     return relax(self, e, tolerance) or not newton(self, e, scale, tolerance) > SHORTFALL * scale
 
 
@@ -80,7 +80,7 @@ def solve_island(self: Sim, e: int, root: int) -> None:
     gather_island(self, e, root)
     scale, solved = island_scale(self, e), False
     for _attempt in range(rebounds.ATTEMPTS if self.world.bounces else 1):
-        solved = converge(self, e, scale)
+        solved = converge(self, e, scale, ROUNDINGS)
         if not (self.world.bounces and rebounds.weaken(self, e, solved, scale)):
             break
     if not solved:
