@@ -227,7 +227,7 @@ class Oracle(Backend):
             else:
                 projection.resolve(s, world, drive.move)
         if world.has_corners:
-            rigid.part(s, world, drive)
+            short |= rigid.part(s, world, drive)
         return bad | bad_message, short
 
     def _step(self, s: Any, given: Tensor) -> Tensors:

@@ -95,6 +95,11 @@ class Scene:
         both_round = _take(is_round(self.shapes), ends[0]) & _take(is_round(self.shapes), ends[1])
         return theirs.where(theirs < mine, mine) * ~both_round
 
+    def is_deep(self, c: Contacts) -> Tensor:
+        """The envs in which a shape with corners is deep in another."""
+        size = self.cornered_size(c)
+        return (c.allowed & (size > 0) & (c.gap < -0.1 * size)).any(1)
+
     def overlap(self, c: Contacts) -> Tensor:
         gap = c.gap + 0.002 * self.cornered_size(c)
         return gap.where((gap < -5e-7) & c.allowed, 0.0)
@@ -130,7 +135,7 @@ class Scene:
         together = (island @ holds.mT).sign()
         work = impulses * (jacobian * (self.m.prior + move)[:, None]).sum((2, 3))
         longest = self.m.free.norm(dim=-1).maximum(self.m.lone.norm(dim=-1))
-        rounding: Tensor = 5e-4 * (island * longest[:, None]).amax(-1)
+        rounding: Tensor = 1e-4 * (island * longest[:, None]).amax(-1)
         return dot(together, work[:, None]) > rounding * dot(together, impulses.abs()[:, None])
 
     def solve(self, c: Contacts) -> tuple[Tensor, Tensor, Tensor]:
@@ -214,17 +219,16 @@ def advance(
 ) -> Tensor:
     """Move the agents and bodies of `s`. `before` is the state before the agents' `drive`.
 
-    Returns the envs in which a shape with corners began deep in another.
+    This and `part` return the envs that began with a deep overlap.
     """
     m = movers.gather(s, world, before, drive, command)
     scene = Scene(s, world, m)
     c = scene.contacts()
     movers.settle(s, world, m, *(each.to(s.pos) for each in _moves(scene, c)))
-    size = scene.cornered_size(c)
-    return (c.allowed & (size > 0) & (c.gap < -0.04 * size)).any(1)
+    return scene.is_deep(c)
 
 
-def part(s: Any, world: WorldConfig, drive: Drive) -> None:
+def part(s: Any, world: WorldConfig, drive: Drive) -> Tensor:
     """End a step by nudging apart what overlaps. `drive` serves for its tensors' shapes."""
     m = movers.gather(s, world, s, drive, None)
     still = torch.zeros_like(m.lone)
@@ -240,3 +244,4 @@ def part(s: Any, world: WorldConfig, drive: Drive) -> None:
         of_bodies = beyond.split([len(body.shapes) for body in world.bodies], 1)
         deepest = torch.stack([each.amax(1) for each in of_bodies], 1)
         s.body_pos = s.body_pos - (deepest - 1e-3).clamp(0, 2 * world.h).diff()[..., 0]
+    return scene.is_deep(c)

@@ -30,8 +30,8 @@ from swarp._physics.seams import seamless
 ROUNDING = 5e-7
 """An overlap of fewer metres than this is left alone."""
 
-DEEP = 0.04
-"""An overlap of this share of the smaller's radius, so 2% of its size, is reported."""
+DEEP = 0.1
+"""An overlap of this share of the smaller's radius, so 5% of its size, is reported."""
 
 SLOP = 0.002
 """The overlap that is left alone where a shape has corners, as a share of the smaller's size."""
@@ -167,5 +167,5 @@ def overlap(self: Sim, e: int, s: int, t: int, gap: real) -> real:
 
 
 def is_deep(self: Sim, e: int, s: int, t: int, gap: real) -> bool:
-    """Whether a shape with corners overlaps by more than the solver promises."""
+    """Whether a shape with corners overlaps so far that its contact is not to be trusted."""
     return 0.0 < DEEP * cornered_size(self, e, s, t) < -gap

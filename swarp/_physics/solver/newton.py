@@ -247,4 +247,5 @@ def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
             if stretch > 0.1 * before and stretch > tolerance:
                 stiffness = lesser(10.0 * stiffness, stiffest())
             linearise(self, e, stiffness, -wp.inf)
+    update_impulses(self, e, stiffness)
     return error

@@ -11,7 +11,7 @@ from swarp._physics.solver.rows import Count, Kind, count, opening
 ATTEMPTS = 6
 """The first takes the whole of each rebound, and the last takes none."""
 
-ROUNDING = 5e-4
+ROUNDING = 1e-4
 """Work is no gain if it is under this share of the impulses times the longest move."""
 
 

@@ -74,7 +74,7 @@ def add_point(self: Sim, e: int, s: int, t: int, touch: Any, point: int) -> None
     if self.row_error[e, r] < 0.0:
         self.mover_overlaps[e, movers[0]] += 1
         self.mover_overlaps[e, movers[1]] += int(movers[1] != movers[0])
-        if not is_parting(self, e) and contacts.is_deep(self, e, s, t, spot[2]):
+        if contacts.is_deep(self, e, s, t, spot[2]):
             self.solver_counts[e, Count.SHORT] = 1
 
 
