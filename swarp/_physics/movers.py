@@ -12,7 +12,7 @@ import warp as wp
 from swarp._core.fields import Sim, real, vec2
 from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import TINY, clamp, greater, lesser, lift, limit, planar, simd_hint
-from swarp._physics.membership import is_kind
+from swarp._physics.membership import flies, is_kind
 
 FIXED = -1
 """The mover of all that cannot move."""
@@ -157,12 +157,13 @@ def inward_nudge(self: Sim, e: int, i: int) -> Any:
     """An agent's nudge, as far as that does not take it into the arena's walls."""
     nudge, radius = self.mover_nudge[e, i], self.radius[e, i]
     after = self.pos[e, i] + shift_of(self, self.mover_move[e, i])
-    drift = 0.0 if self.world.has_shaped_agents else DRIFT
+    level = 0.0 if self.world.has_shaped_agents else DRIFT
+    drift = [level, level, level * real(flies(self, e, i))]
     shift = [
         clamp(
             nudge[k],
-            lesser(self.world.lower[k] + radius - after[k], drift),
-            greater(self.world.upper[k] - radius - after[k], -drift),
+            lesser(self.world.lower[k] + radius - after[k], drift[k]),
+            greater(self.world.upper[k] - radius - after[k], -drift[k]),
         )
         for k in unrolled(self.world.dims)
     ]

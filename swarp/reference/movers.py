@@ -105,7 +105,8 @@ def shift(s: Any, world: WorldConfig, movers: Movers, move: Tensor, nudge: Tenso
     """Make the moves, and the nudges as far as they keep agents in the arena."""
     n, dims = world.n_agents, world.dims
     after, margin = s.pos + move[:, :n, :dims], s.radius[..., None]
-    drift = 0.0 if world.has_shaped_agents else 1e-4
+    drift = after.new_tensor([[k < agent.dims for k in range(dims)] for agent in world.agents])
+    drift = drift * (0.0 if world.has_shaped_agents else 1e-4)
     low = (after.new_tensor(world.lower) + margin - after).clamp_max(drift)
     high = (after.new_tensor(world.upper) - margin - after).clamp_min(-drift)
     wanted = nudge[:, :n, :dims]
