@@ -22,7 +22,7 @@ def bodies(n):
     models = [
         Holonomic(control="servo", friction=0.4),
         swarp.DifferentialDrive(),
-        swarp.Quadrotor(),
+        swarp.Quadrotor(friction=0.0),  # else a wall's friction may take any share of its weight
     ]
     return WorldConfig(
         agents=models * (n // 3),
