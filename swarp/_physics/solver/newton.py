@@ -19,6 +19,7 @@ from swarp._physics.solver.joints import joint_row
 from swarp._physics.solver.rows import Count, Kind, count, grip, member, opening, spread
 
 ITERATIONS = 800
+"""The most in a solve. An env that has already fallen short in this substep gets far fewer."""
 
 STIFFNESS = 1e3
 """A spring's first stiffness, over the mass that it moves. It grows while progress is slow."""
@@ -223,7 +224,7 @@ def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
     best, since = wp.inf, 0
     # A push would otherwise cross only one contact of a resting file in each iteration.
     linearise(self, e, stiffness, 1e-3 * scale)
-    for iteration in range(ITERATIONS):
+    for iteration in range(ITERATIONS if count(self, e, Count.SHORT) == 0 else PATIENCE // 2):
         linear.factor(self, e)
         size = linear.solve_linear(self, e)
         for k in range(count(self, e, Count.ISLAND_ROWS)):

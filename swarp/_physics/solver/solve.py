@@ -106,7 +106,7 @@ def find_moves(self: Sim, e: int) -> None:
             if self.mover_unsolved[e, self.mover_queue[e, k]] != 0:
                 solve_island(self, e, self.mover_queue[e, k])
                 islands += 1
-        if islands == 0:
+        if islands == 0 or (round >= ROUNDS // 8 and count(self, e, Count.SHORT) != 0):
             return
     self.solver_counts[e, Count.SHORT] = 1
 
