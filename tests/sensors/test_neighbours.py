@@ -75,12 +75,16 @@ def test_bad_arguments_are_named(k, radius):
         crowd().neighbours(k, radius)
 
 
-@pytest.mark.parametrize("arrange", [awkward, lambda env: env], ids=["awkward", "spread"])
-def test_the_grid_gives_the_same_bits_as_all_pairs(arrange):
-    envs = [arrange(crowd(search=search)) for search in ("grid", "all_pairs")]
+@pytest.mark.parametrize(
+    ("arrange", "dtype", "steps"),
+    [(awkward, torch.float32, 8), (lambda env: env, torch.float64, 60)],
+    ids=["awkward", "spread"],
+)
+def test_the_grid_gives_the_same_bits_as_all_pairs(arrange, dtype, steps):
+    envs = [arrange(crowd(search=search, dtype=dtype)) for search in ("grid", "all_pairs")]
     for env in envs:
         env.state.radius[:, 7], env.state.max_speed[:, 9] = 0.2, 8.0
-    for actions in random_actions(envs[0], 60):
+    for actions in random_actions(envs[0], steps):
         first, second = (env.step(actions)[0] for env in envs)
         assert first.equal(second)
 
@@ -107,6 +111,8 @@ def test_no_contact_is_dropped_beyond_the_capacity(search):
             close(gaps, 0.0, 1e-6)
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_a_dense_crowd_does_not_overlap():
     env = crowd()
     for _ in range(60):

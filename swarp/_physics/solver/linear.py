@@ -17,7 +17,7 @@ from swarp._core.maths import greater
 from swarp._physics.movers import mass_of, no_move
 from swarp._physics.solver.rows import Count, Kind, count, member
 
-CONJUGATE_STEPS = 2000
+CONJUGATE_STEPS = 500
 
 REDUCTION = 1e-4
 """Conjugate gradients stop at this share of the first residual's square."""
