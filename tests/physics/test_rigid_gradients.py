@@ -54,7 +54,8 @@ def contact_bounce_and_joint():
     env, push, _, _ = chain_of_three_contacts()
     env.state.joint_engaged[:, HINGE], env.state.body_pos[:, 2] = True, tensor([0.604, 0.03])
     on_stage(env, {SHAPED: (0.87, 0.05)})
-    vary(env, restitution=0.5, body_restitution=0.5, body_pos=0.001)
+    # The boxes meet at corners, since two rough points of a face do not fix their forces.
+    vary(env, restitution=0.5, body_restitution=0.5, body_pos=0.001, body_angle=0.02)
     put(env, vel=[(1.0, 0.0)])
     return env, push, ["restitution", "body_restitution", "joint_anchors"], 2
 

@@ -29,8 +29,8 @@ SEARCH_STEPS = 24
 PATIENCE = 100
 """The iterations after which the lifts' fastest pace halves, so that no cycle lasts."""
 
-STALLED = 1e-3
-"""A solve that has stopped gaining ends once its error is under this share of its moves."""
+STALLED = 30.0
+"""A solve that has stopped gaining ends once its error is within this many tolerances."""
 
 SETTLED = 1.0
 """The springs have settled once a step leaves a residual of under this share of itself."""
@@ -238,14 +238,16 @@ def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
             rubbing, pace = update_lifts(
                 self, e, pace, FASTEST * 0.5 ** min(iteration // PATIENCE, 3)
             )
-            error = greater(greater(size, stretch), greater(rubbing, bend_joints(self, e)))
+            lag = greater(rubbing, bend_joints(self, e))
+            error = greater(greater(size, stretch), lag)
             if iteration > 0 and not error > tolerance:
                 return error
             if error < 0.5 * best:
                 best, since = error, iteration
-            elif iteration > since + PATIENCE // 2 and error < STALLED * scale:
+            elif iteration > since + PATIENCE // 2 and error < STALLED * tolerance:
                 return error
-            if stretch > 0.1 * before and stretch > tolerance:
+            # Stiffer springs do not hasten the lifts or the joints' curvature.
+            if stretch > 0.1 * greater(before, lag) and stretch > tolerance:
                 stiffness = lesser(10.0 * stiffness, stiffest())
             linearise(self, e, stiffness, -wp.inf)
     update_impulses(self, e, stiffness)
