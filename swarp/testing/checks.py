@@ -171,6 +171,9 @@ def gradients(maker: Maker) -> None:
     env = _large(maker)
     policy, obs = held(random_policy(env), 3), env.reset()
     obs = env.step(policy(obs))[0]  # things may start exactly touching, which is a kink
+    for name in ("radius", "part_core", "part_rounding") if env.world.uses_solver else ():
+        if name in env.state.keys():  # noqa: SIM118
+            env.state[name].mul_(0.99)  # rigid things also come to rest exactly touching
     low, high = env.action_bounds
     actions = torch.stack([policy(obs) for _ in range(6)]).lerp((low + high) / 2, 0.1)
     moving = [name for name in ("pos", "body_pos") if name in env.state.keys()]  # noqa: SIM118

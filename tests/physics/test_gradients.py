@@ -52,7 +52,8 @@ HEAVY = (pytest.mark.optimised, pytest.mark.slow)
 WORLDS = [
     world(pair, [*AGENTS, *FLIGHT, "heading", "wheelbase"], "pair"),
     world(sixteen, DISCS[:-1], "sixteen"),
-    world(pushers, [*AGENTS, *BODIES, "heading"], "pushers", *HEAVY),
+    # Discs that slide along a wall together share their load in a way that only `friction` shows.
+    world(pushers, [*AGENTS[:-1], *BODIES, "heading"], "pushers", *HEAVY),
     world(lambda room=1.0: crowd(n_envs=64, half_extent=room), DISCS[:-1], "crowd", *HEAVY),
 ]
 
