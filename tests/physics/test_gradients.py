@@ -33,7 +33,8 @@ def sixteen(n_envs=64, substeps=1, room=1.0, **options):
 def pushers(n_envs=512, room=1.0):
     rubbing = {"friction": 0.3, "table_friction": 0.02, "drag": 0.2}
     config = WorldConfig(
-        agents=[Holonomic(control="force", friction=0.2)] * 17,
+        # Rough discs that slide along a wall together may share their load in many ways.
+        agents=[Holonomic(control="force")] * 17,
         bodies=[
             Body(shapes=TEE, angle=0.3, **rubbing),
             Body(shapes=[Capsule(length=0.2, radius=0.05)], pos=(0.1, 0.25), mass=0.5, **rubbing),
@@ -52,7 +53,6 @@ HEAVY = (pytest.mark.optimised, pytest.mark.slow)
 WORLDS = [
     world(pair, [*AGENTS, *FLIGHT, "heading", "wheelbase"], "pair"),
     world(sixteen, DISCS[:-1], "sixteen"),
-    # Discs that slide along a wall together share their load in a way that only `friction` shows.
     world(pushers, [*AGENTS[:-1], *BODIES, "heading"], "pushers", *HEAVY),
     world(lambda room=1.0: crowd(n_envs=64, half_extent=room), DISCS[:-1], "crowd", *HEAVY),
 ]
