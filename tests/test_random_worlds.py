@@ -160,6 +160,7 @@ def run_wild(env):
 
 
 @pytest.mark.bounds
+@pytest.mark.slow
 def test_any_world_agrees_with_the_oracle_in_any_order_of_calls(request):
     @settings(
         derandomize=True,

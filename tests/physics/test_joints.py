@@ -133,6 +133,7 @@ def test_a_hinge_holds_while_a_free_agent_pushes_its_bar_round():
 
 
 @pytest.mark.parametrize("gravity", [0.0, G])
+@pytest.mark.slow
 def test_joints_hold_under_random_actions_and_agree_with_the_oracle(gravity):
     env = mobile(gravity=gravity, n_envs=32)
     env.state.pos[:, 2] = torch.tensor([-2.5, -0.3])
