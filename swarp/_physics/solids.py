@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import warp as wp
-
-from swarp._core.fields import Sim, real, vec2, vec3
+from swarp._core.fields import Sim, real, vec3
 from swarp._core.intrinsics import vector
 from swarp._core.maths import direction, planar
 from swarp._physics.geometry import part_pose
@@ -51,7 +49,3 @@ def sweep(self: Sim, e: int, k: int, move: vec3) -> real:
     arm = abs(offset[0]) + abs(offset[1]) + core[0] + core[1] + self.part_rounding[e, k]
     gyration = self.body_gyration[e, self.world.part_body[k]]
     return abs(move[0]) + abs(move[1]) + abs(move[2]) * arm / gyration
-
-
-def within(offset: vec2, distance: real) -> bool:
-    return wp.dot(offset, offset) < distance * distance
