@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,6 +18,8 @@ Policy = Callable[[Tensor], Tensor]
 
 Z = 1.96
 """The half width of a 95% confidence interval, in standard deviations."""
+
+_NOT_METRICS = ("success", "final_obs", "unconverged")
 
 
 def adapted(env: Environment, policy: Policy) -> Policy:
@@ -88,6 +91,25 @@ def random_policy(env: Environment, seed: int = 0) -> Policy:
     return policy
 
 
+def baselines(env: Environment, seed: int = 0) -> dict[str, Policy]:
+    """What a policy is compared with: the "expert" if there is one, and "random" actions."""
+    skilled = {"expert": expert(env)} if has_expert(env) else {}
+    return skilled | {"random": random_policy(env, seed)}
+
+
+def following(env: Environment, policy: Policy) -> Policy:
+    """Call a recurrent policy's `reset(mask)` for each of `env`'s envs that starts an episode."""
+    if not (reset := getattr(policy, "reset", None)):
+        return policy
+    reset()
+
+    def act(obs: Tensor) -> Tensor:
+        reset(env.state.steps == 0)
+        return policy(obs)
+
+    return act
+
+
 def idle_policy(env: Environment) -> Policy:
     """A policy whose actions are all zero."""
     return adapted(env, lambda obs: obs.new_zeros(env.n_envs, env.n_agents, env.act_dim))
@@ -99,17 +121,25 @@ class Episodes:
 
     Attributes:
         unconverged: how many of its steps have `info["unconverged"]`.
+        group_returns: for each group that acts, the mean return of its acting agents.
+        metrics: if asked for, each of the scenario's `info`, as a mean over steps and agents.
     """
 
     solved: Tensor
     returns: Tensor
     lengths: Tensor
     unconverged: Tensor
+    group_returns: dict[str, Tensor] = field(default_factory=dict)
+    metrics: dict[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def join(cls, parts: Sequence[Episodes]) -> Episodes:
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*map(torch.cat, columns))
+        def joined(columns: Sequence[Any]) -> Any:
+            if isinstance(columns[0], dict):
+                return {name: joined([each[name] for each in columns]) for name in columns[0]}
+            return torch.cat(list(columns))
+
+        return cls(**joined([vars(part) for part in parts]))
 
     @property
     def solve_rate(self) -> float:
@@ -127,6 +157,15 @@ class Episodes:
         centre, half = rate + z2_n / 2, math.sqrt(z2_n * rate * (1 - rate) + z2_n * z2_n / 4)
         return max((centre - half) / (1 + z2_n), 0.0), min((centre + half) / (1 + z2_n), 1.0)
 
+    @property
+    def return_interval(self) -> tuple[float, float] | None:
+        """The 95% confidence interval of the mean return, or None for a single episode."""
+        if len(self.returns) < 2:
+            return None
+        deviation, mean = map(float, torch.std_mean(self.returns.double()))
+        half = Z * deviation / math.sqrt(len(self.returns))
+        return mean - half, mean + half
+
 
 @torch.no_grad()
 def play(
@@ -134,24 +173,43 @@ def play(
     policy: Policy,
     seed: int | None = None,
     watch: Callable[..., None] = lambda obs, **step: None,
+    *,
+    metrics: bool = False,
 ) -> Episodes:
-    """Reset `env`, and play one episode in each of its envs.
+    """Reset `env`, and `policy` if it has a `reset`, and play one episode in each env.
 
-    `watch` gets each observation, with the `actions` and `rewards` of the step that led to it.
+    Args:
+        watch: gets each observation, with the `actions` and `rewards` of the step that led to it.
+        metrics: whether to average the scenario's `info` too.
     """
     watch(obs := env.reset(seed))
+    if reset := getattr(policy, "reset", None):
+        reset()
     solved = torch.zeros(env.n_envs, dtype=torch.bool, device=env.device)
-    playing, returns, lengths = ~solved, solved.to(env.dtype), solved.long()
-    unconverged = torch.zeros_like(lengths)
+    playing, lengths, unconverged = ~solved, solved.long(), solved.long()
+    returns = obs.new_zeros(env.n_envs, env.n_agents)
+    names = [name for name in env.schema.info if name not in _NOT_METRICS] if metrics else []
+    totals = {name: obs.new_zeros(env.n_envs) for name in names}
     while playing.any():
         obs, reward, terminated, truncated, info = env.step(actions := policy(obs))
         watch(obs, actions=actions, rewards=reward)
         solved |= playing & info["success"]
-        returns += reward.mean(1).where(playing, 0.0)
+        returns += reward.where(playing[:, None], 0.0)
         lengths += playing
-        unconverged += playing & info.get("unconverged", False)
+        if "unconverged" in info:
+            unconverged += playing & info["unconverged"]
+        for name, total in totals.items():
+            total += info[name].reshape(env.n_envs, -1).to(env.dtype).mean(1).where(playing, 0.0)
         playing &= ~(terminated | truncated)
-    return Episodes(solved.cpu(), returns.cpu(), lengths.cpu(), unconverged.cpu())
+    returns = returns.cpu()
+    return Episodes(
+        solved.cpu(),
+        returns.mean(1),
+        lengths.cpu(),
+        unconverged.cpu(),
+        {name: returns[:, members.rows].mean(1) for name, members in env.groups.acting.items()},
+        {name: (total / lengths).cpu() for name, total in totals.items()},
+    )
 
 
 def solve_rate(env: Environment, policy: Policy, seed: int | None = None) -> float:

@@ -9,8 +9,10 @@ import tyro
 from swarp.cli.common import reporting
 from swarp.cli.demo import demo
 from swarp.cli.evaluate import evaluate
+from swarp.cli.export import export
 from swarp.cli.listing import list_scenarios
 from swarp.cli.new import new
+from swarp.cli.report import report
 from swarp.cli.train import train
 from swarp.cli.view import view
 
@@ -21,6 +23,8 @@ def main(args: Sequence[str] | None = None) -> None:
         "demo": demo,
         "train": train,
         "eval": evaluate,
+        "report": report,
+        "export": export,
         "list": list_scenarios,
         "new": new,
         "view": view,

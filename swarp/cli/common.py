@@ -7,7 +7,7 @@ import contextlib
 import importlib
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from swarp.cli.interrupts import interruptible
 from swarp.registry import SCENARIOS, scenario_class
 from swarp.scenario import Scenario
 from swarp.train import Config, TaskChangedWarning
+from swarp.train.networks import NETWORKS
 
 _REPORTED = TypeError, ValueError, OSError, ImportError, MemoryError, RuntimeError, ScenarioError
 
@@ -27,8 +28,14 @@ def console() -> Console:
     return Console(markup=False, highlight=False, emoji=False)
 
 
-def register_file(name: str) -> str:
-    """Return a scenario's name. Given `NAME.py`, import that file, which must register `NAME`."""
+_REGISTRIES: dict[str, tuple[Container[str], str]] = {
+    "scenario": (SCENARIOS, "swarp.register_scenario"),
+    "network": (NETWORKS, "swarp.train.register_network"),
+}
+
+
+def register_file(name: str, kind: str = "scenario") -> str:
+    """Return a scenario's or a network's name. `NAME.py` is imported, and must register `NAME`."""
     if not name.lower().endswith(".py"):
         return name
     path = Path(name).resolve()
@@ -37,8 +44,9 @@ def register_file(name: str) -> str:
     sys.path.insert(0, str(path.parent))
     if Path(importlib.import_module(path.stem).__file__ or "") != path:
         raise ValueError(f"Python already has a module {path.stem!r}: rename {name}")
-    if path.stem not in SCENARIOS:
-        raise ValueError(f"{name} must call swarp.register_scenario({path.stem!r}, ...)")
+    registered, function = _REGISTRIES[kind]
+    if path.stem not in registered:
+        raise ValueError(f"{name} must call {function}({path.stem!r}, ...)")
     return path.stem
 
 
@@ -48,22 +56,36 @@ def load_scenario(name: str) -> type[Scenario]:
 
 
 def load_run(path: Path) -> Config:
-    """A run's config, with its scenario registered.
+    """A run's config, with its scenario and its network registered."""
+    config = Config.load(path)
+    _find("scenario", config.scenario, path)
+    load_network(config, path)
+    return config
 
-    A run may be untrusted, so it never names a file to import. An unregistered scenario is looked
+
+def load_network(config: Config, path: Path) -> None:
+    """Register the network of the run at `path`."""
+    _find("network", config.recipe.get("network", "mlp"), path)
+
+
+def _find(kind: str, name: str, run: Path) -> None:
+    """Register a run's scenario or network, if that is not done yet.
+
+    A run may be untrusted, so it never names a file to import. One that is not registered is looked
     for only in `NAME.py` in the current folder.
     """
-    config = Config.load(path)
-    if (name := config.scenario) not in SCENARIOS:
-        file = Path(f"{name}.py")
-        found = name.isidentifier() and file.is_file() and b"register_scenario" in file.read_bytes()
-        if not found:
-            raise ValueError(
-                f"{path} is a run of {name!r}, which is not registered: run this in the folder "
-                f"of its {file.name}, or give that file as the scenario"
-            )
-        register_file(str(file))
-    return config
+    if name in _REGISTRIES[kind][0]:
+        return
+    file = Path(f"{name}.py")
+    if not (
+        name.isidentifier() and file.is_file() and f"register_{kind}".encode() in file.read_bytes()
+    ):
+        otherwise = ", or give that file as the scenario" if kind == "scenario" else ""
+        raise ValueError(
+            f"{run} has the {kind} {name!r}, which is not registered: run this in the folder of "
+            f"its {file.name}{otherwise}"
+        )
+    register_file(str(file), kind)
 
 
 def parse_options(pairs: Iterable[str]) -> dict[str, Any]:

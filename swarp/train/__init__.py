@@ -1,13 +1,16 @@
-"""Train MAPPO on any registered scenario, and evaluate and load what it learned."""
+"""Train PPO on any scenario, and evaluate, compare, load and export what it learned."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from swarp._core.options import PathLike
-from swarp.train.assessment import evaluate, held_out, save_trajectories, task_changed
+from swarp.train.assessment import evaluate, held_out, match, save_trajectories, task_changed
 from swarp.train.config import Config
 from swarp.train.fingerprint import TaskChangedWarning
+from swarp.train.networks import register_network
+from swarp.train.onnx_export import export
+from swarp.train.policy import TrainedPolicy
 from swarp.train.recipes import RECIPES, Recipe
 from swarp.train.storage import load_policy
 
@@ -19,9 +22,13 @@ __all__ = [
     "Config",
     "Recipe",
     "TaskChangedWarning",
+    "TrainedPolicy",
     "evaluate",
+    "export",
     "held_out",
     "load_policy",
+    "match",
+    "register_network",
     "save_trajectories",
     "task_changed",
     "train",
@@ -37,12 +44,13 @@ def train(
 ) -> Outcome:
     """Train until the solve rate is clearly past the target, or the budget runs out.
 
-    The target is the recipe's. This needs the `train` extra.
+    The target is the recipe's. Without one, the whole budget is spent. This needs the `train` extra.
 
     Args:
         out: a new or empty folder; by default runs/SCENARIO-N.
-        resume: if `out` holds this run, continue from its checkpoint. The best policy so far is
-            scored again, and a `TaskChangedWarning` says if the task has changed.
+        resume: if `out` holds this run, continue from its checkpoint. What the config's recipe
+            leaves out is then the stored run's. The best policy so far is scored again, and a
+            `TaskChangedWarning` says if the task has changed.
         report: called with each iteration's metrics, on the first rank.
     """
     from swarp.train.run import run

@@ -73,11 +73,16 @@ class Log:
         figure = Figure(figsize=(9, 3.4), layout="constrained")
         figure.suptitle(title, parse_math=False)
         left, right = figure.subplots(1, 2)
-        self._plot(left, "seconds", "eval/solve_rate", "solved: greedy, full difficulty", "o-")
-        self._plot(left, "seconds", "solve_rate", "solved in training", "-")
-        self._plot(left, "seconds", "difficulty", "difficulty", ":")
+        if any(math.isfinite(row.get("solve_rate", math.nan)) for row in self.rows):
+            self._plot(left, "seconds", "eval/solve_rate", "solved: greedy, full difficulty", "o-")
+            self._plot(left, "seconds", "solve_rate", "solved in training", "-")
+            self._plot(left, "seconds", "difficulty", "difficulty", ":")
+            left.set_ylim(-0.03, 1.03)
+        else:
+            for name in self.rows[0]:
+                if name.split("/")[-1] == "reward" and not name.startswith("info/"):
+                    self._plot(left, "seconds", name, f"{name} a step, in training", "-")
         self._plot(right, "env_steps", "eval/return", "return: greedy, full difficulty", "o-")
-        left.set_ylim(-0.03, 1.03)
         write_atomic(self.folder / CURVE, lambda file: figure.savefig(file, format="png", dpi=110))
 
     def _plot(self, axes: Any, x: str, y: str, label: str, style: str) -> None:

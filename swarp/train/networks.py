@@ -1,164 +1,143 @@
-"""The actor that a group's agents share, and its critic, which sees every group."""
+"""The networks that a recipe can name, and the way to add your own."""
 
 from __future__ import annotations
 
+import contextlib
 import math
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
 
-from swarp.roster import Roster
+from swarp._core.options import suggest
+from swarp.train.mlp import MLP, linear
+from swarp.train.normalizers import DTYPE
 
-DTYPE = torch.float32
-"""That of the networks and all they learn from, whatever torch's default is."""
-
-MAX_MEAN = 2.5
-"""The bound on the mean before the tanh. Further out, noise would no longer change the action."""
-
-SCALES = (0.02, 1.5)
-MAX_DEVIATIONS = 8.0
-MIN_VARIANCE = 1e-4
+Factory = Callable[[int, int, int], nn.Module]
 
 
-def _linear(inputs: int, outputs: int, gain: float, generator: torch.Generator) -> nn.Linear:
-    layer: nn.Linear = nn.utils.skip_init(nn.Linear, inputs, outputs, dtype=DTYPE)
-    nn.init.orthogonal_(layer.weight, gain, generator)
-    nn.init.zeros_(layer.bias)
-    return layer
+def memory_size(network: nn.Module) -> int:
+    """How many numbers each agent carries from step to step."""
+    return int(getattr(network, "memory_size", 0))
 
 
-class Normalizer(nn.Module):
-    """Standardises each observation feature by its running mean and standard deviation."""
+def sees_team(network: nn.Module) -> bool:
+    """Whether an agent's outputs depend on its team-mates' inputs."""
+    return bool(getattr(network, "sees_team", False))
 
-    mean: Tensor
-    variance: Tensor
-    batches: Tensor
 
-    def __init__(self, size: int) -> None:
+class GRU(nn.Module):
+    """An MLP whose second layer also gets the state of a gated recurrent unit."""
+
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(size, dtype=DTYPE))
-        self.register_buffer("variance", torch.ones(size, dtype=DTYPE))
-        self.register_buffer("batches", torch.zeros((), dtype=DTYPE))
+        self.memory_size = width
+        self.first = linear(inputs, width)
+        self.cell = nn.GRUCell(width, width, dtype=DTYPE)
+        self.second = linear(2 * width, width, math.sqrt(2))
+        self.last = linear(width, outputs, 0.01)
+        # The update gate starts mostly shut, so that an early cue lasts long enough to be learned.
+        nn.init.constant_(self.cell.bias_hh[width : 2 * width], 2.0)
 
-    def forward(self, obs: Tensor) -> Tensor:
-        scaled = (obs - self.mean) * self.variance.clamp_min(MIN_VARIANCE).rsqrt()
-        return scaled.clamp_(-MAX_DEVIATIONS, MAX_DEVIATIONS)
-
-    def moments(self, obs: Tensor, alive: Tensor | None = None) -> Tensor:
-        """A batch's first two moments about the running mean. They can be averaged over ranks."""
-        offset = (obs - self.mean).flatten(0, -2)
-        if alive is None:
-            return torch.stack([offset.mean(0), offset.square_().mean(0)])
-        offset *= alive.reshape(-1, 1)
-        moments = torch.stack([offset.sum(0), offset.square_().sum(0)]) / alive.sum()
-        return moments.where(alive.any(), torch.stack([torch.zeros_like(self.mean), self.variance]))
-
-    def update(self, moments: Tensor) -> None:
-        """Merge in the `moments` of one more batch. All batches must have the same size."""
-        weight = self.batches.add_(1).reciprocal()
-        shift = moments[0] * weight
-        self.variance.lerp_(moments[1], weight).sub_(shift.square())
-        self.mean.add_(shift)
+    def forward(self, obs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        own = self.first(obs).relu()
+        memory = self.cell(own.flatten(0, 1), memory.flatten(0, 1)).view_as(own)
+        return self.last(self.second(torch.cat([own, memory], -1)).relu()), memory
 
 
-class Actor(nn.Module):
-    """A tanh-squashed Gaussian policy, scaled to the action bounds."""
+class Attention(nn.Module):
+    """An MLP whose second layer also gets what each agent gathers from its team, of any size."""
 
-    low: Tensor
-    high: Tensor
+    sees_team = True
 
-    def __init__(
-        self, obs_dim: int, low: Tensor, high: Tensor, width: int, scale: float, seed: int
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
-        generator, act_dim = torch.Generator().manual_seed(seed), low.shape[-1]
-        self.normalizer = Normalizer(obs_dim)
-        self.first = _linear(obs_dim, width, 1.0, generator)
-        self.second = _linear(width, width, math.sqrt(2), generator)
-        self.last = _linear(width, act_dim, 0.01, generator)
-        self.log_scale = nn.Parameter(torch.full((act_dim,), math.log(scale), dtype=DTYPE))
-        # If all agents have the same bounds, one row is kept, and the policy fits any team size.
-        rows = 1 if (low == low[0]).all() and (high == high[0]).all() else len(low)
-        self.register_buffer("low", low[:rows].to("cpu", DTYPE, copy=True))
-        self.register_buffer("high", high[:rows].to("cpu", DTYPE, copy=True))
+        self.heads = math.gcd(width, 2)
+        self.first = linear(inputs, width)
+        self.query, self.key, self.value = (linear(width, width) for _ in range(3))
+        self.second = linear(2 * width, width, math.sqrt(2))
+        self.last = linear(width, outputs, 0.01)
 
-    @classmethod
-    def of(cls, weights: dict[str, Tensor]) -> Actor:
-        """The actor whose `state_dict` is `weights`."""
-        width, obs_dim = weights["first.weight"].shape
-        actor = cls(obs_dim, weights["low"], weights["high"], width, 1.0, 0)
-        actor.load_state_dict(weights)
-        return actor
-
-    def mean(self, normalized: Tensor) -> Tensor:
-        hidden = self.second(self.first(normalized.flatten(0, -2)).relu_()).relu_()
-        mean: Tensor = MAX_MEAN * torch.tanh(self.last(hidden) / MAX_MEAN)
-        return mean.view(*normalized.shape[:-1], -1)
-
-    def squash(self, sample: Tensor) -> Tensor:
-        """Map a sample of the Gaussian to an action within the bounds."""
-        return torch.lerp(self.low, self.high, torch.sigmoid(2 * sample))
-
-    def forward(self, obs: Tensor) -> Tensor:
-        """The greedy action."""
-        return self.squash(self.mean(self.normalizer(obs)))
-
-    @torch.no_grad()
-    def bound_scale(self) -> None:
-        self.log_scale.clamp_(*map(math.log, SCALES))
+    def forward(self, obs: Tensor, visible: Tensor | None = None) -> Tensor:
+        """`visible[b, i, j]` says whether agent `i` attends to `j`. By default all do."""
+        own = self.first(obs).relu()
+        query, key, value = (
+            layer(own).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for layer in (self.query, self.key, self.value)
+        )
+        mask = None if visible is None else visible[:, None]
+        gathered = nn.functional.scaled_dot_product_attention(query, key, value, mask)
+        both = torch.cat([own, *gathered.unbind(1)], -1)
+        outputs: Tensor = self.last(self.second(both).relu())
+        return outputs
 
 
-class Policies:
-    """Combines each acting group's actor into one greedy policy over the env's padded tensors.
+def nearest(positions: Tensor, count: int) -> Tensor:
+    """`[batch, i, j]`: whether `j` is `i` itself or one of its `count` nearest, or ties with one."""
+    distances = (positions[:, :, None] - positions[:, None]).square().sum(-1)
+    padded = nn.functional.pad(distances, (0, count), value=math.inf)  # for a smaller team
+    return distances <= padded.topk(count + 1, largest=False).values[..., -1:]
 
-    Without a `roster`, the only actor takes every agent, in a team of any size.
+
+class Separate(nn.Module):
+    """A network for each agent, called as one of them would be for the whole team."""
+
+    def __init__(self, networks: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+        self.memory_size = memory_size(self.networks[0])
+        self.sees_team = sees_team(self.networks[0])
+
+    def forward(self, obs: Tensor, *more: Tensor) -> Tensor | tuple[Tensor, ...]:
+        """`more` is the agents' memory if they have one, and otherwise what they all get."""
+        results = []
+        for i, network in enumerate(self.networks):
+            rows, own = (slice(None), i) if self.sees_team else (slice(i, i + 1), 0)
+            if self.memory_size:
+                results.append([each[:, own] for each in network(obs[:, rows], more[0][:, rows])])
+            else:
+                results.append([network(obs[:, rows], *more)[:, own]])
+        joined = tuple(torch.stack(each, 1) for each in zip(*results, strict=True))
+        return joined if self.memory_size else joined[0]
+
+
+BUILT_IN: dict[str, Factory] = {"mlp": MLP, "gru": GRU, "attention": Attention}
+NETWORKS = dict(BUILT_IN)
+
+
+def register_network(name: str, network: Factory) -> None:
+    """Make an `nn.Module` class available as the recipe's `network`.
+
+    It is made as `network(inputs, outputs, width)`, and maps standardised observations
+    `[batch, agents, inputs]` to `[batch, agents, outputs]`. If it has an attribute `memory_size`,
+    it also takes a memory `[batch, agents, memory_size]`, which is zero when an episode starts, and
+    returns the outputs and the next memory. If it mixes agents, give it `sees_team = True`.
     """
-
-    def __init__(self, actors: dict[str, Actor], roster: Roster | None) -> None:
-        self.actors, self.roster = actors, roster
-
-    def __call__(self, obs: Tensor) -> Tensor:
-        if self.roster is None:
-            actions: Tensor = next(iter(self.actors.values()))(obs)
-            return actions
-        parts = self.roster.split(obs)
-        return self.roster.join({name: actor(parts[name]) for name, actor in self.actors.items()})
-
-    def stored(self) -> dict[str, Any]:
-        """The policies as CPU tensors and plain data, from which `of` rebuilds them."""
-        weights = {
-            group: {name: tensor.cpu() for name, tensor in actor.state_dict().items()}
-            for group, actor in self.actors.items()
-        }
-        return {"actors": weights, "roster": self.roster and self.roster.plain()}
-
-    @classmethod
-    def of(cls, stored: dict[str, Any]) -> Policies:
-        actors = {name: Actor.of(weights) for name, weights in stored["actors"].items()}
-        return cls(actors, stored["roster"] and Roster.from_plain(stored["roster"]))
+    if name in BUILT_IN:
+        raise ValueError(f"{name!r} is a built-in network: choose another name")
+    if isinstance(network, nn.Module) or not callable(network):
+        raise TypeError(f"expected a class to call with (inputs, outputs, width), got {network!r}")
+    NETWORKS[name] = network
 
 
-class Critic(nn.Module):
-    """Each agent's value, from its features, its group's mean features and `others` more inputs."""
+def network_named(name: str) -> Factory:
+    if name not in NETWORKS:
+        raise ValueError(
+            f"unknown network {name!r}: register yours with swarp.train.register_network. "
+            + suggest(name, NETWORKS)
+        )
+    return NETWORKS[name]
 
-    def __init__(self, obs_dim: int, others: int, width: int, seed: int) -> None:
-        super().__init__()
-        generator = torch.Generator().manual_seed(seed)
-        self.first = _linear(obs_dim, width, 1.0, generator)
-        self.own = _linear(width, width, 1.0, generator)
-        self.team = _linear(width, width, 1.0, generator)
-        self.last = _linear(width, 1, 0.1, generator)
-        self.others = _linear(others, width, 1.0, generator) if others else None
 
-    def forward(self, normalized: Tensor, others: Tensor) -> Tensor:
-        """Map `[batch, n_agents, obs_dim]` and `[batch, others]` to `[batch, n_agents, 1]`."""
-        batch, n_agents, _ = normalized.shape
-        own = self.first(normalized.flatten(0, 1))
-        if self.others:
-            own = own + self.others(others).repeat_interleave(n_agents, 0)
-        own = own.relu_()
-        team = self.team(own.view(batch, n_agents, -1).sum(1) / n_agents)
-        hidden = self.own(own).view(batch, n_agents, -1) + team[:, None]
-        value: Tensor = self.last(hidden.relu_())
-        return value
+def replicated(make: Callable[[], nn.Module], copies: int) -> nn.Module:
+    """One network for a team, or with several `copies` one for each of its agents."""
+    network = Separate(make() for _ in range(copies)) if copies > 1 else make()
+    return network.to(DTYPE).eval()  # dropout would make a rollout's probabilities unrepeatable
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the generator from which modules draw their first weights, and then put it back."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

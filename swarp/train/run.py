@@ -38,6 +38,7 @@ class Outcome:
 
     Attributes:
         solve_rate, mean_return: the scores of its best policy on the validation episodes.
+            Where groups may be rivals, the latest policy counts as the best.
         solved: whether that rate is clearly past the recipe's target.
     """
 
@@ -70,6 +71,9 @@ class _Run:
         self.outcome, self._began = Outcome(folder), began
         self._log: Log | None = None
         self._task = fingerprint(self.config)
+        self._scores = ["eval/solve_rate", "eval/return"]
+        if len(groups := trainer.env.groups.acting) > 1:
+            self._scores += [f"eval/{group}/return" for group in groups]
 
     def open(self, stack: contextlib.ExitStack, resuming: bool) -> None:
         folder, path = self.outcome.folder, self.outcome.folder / CHECKPOINT
@@ -125,7 +129,8 @@ class _Run:
         """The outcome if the best policy plays these validation episodes."""
         rate, mean_return = episodes.solve_rate, float(episodes.returns.mean())
         # Solving every episode also counts, for a target that no confidence interval can clear.
-        solved = episodes.interval[0] >= self.trainer.recipe.target or rate == 1
+        target = self.trainer.recipe.target
+        solved = target is not None and (episodes.interval[0] >= target or rate == 1)
         return dataclasses.replace(
             self.outcome, solve_rate=rate, mean_return=mean_return, solved=solved
         )
@@ -149,14 +154,19 @@ class _Run:
 
     def validate(self) -> Row:
         """Evaluate the policy, and keep it if it is the best so far."""
-        now, best = self._scored(self.trainer.evaluate()), self.outcome
-        score = now.solve_rate, now.mean_return
-        if score > (best.solve_rate, best.mean_return):
+        episodes, recipe = self.trainer.evaluate(), self.trainer.recipe
+        now, best = self._scored(episodes), self.outcome
+        better = (now.solve_rate, now.mean_return) > (best.solve_rate, best.mean_return)
+        # One rival's gain is another's loss, so no score says which of their policies is better.
+        rivals = recipe.self_play or (len(episodes.group_returns) > 1 and recipe.target is None)
+        if better or rivals or now.solved:
             self.outcome = now
             origin = {"env_steps": self.trainer.env_steps, "task": self._task}
-            contents = self.trainer.policies.stored() | origin
+            contents = self.trainer.policy.stored() | origin
             self.ranks.on_first(lambda: storage.save(best.folder / POLICY, contents))
-        return {"eval/solve_rate": score[0], "eval/return": score[1]}
+        rate = now.solve_rate if self.config.has_success() else math.nan
+        returns = [float(each.mean()) for each in episodes.group_returns.values()]
+        return dict(zip(self._scores, [rate, now.mean_return, *returns], strict=False))
 
     def out_of_budget(self, spare: float) -> bool:
         """Whether the env-steps are spent, or under `spare` seconds are left."""
@@ -173,7 +183,7 @@ class _Run:
             # The first rank's clock decides, so that all stop together.
             over = self.out_of_budget(now - start + eval_time)
             over, save_due = self.ranks.gather((over, now - saved_at >= CHECKPOINT_SECONDS))[0]
-            scores = {"eval/solve_rate": math.nan, "eval/return": math.nan}
+            scores = dict.fromkeys(self._scores, math.nan)
             if eval_due := over or trainer.iteration % trainer.recipe.eval_every == 0:
                 scores = self.validate()
                 eval_time = self.seconds() - now
@@ -190,28 +200,36 @@ class _Run:
 
 def run(config: Config, out: PathLike | None, resume: bool, report: Report | None) -> Outcome:
     """See `swarp.train.train`."""
-    began, config = time.perf_counter(), config.resolved()
+    began = time.perf_counter()
     if config.tensorboard:
         tensorboard_writer()
     with ranks_on(config.device) as ranks, contextlib.ExitStack() as stack:
         folder = None if out is None else Path(out).expanduser()
-        resuming = ranks.on_first(lambda: _check_folder(config, folder, resume))
+        stored = ranks.on_first(lambda: _stored_config(folder, resume))
+        config = _continuing(config, stored, folder) if stored and folder else config.resolved()
         trainer = Trainer(config, ranks)  # before the folder, so that a bad config leaves none
         run_dir = folder or ranks.on_first(lambda: storage.new_folder(config.scenario))
         current = _Run(trainer, run_dir, began)
-        current.open(stack, resuming)
+        current.open(stack, resuming=stored is not None)
         current.loop(report)
         return current.outcome
 
 
-def _check_folder(config: Config, folder: Path | None, resume: bool) -> bool:
-    """Whether there is a run to resume. This refuses a wrong folder before anything compiles."""
+def _stored_config(folder: Path | None, resume: bool) -> Config | None:
+    """That of the run to resume, if any. This refuses a wrong folder before anything compiles."""
     if folder is None:
         if resume:
             raise ValueError("to resume, name the run's folder")
-        return False
+        return None
     if resume and (folder / CONFIG).exists():
-        check_same_run(config, Config.load(folder).resolved(), folder)
-        return True
+        return Config.load(folder)
     storage.check_unused(folder)
-    return False
+    return None
+
+
+def _continuing(given: Config, stored: Config, folder: Path) -> Config:
+    """The resolved config of a resumed run, which keeps its recipe if the defaults have changed."""
+    if given.scenario == stored.scenario:
+        given = given.replace(recipe=stored.recipe | given.recipe)
+    check_same_run(given := given.resolved(), stored.resolved(), folder)
+    return given

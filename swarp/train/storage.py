@@ -16,13 +16,12 @@ from typing import IO, Any
 
 import filelock
 import torch
-from torch import Tensor
 
 from swarp._core.options import PathLike
-from swarp.evaluation import Policy
-from swarp.train.networks import Policies
+from swarp.train import migrations
+from swarp.train.policy import TrainedPolicy
 
-FORMAT = 2
+FORMAT = 3
 CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.pt"
 _LOCK = ".lock"
 
@@ -65,19 +64,11 @@ def load(path: Path) -> dict[str, Any]:
                 raise ValueError("it is damaged")
         stored: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
         version = stored["format"]
-        if version == 1:
-            _from_format_1(stored)
-        elif version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise ValueError(f"it has format {version!r}, and this swarp reads 1 to {FORMAT}")
-    return stored
-
-
-def _from_format_1(stored: dict[str, Any]) -> None:
-    """Format 1 has one actor, or one learner, in place of one for each group."""
-    if "trainer" in stored:
-        stored["trainer"]["learners"] = [stored["trainer"].pop("learner")]
-    else:
-        stored |= {"actors": {"agents": stored.pop("actor")}, "roster": None}
+        for migrate in (migrations.from_format_1, migrations.from_format_2)[version - 1 :]:
+            migrate(stored)
+    return stored | {"format": FORMAT}
 
 
 def check_unused(folder: Path) -> None:
@@ -112,34 +103,13 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def load_policy(run_dir: PathLike) -> Policy:
-    """A run's best policy, which maps observations to greedy actions of their device and dtype."""
+def load_policy(run_dir: PathLike) -> TrainedPolicy:
+    """A run's best policy, as an `nn.Module` that maps observations to greedy actions."""
     path = Path(run_dir, POLICY)
     return policy_of(load(path), path)
 
 
-def policy_of(stored: dict[str, Any], path: Path) -> Policy:
+def policy_of(stored: dict[str, Any], path: Path) -> TrainedPolicy:
     """The policy that `load` read from `path`."""
     with reading(path):
-        policies = Policies.of(stored)
-        actors = [actor.requires_grad_(False) for actor in policies.actors.values()]
-        rows, width = len(actors[0].low), actors[0].first.in_features
-    if roster := policies.roster:
-        rows, width = roster.axes[0], max(members.obs_dim for members in roster.values())
-    tail = (rows, width) if rows > 1 else (width,)
-
-    def policy(obs: Tensor) -> Tensor:
-        obs = torch.as_tensor(obs)
-        if obs.shape[-len(tail) :] != tail or not obs.is_floating_point():
-            raise ValueError(
-                f"the policy of {path.parent} takes floats whose shape ends in {list(tail)}, got "
-                f"{obs.dtype} {list(obs.shape)}"
-            )
-        for actor in actors:
-            if (actor.low.device, actor.low.dtype) != (obs.device, obs.dtype):
-                with torch.inference_mode(False):
-                    actor.to(obs.device, obs.dtype)
-        actions = policies(obs.reshape(-1, rows, width))
-        return actions.view(*obs.shape[:-1], actions.shape[-1])
-
-    return policy
+        return TrainedPolicy.of(stored).requires_grad_(False).eval()
