@@ -175,12 +175,15 @@ def play(
     watch: Callable[..., None] = lambda obs, **step: None,
     *,
     metrics: bool = False,
+    sparing: bool = False,
 ) -> Episodes:
     """Reset `env`, and `policy` if it has a `reset`, and play one episode in each env.
 
     Args:
         watch: gets each observation, with the `actions` and `rewards` of the step that led to it.
         metrics: whether to average the scenario's `info` too.
+        sparing: whether to ask the policy only about the envs that are still playing. It must
+            then take any batch and have no memory. This is done on a CPU only.
     """
     watch(obs := env.reset(seed))
     if reset := getattr(policy, "reset", None):
@@ -191,7 +194,13 @@ def play(
     names = [name for name in env.schema.info if name not in _NOT_METRICS] if metrics else []
     totals = {name: obs.new_zeros(env.n_envs) for name in names}
     while playing.any():
-        obs, reward, terminated, truncated, info = env.step(actions := policy(obs))
+        if sparing and obs.is_cpu and not playing.all():
+            rows = playing.nonzero()[:, 0]
+            own = policy(obs.index_select(0, rows))
+            actions = own.new_zeros(env.n_envs, *own.shape[1:]).index_copy_(0, rows, own)
+        else:
+            actions = policy(obs)
+        obs, reward, terminated, truncated, info = env.step(actions)
         watch(obs, actions=actions, rewards=reward)
         solved |= playing & info["success"]
         returns += reward.where(playing[:, None], 0.0)

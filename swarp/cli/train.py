@@ -84,9 +84,13 @@ def train(
     configs = {k: configured(resumed(out and out / f"seed-{k}", *begun), k) for k in seeds}
     with ranks_on(configs[seeds[0]].resolved().device) as ranks:
         parent = ranks.on_first(lambda: _parent_folder(out, configs, resume))
-        for k, each in configs.items():
-            _screen().print(f"seed {k}")
-            _run_with_bar(each, parent / f"seed-{k}", resume)
+        try:
+            for k, each in configs.items():
+                _screen().print(f"seed {k}")
+                _run_with_bar(each, parent / f"seed-{k}", resume)
+        finally:
+            if out is None and ranks.rank == 0 and not any(parent.iterdir()):
+                os.removedirs(parent)  # the config was refused
     return _screen().print(f"Next: swarp report {shlex.quote(str(parent))}", soft_wrap=True)
 
 

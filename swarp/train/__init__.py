@@ -44,7 +44,7 @@ def train(
 ) -> Outcome:
     """Train until the solve rate is clearly past the target, or the budget runs out.
 
-    The target is the recipe's. Without one, the whole budget is spent. This needs the `train` extra.
+    The target is the recipe's; without one, the budget is spent. This needs the `train` extra.
 
     Args:
         out: a new or empty folder; by default runs/SCENARIO-N.

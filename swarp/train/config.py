@@ -45,7 +45,7 @@ class Config(Options):
         recipe: fields of `Recipe` that override the scenario's own recipe. Its `network` may be a
             class, which is registered in the same way.
         seed: determines the episodes, the initial weights and the exploration noise.
-        max_minutes: the time limit, summed over resumptions; with a target, by default the recipe's.
+        max_minutes: the time limit, summed over resumptions. With a target, the recipe has one.
         max_env_steps: a limit on env-steps. Unlike a time limit, it is exactly reproducible. With
             no target and neither limit, it is the recipe's `anneal_steps`.
         device: CUDA if there is one, else the CPU.

@@ -7,7 +7,7 @@ import copy
 import torch
 from torch import Tensor
 
-from swarp.train.mlp import MLP
+from swarp.train.mlp import MLP, over_team
 from swarp.train.networks import replicated
 from swarp.train.normalizers import DTYPE, ReturnNormalizer
 from swarp.train.recipes import Recipe
@@ -63,12 +63,15 @@ class Critic:
     def _other_groups(self) -> Tensor:
         """The mean observation of each other group: first the rivals that share this critic."""
         part, n_envs, count = self._part, self._rollout.env.n_envs, len(self._part.groups)
-        means = [part.obs.seen.mean(2).roll(-k * n_envs, 1) for k in range(1, count)]
+
+        def mean(seen: Tensor) -> Tensor:
+            return over_team(seen.flatten(0, 1)).reshape(*seen.shape[:2], -1)
+
+        means = [mean(part.obs.seen).roll(-k * n_envs, 1) for k in range(1, count)]
         for other in self._rollout.parts.values():
             if other is not part:
-                means += [
-                    each.repeat(1, count, 1) for each in other.obs.seen.mean(2).split(n_envs, 1)
-                ]
+                by_group = mean(other.obs.seen).split(n_envs, 1)
+                means += [each.repeat(1, count, 1) for each in by_group]
         return torch.cat(means, -1)
 
     def values(self) -> Tensor:

@@ -95,7 +95,7 @@ class Learner:
         matrices = _hidden_matrices(actor.network, actor.distribution.n_outputs)
         matrices += _hidden_matrices(critic.network, 1)
         by_muon = matrices if self.recipe.optimizer == "muon" else []
-        self.optimizer = Optimizer(parameters, gradient, by_muon)
+        self.optimizer = Optimizer(parameters, gradient, by_muon, self.part.obs.seen.dtype)
         self._actor_size = sum(parameter.numel() for parameter in actor.parameters())
         # Working copies in bfloat16 get vectors of their own, which stand for the end of those.
         self._working: tuple[Tensor, Tensor] | None = None

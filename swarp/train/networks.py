@@ -73,7 +73,7 @@ class Attention(nn.Module):
 
 
 def nearest(positions: Tensor, count: int) -> Tensor:
-    """`[batch, i, j]`: whether `j` is `i` itself or one of its `count` nearest, or ties with one."""
+    """`[batch, i, j]`: whether `j` is as near to `i` as its `count` nearest others are."""
     distances = (positions[:, :, None] - positions[:, None]).square().sum(-1)
     padded = nn.functional.pad(distances, (0, count), value=math.inf)  # for a smaller team
     return distances <= padded.topk(count + 1, largest=False).values[..., -1:]

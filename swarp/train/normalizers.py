@@ -38,7 +38,9 @@ class Normalizer(nn.Module):
     def frozen(self, batch: Sequence[int] = ()) -> Callable[[Tensor], Tensor]:
         """`forward` with the present statistics. It is quicker if told its inputs' leading axes."""
         scale = self.deviation().reciprocal()
-        shift, scale = (each.repeat(*batch, 1) for each in (-self.mean * scale, scale))
+        shift = -self.mean * scale
+        if batch:
+            shift, scale = shift.repeat(*batch, 1), scale.repeat(*batch, 1)
         return lambda obs: torch.addcmul(shift, obs, scale).clamp_(-MAX_DEVIATIONS, MAX_DEVIATIONS)
 
     def forward(self, obs: Tensor) -> Tensor:

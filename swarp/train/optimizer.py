@@ -55,6 +55,9 @@ def orthogonalized(matrices: Tensor) -> Tensor:
 class Optimizer:
     """Moves `parameters` against `gradient`: the `matrices` among them by Muon, the rest by Adam.
 
+    Args:
+        dtype: that in which Muon orthogonalises its steps.
+
     Attributes:
         weights: all the parameters, as one vector.
         rates: the learning rate of each of its entries.
@@ -65,6 +68,7 @@ class Optimizer:
         parameters: Sequence[nn.Parameter],
         gradient: Tensor,
         matrices: Collection[nn.Parameter] = (),
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         self.gradient, self.weights = gradient, flatten(parameters, gradient)
         self.rates, self._mean, self._square, self._ahead, self._direction = (
@@ -82,10 +86,10 @@ class Optimizer:
                 tall = parameter.shape[0] > parameter.shape[1]
                 pair = (source.T, target.T) if tall else (source, target)
                 by_width[max(parameter.shape)].append(pair)
-        self._batches = [
-            (gradient.new_zeros(len(pairs), max(len(each) for each, _ in pairs), width), pairs)
-            for width, pairs in by_width.items()
-        ]
+        self._batches = []
+        for width, pairs in by_width.items():
+            shape = (len(pairs), max(len(source) for source, _ in pairs), width)
+            self._batches.append((gradient.new_zeros(shape, dtype=dtype), pairs))
 
     def step(self, wanted: Tensor) -> None:
         """Take a step if `wanted` is 1, and change nothing if it is 0. The gradient is finite."""

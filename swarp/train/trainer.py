@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from swarp.environment import Environment
-from swarp.evaluation import Episodes, Policy, play
+from swarp.evaluation import Episodes, play
 from swarp.train.actors import make_actors
 from swarp.train.config import Config
 from swarp.train.curriculum import Curriculum
@@ -139,11 +139,12 @@ class Trainer:
             self._set_difficulty()
         return head | row
 
-    def evaluate(self, policy: Policy | None = None) -> Episodes:
+    def evaluate(self, policy: TrainedPolicy | None = None) -> Episodes:
         """Play the fixed validation episodes at full difficulty, by default greedily."""
+        player = policy or self.policy
 
         def played(env: Environment) -> Episodes:
-            own = play(env, policy or self.policy, self.config.seed)
+            own = play(env, player, self.config.seed, sparing=not player.memory_size)
             return Episodes.join(self.ranks.gather(own))
 
         if self._pilot_env and self.recipe.target:

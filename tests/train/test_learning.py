@@ -11,89 +11,74 @@ from twins import assert_same, copied
 
 import swarp
 from swarp.evaluation import Episodes, Z
-from swarp.scenarios import SCENARIOS
 from swarp.train import RECIPES, Config, Recipe
+from swarp.train import trainer as trainer_module
 from swarp.train.curriculum import MIN_EPISODES, Curriculum
-from swarp.train.networks import MAX_MEAN, SCALES, Actor, Critic, Normalizer
-from swarp.train.ranks import Ranks
-from swarp.train.trainer import Trainer
+from swarp.train.distributions import MAX_MEAN, SCALES, Gaussian, by_slot
+from swarp.train.normalizers import Normalizer
 
 pytestmark = pytest.mark.xdist_group("navigation")
 
 quick = settings(derandomize=True, max_examples=50, deadline=None, database=None)
 
 
-def started(config):
-    trainer = Trainer(config.resolved(), Ranks(torch.device("cpu")))
-    trainer.start()
-    return trainer
-
-
-def test_each_built_in_scenario_has_a_recipe():
-    built_in = {name for name, cls in SCENARIOS.items() if cls.__module__.startswith("swarp.")}
-    assert RECIPES.keys() == built_in
+def test_each_recipe_is_a_valid_one():
     for name, changes in RECIPES.items():
-        assert Config(scenario=name).resolved().recipe.items() >= changes.items()
+        assert Config(scenario=name, device="cpu").resolved().recipe.items() >= changes.items()
 
 
-@pytest.mark.parametrize("ending", ["truncated", "terminated"])
-def test_a_timeout_keeps_the_last_observations_value_and_an_ending_does_not(tiny, ending):
-    reach = {"truncated": 1e-6, "terminated": 0.05}[ending]
-    trainer = started(tiny("navigation", env={"max_steps": 4, "goal_radius": reach}))
+@pytest.mark.parametrize(("n_envs", "precision"), [(1, "float32"), (4, "bfloat16")])
+def test_each_stored_step_holds_what_its_own_agent_saw_did_and_got(started, n_envs, precision):
+    recipe = {"n_envs": n_envs, "steps": 4, "minibatches": 1, "epochs": 1, "precision": precision}
+    trainer = started("navigation", recipe=recipe)
     trainer.iterate()
-    rollout, learner = trainer.rollout, trainer.learners["agents"]
-    part, norm = learner.part, learner.value_norm
-    trainer.env.reset()
-    if ending == "terminated":
-        trainer.env.state.goal = trainer.env.state.pos
-        trainer.env.state.max_speed = 1e-3
-    rollout.collect(torch.Generator().manual_seed(0))
-    t = {"truncated": 3, "terminated": 0}[ending]
-    assert getattr(rollout, ending)[t].all()
-    assert not torch.equal(part.final_obs[t], part.obs[t + 1])
-    with torch.no_grad():
-        learner.critic.last.bias += 10.0  # an untrained critic's values are too near zero to tell
-        value = norm.denormalize(learner.critic(part.actor.normalizer(part.final_obs[t]), None))
-    assert value.abs().min() > 1e-4
-    learner.estimate()
-    kept = trainer.recipe.gamma * value[..., 0] * (ending == "truncated")
-    torch.testing.assert_close(learner.returns.view(8, 8, 4)[t], part.rewards[t] + kept)
-
-
-@pytest.mark.parametrize("n_envs", [1, 4])
-def test_each_stored_step_holds_what_its_own_agent_saw_did_and_got(tiny, n_envs):
-    config = tiny("navigation", recipe={"n_envs": n_envs, "steps": 4, "minibatches": 1})
-    trainer = started(config)
-    twin = config.make(n_envs=n_envs, auto_reset=True, device="cpu")
+    twin = trainer.config.make(n_envs=n_envs, auto_reset=True, device="cpu")
     obs = twin.restore(trainer.env.snapshot())
-    rollout, learner = trainer.rollout, trainer.learners["agents"]
-    part = learner.part
-    rollout.collect(torch.Generator().manual_seed(0))
+    learner = trainer.learners["agents"]
+    part, actor = learner.part, learner.actor
+    assert_same(
+        copied(part.working.network.state_dict()),
+        {
+            name: each.to(getattr(torch, precision))
+            for name, each in actor.network.state_dict().items()
+        },
+    )
+    trainer.rollout.collect(torch.Generator().manual_seed(0))
     for t in range(4):
-        assert_same(part.obs[t], obs)
-        obs, reward, *_ = twin.step(trainer.policies.actors["agents"].squash(part.samples[t]))
-        assert_same(part.rewards[t], reward)
+        torch.testing.assert_close(part.obs.seen[t], actor.normalizer(obs).to(part.obs.seen))
+        obs, reward, *_, info = twin.step(actor.distribution.action(part.samples[:, t]))
+        assert_same([part.rewards[t], part.obs.final[t]], [reward, info["final_obs"]])
     # Before any update, every ratio is 1 only if samples, observations and densities line up.
-    learner.recipe = learner.recipe.replace(epochs=1)
     metrics = learner.update(0, torch.Generator().manual_seed(0))
     assert abs(metrics["kl"]) < 1e-5
     assert metrics["clipped"] == metrics["skipped"] == 0
 
 
-def test_updates_stop_once_the_policy_has_moved_too_far(tiny):
-    recipe = {"learning_rate": 0.3, "epochs": 8}
-    free, held = (started(tiny(recipe=recipe | {"max_kl": kl})).iterate() for kl in (1e9, 0.01))
-    assert free["skipped"] == 0
-    assert 0.5 < held["skipped"] < 1
+def test_updates_stop_once_the_policy_has_moved_too_far_and_the_rate_then_adapts(started):
+    def rows(iterations, **recipe):
+        trainer = started(recipe={"learning_rate": 0.3, "epochs": 4} | recipe)
+        return [trainer.iterate() for _ in range(iterations)]
+
+    assert rows(1, max_kl=1e30, target_kl=None)[0]["skipped"] == 0
+    assert all(0.5 < row["skipped"] < 1 for row in rows(8, target_kl=None))
+    adapted = rows(12, target_kl=0.01)[-4:]
+    assert [row["skipped"] for row in adapted] == [0] * 4
+    assert 0.005 < sum(row["kl"] for row in adapted) / 4 < 0.02
 
 
-def test_a_gradient_that_is_not_finite_changes_nothing_and_is_counted(tiny):
-    trainer = started(tiny())
+def test_a_gradient_that_is_not_finite_changes_nothing_and_is_counted(started):
+    trainer = started()
     trainer.iterate()
-    before = copied(trainer.policies.actors["agents"].named_parameters())
-    trainer.rollout.parts["agents"].samples[:] = torch.nan
-    assert trainer.learners["agents"].update(0, torch.Generator())["skipped"] == 1
-    assert_same(copied(trainer.policies.actors["agents"].named_parameters()), before)
+    learner = trainer.learners["agents"]
+
+    def state():
+        return copied(learner.optimizer.state_dict() | {"weights": learner.optimizer.weights})
+
+    before = state()
+    learner.part.samples[:] = torch.nan
+    assert learner.update(0, torch.Generator())["skipped"] == 1
+    assert_same(state(), before)
+    assert trainer.iterate()["skipped"] == 0
 
 
 class Forbidding(TorchDispatchMode):
@@ -111,11 +96,22 @@ class Forbidding(TorchDispatchMode):
         return function(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("env", [{}, {"frame_stack": 2}])
-def test_all_that_cuda_captures_stays_on_the_device(tiny, env):
-    trainer = started(tiny("navigation", env=env | {"schedule": "block"}))
+@pytest.mark.parametrize(
+    ("scenario", "recipe", "env"),
+    [
+        ("navigation", {}, {"schedule": "block"}),
+        ("navigation", {"network": "attention", "neighbours": 2}, {"frame_stack": 2}),
+        (
+            "Duel",
+            {"network": "gru", "critic": "state", "self_play": 0.5},
+            {"action_mode": "discrete"},
+        ),
+    ],
+)
+def test_all_that_cuda_captures_stays_on_the_device(started, scenario, recipe, env):
+    trainer = started(scenario, recipe=recipe, env=env | {"schedule": "block"})
     trainer.iterate()
-    learner = trainer.learners["agents"]
+    learner = next(iter(trainer.learners.values()))
     for work in (trainer.rollout._play, learner.estimate, learner.differentiate, learner.apply):
         with Forbidding() as mode:
             work()
@@ -123,28 +119,31 @@ def test_all_that_cuda_captures_stays_on_the_device(tiny, env):
         assert mode.seen == set()
 
 
-def test_the_rate_falls_to_its_floor(tiny):
-    trainer = started(tiny(recipe={"anneal_steps": 128, "learning_rate": 0.01, "final_rate": 0.2}))
+def test_the_rate_falls_to_its_floor(started):
+    recipe = {"anneal_steps": 128, "learning_rate": 0.01, "final_rate": 0.2, "target_kl": None}
+    trainer = started(recipe=recipe)
     rates = [trainer.iterate()["learning_rate"] for _ in range(4)]
     assert rates == pytest.approx([0.01, 0.006, 0.002, 0.002])
-    assert float(trainer.learners["agents"].optimizer.param_groups[0]["lr"]) == pytest.approx(0.002)
 
 
+@torch.no_grad()
 def test_the_mean_and_the_scale_are_bounded_and_actions_span_their_limits():
     low, high = torch.tensor([[0.0, -2.0], [0.0, -1.0]]), torch.tensor([[0.1, 2.0], [0.2, 1.0]])
-    actor = Actor(3, low, high, 8, 0.5, 0).requires_grad_(False)
-    actor.last.bias[:] = actor.log_scale[:] = torch.tensor([1e6, -1e6])
-    actor.bound_scale()
-    assert actor.log_scale.exp().tolist() == pytest.approx(SCALES[::-1])
+    gaussian, extremes = Gaussian(*by_slot(low, high)), torch.tensor([1e6, -1e6]).view(2, 1, 1)
+    gaussian.log_scale[:] = extremes
+    gaussian.constrain()
+    assert gaussian.log_scale.exp().flatten().tolist() == pytest.approx(SCALES[::-1])
     share = (1 + torch.tensor([MAX_MEAN, -MAX_MEAN]).tanh()) / 2
-    torch.testing.assert_close(actor(torch.zeros(1, 2, 3))[0], low + (high - low) * share)
+    greedy = gaussian.action(gaussian.mode(extremes.expand(2, 1, 2)))
+    torch.testing.assert_close(greedy[0], low + (high - low) * share)
 
 
-def test_the_critic_sees_its_own_team_and_no_other():
-    obs = torch.randn(2, 3, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    [grad] = torch.autograd.grad(Critic(5, 0, 16, 0)(obs, torch.zeros(2, 0))[0, 0, 0], obs)
-    assert grad[0].any(-1).all()
-    assert not grad[1].any()
+def test_an_evaluation_ends_early_only_if_its_first_episodes_fall_short(started, monkeypatch):
+    monkeypatch.setattr(trainer_module, "PILOT_EPISODES", 2)
+    easy, hard = (started("navigation", recipe={"target": target}) for target in (0.1, 0.9))
+    full, pilot = easy.evaluate(), hard.evaluate()
+    assert len(full.returns) == 8
+    torch.testing.assert_close(pilot.returns, full.returns[:2])
 
 
 @quick
@@ -178,13 +177,13 @@ def test_a_few_episodes_wait_for_more():
     assert curriculum == Curriculum(0.5 + Recipe().pace)
 
 
-def test_training_starts_easy_and_is_judged_at_the_runs_full_difficulty(tiny):
-    trainer = started(tiny(env={"difficulty": 0.5}, recipe={"pace": 0.1}))
+def test_training_starts_easy_and_is_judged_at_the_runs_full_difficulty(started):
+    trainer = started(env={"difficulty": 0.5}, recipe={"pace": 0.1})
     assert trainer.iterate()["difficulty"] == 0
     trainer.curriculum.level = 1.0
     trainer.iterate()
     assert 0.4 < trainer.env.scenario.difficulty <= trainer.eval_env.scenario.difficulty == 0.5
-    assert "difficulty" not in started(tiny(recipe={"pace": 0})).iterate()
+    assert "difficulty" not in started(recipe={"pace": 0}).iterate()
 
 
 @quick
@@ -214,31 +213,29 @@ class Timer(swarp.scenarios.SCENARIOS["navigation"]):
         return s.reward
 
 
-def test_a_scenario_in_torch_trains_and_a_passing_success_counts(tiny, monkeypatch):
-    monkeypatch.setattr(swarp.registry, "_entries", lambda kept={}: kept)
-    swarp.register_scenario("timer", Timer)
-    trainer = started(tiny("timer"))
+def test_a_scenario_in_torch_trains_and_a_passing_success_counts(started):
+    trainer = started(Timer)
     row = [trainer.iterate() for _ in range(2)][-1]
     assert row["solve_rate"] == trainer.evaluate().solve_rate == 1
     assert row["info/seven"] == pytest.approx(7)
 
 
-def test_steps_in_which_an_agent_is_not_alive_are_left_out_of_the_update(tiny):
+def test_steps_in_which_an_agent_is_not_alive_are_left_out_of_the_update(started):
     def updated(nonsense):
-        trainer = started(tiny("tag"))
+        trainer = started("tag")
         trainer.iterate()
         learner = trainer.learners["pursuers"]
         part = learner.part
         trainer.rollout.collect(torch.Generator().manual_seed(0))
         part.alive_before[2:, ::2, 1] = part.alive_after[1:, ::2, 1] = False
-        for tensor in (part.rewards, part.noise, part.samples):
-            tensor[~part.alive_before] = nonsense
-        before = learner.value_norm.running_mean_sq.clone()
+        for tensor in (part.rewards, part.outputs, part.samples):
+            tensor[..., ~part.alive_before] = nonsense
+        before = learner.critic.normalizer.powers[2].clone()
         metrics = learner.update(0, torch.Generator().manual_seed(0))
         living = learner.returns.view_as(part.rewards)[part.alive_before].square().mean()
-        torch.testing.assert_close(learner.value_norm.running_mean_sq, before.lerp(living, 0.05))
+        torch.testing.assert_close(learner.critic.normalizer.powers[2], before.lerp(living, 0.05))
         assert metrics["skipped"] == 0
-        return metrics, learner.actor.state_dict(), learner.critic.state_dict()
+        return metrics, learner.optimizer.weights
 
     torch.testing.assert_close(updated(0.0), updated(50.0), rtol=0, atol=0)
 

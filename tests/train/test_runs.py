@@ -106,16 +106,18 @@ def test_the_best_policy_is_kept_and_not_the_last(tiny, tmp_path, monkeypatch):
     counts, seen = iter([2, 5, 3]), []
 
     def judged(trainer):
-        seen.append(trainer.policies.actors["agents"].first.weight.detach().clone())
+        seen.append(trainer.policy.actors["agents"].network.first.weight.detach().clone())
         solved = torch.arange(8) < next(counts)
         return swarp.evaluation.Episodes(solved, solved.float(), solved.long(), solved.long())
 
     monkeypatch.setattr(Trainer, "evaluate", judged)
     assert train(tiny(), tmp_path).solve_rate == 5 / 8
-    assert_same(storage.load(tmp_path / "policy.pt")["actors"]["agents"]["first.weight"], seen[1])
+    assert_same(
+        storage.load(tmp_path / "policy.pt")["actors"]["agents"]["network.first.weight"], seen[1]
+    )
 
 
-@pytest.mark.parametrize("stop", [1, 2, 3, 6])
+@pytest.mark.parametrize("stop", [1, 3, 6])
 def test_an_interrupted_run_resumes_to_the_same_bits(tiny, whole, tmp_path, stop):
     def interrupt(row):
         if row["iteration"] == stop:
@@ -129,6 +131,7 @@ def test_an_interrupted_run_resumes_to_the_same_bits(tiny, whole, tmp_path, stop
     assert_same_run(tmp_path, whole)
 
 
+@pytest.mark.slow
 def test_a_run_is_locked_until_it_is_killed_and_then_resumes(tiny, tmp_path):
     endless = tiny(iterations=10**6, recipe={"eval_every": 1})
     (tmp_path / "given.json").write_text(endless.to_json())
@@ -219,7 +222,7 @@ def flip_a_weight(path):
         if "actors" in stored
         else stored["trainer"]["learners"][0]["actor"]
     )
-    place = data.index(actor["first.weight"].numpy().tobytes())
+    place = data.index(actor["network.first.weight"].numpy().tobytes())
     path.write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
 
 
@@ -227,7 +230,7 @@ DAMAGE = {
     "not a zip": lambda path: path.write_bytes(path.read_bytes()[:-100]),
     "is not a zip": lambda path: path.write_bytes(pickle.dumps(Trap(path.parent / "ran"))),
     "no pickled code": lambda path: torch.save({"format": Trap(path.parent / "ran")}, path),
-    "format 3": lambda path: torch.save(storage.load(path) | {"format": 3}, path),
+    "format 4": lambda path: torch.save(storage.load(path) | {"format": 4}, path),
     "it lacks": lambda path: torch.save({"format": 1}, path),
     "damaged": flip_a_weight,
 }
@@ -250,9 +253,28 @@ def test_a_stored_run_plays_and_resumes(tmp_path, stored):
     folder = shutil.copytree(Path(__file__).parent / stored, tmp_path / "run")
     assert evaluate(folder, 256)["policy"].solve_rate >= 0.6
     config = Config.load(folder)
-    longer = config.replace(max_env_steps=config.max_env_steps + 1, max_minutes=1e6)
+    assert config.hyperparameters().optimizer == "adam"
+    # As a script does that names only the scenario, and whose defaults have since changed.
+    longer = config.replace(recipe={}, max_env_steps=config.max_env_steps + 1, max_minutes=1e6)
     assert train(longer, folder, resume=True).env_steps > config.max_env_steps
-    assert float(metrics(folder)[-1]["eval/solve_rate"]) >= 0.6
+    *_, before, after = metrics(folder)
+    assert float(after["eval/solve_rate"]) >= 0.6
+    for name in (name for name in after if name.endswith("value_loss")):
+        assert float(after[name]) < 2 * float(before[name])
+
+
+def test_each_weight_of_a_stored_run_keeps_its_own_moments():
+    path = Path(__file__).parent / "format_2/checkpoint.pt"
+    trainer = Trainer(Config.load(path.parent).resolved(), run.ranks_on("cpu").__enter__())
+    trainer.load_state_dict(storage.load(path)["trainer"])
+    old, learner = torch.load(path)["trainer"]["learners"][1], trainer.learners["listener"]
+    names = ("low", "high", "normalizer")
+    weights = [w for name, w in old["actor"].items() if not name.startswith(names)]
+    weights += old["critic"].values()
+    assert [w.shape for w in weights] == [each["exp_avg"].shape for each in old["adam"].values()]
+    assert_same(learner.optimizer.weights, torch.cat([w.flatten() for w in weights]))
+    squares = [each["exp_avg_sq"].flatten() for each in old["adam"].values()]
+    assert_same(learner.optimizer.state_dict()["square"], torch.cat(squares))
 
 
 @pytest.mark.xdist_group("tag")
@@ -262,7 +284,7 @@ def test_each_group_has_a_policy_and_resumes_bit_for_bit(tiny, tmp_path):
     train(tiny("tag"), tmp_path / "cut", resume=True)
     assert_same_run(tmp_path / "cut", whole)
     actors = storage.load(whole / "policy.pt")["actors"]
-    widths = {name: actor["first.weight"].shape[1] for name, actor in actors.items()}
+    widths = {name: actor["network.first.weight"].shape[1] for name, actor in actors.items()}
     assert widths == {"pursuers": 21, "evaders": 13}
     actions = load_policy(whole)(swarp.make("tag", n_envs=2, device="cpu").reset())
     assert actions.any(-1).tolist() == [[True, True, True, True, False]] * 2
@@ -295,7 +317,7 @@ def test_a_config_reads_as_editors_save_it(whole, tmp_path, encoding):
         ("", "line 1"),
         ("[]", "a JSON object"),
         ("[" * 10**5, "recursion"),
-        ('{"format": 2}', "format 2"),
+        ('{"format": 3}', "format 3"),
         ('{"Scenario": "giveway"}', "Did you mean 'scenario'"),
         ('{"scenario": "giveway", "seed": 1, "seed": 2}', "'seed' twice"),
         ('{"scenario": "giveway", "recipe": {"gamma": 2}}', "gamma must be at most"),

@@ -14,7 +14,6 @@ import torch
 from sandbox import sandbox
 
 import swarp.render
-from swarp import registry
 from swarp.cli import main
 from swarp.evaluation import random_policy
 from swarp.scenarios.navigation import Navigation
@@ -57,9 +56,20 @@ def test_runs_get_new_folders_and_can_be_repeated_and_extended(capsys):
         (["train", "giveway", "--seed", "-1"], "seed must be at least"),
         (["train", "giveway", "--device", "tpu"], "device must be"),
         (["train", "giveway", "--recipe", "gama=0.9"], "Did you mean 'gamma'"),
-        (["train", "giveway", "--recipe", "n_envs=1", "steps=2"], "minibatches=16 is more"),
+        (["train", "giveway", "--recipe", "n_envs=1", "steps=2"], r"minibatches=\d+ is more"),
         (["train", "giveway", "--recipe", "n_envs=1000000", "steps=4096"], "GiB"),
-        (["train", "giveway", "--options", "action_mode=discrete"], "cannot set action_mode"),
+        (["train", "giveway", "--options", "auto_reset=false"], "cannot set auto_reset"),
+        (["train", "giveway", "--recipe", "network=lstm"], "unknown network 'lstm'"),
+        (["train", "giveway", "--recipe", "neighbours=2"], "needs network='attention'"),
+        (["train", "giveway", "--recipe", "self_play=0.5"], "needs two groups"),
+        (["train", "giveway", "--recipe", "share=rivals"], "needs two groups"),
+        (["train", "giveway", "--seeds", "1", "1"], "each seed once"),
+        (["train", "giveway", "--seeds", "0", "1", "--recipe", "share=rivals"], "needs two"),
+        (["report", "."], "there is no run in"),
+        (["report", ".", "--plot", "a.gif"], "--plot takes a .png"),
+        (["export", ".", "a.onnx"], "not a run"),
+        (["eval", "givewy"], "Did you mean 'giveway'"),
+        (["eval", "runs/none"], "not a run"),
         (["train", "giveway", "--options", "n_agents=9"], "n_agents must be at most"),
         (["train", "giveway", "--resume"], "name the run's folder"),
         (["train", "--resume", "--out", "nowhere"], "holds a run"),
@@ -104,14 +114,38 @@ class Strained(Navigation):
 
 
 @pytest.mark.slow
-def test_train_and_eval_give_the_share_of_unconverged_steps(capsys, monkeypatch):
-    entries = dict(registry._entries())
-    monkeypatch.setattr(registry, "_entries", lambda: entries)
+def test_train_and_eval_give_the_share_of_unconverged_steps(capsys):
     swarp.register_scenario("strained", Strained)
     main(["train", "strained", "--out", "run", *[a.replace("steps=8", "steps=10") for a in BRIEF]])
     assert "solver fell short in 20% of the steps" in capsys.readouterr().out
     main(["eval", "run", "--episodes", "4"])
     assert "policy: the physics solver fell short in 20% of the steps" in capsys.readouterr().out
+
+
+def test_eval_gives_each_groups_return_and_the_tasks_metrics(capsys):
+    main(["eval", "tag", "--episodes", "1", "--json", "--options", "max_steps=3", "backend=torch"])
+    report = json.loads(capsys.readouterr().out)["expert"]
+    env = swarp.make("tag", seed=0, env_offset=2**41, backend="torch")
+    policy, obs, rewards, alive = swarp.expert(env), env.reset(), 0, 0
+    for _ in range(3):
+        obs, reward, _, _, info = env.step(policy(obs))
+        rewards, alive = rewards + reward[0], alive + info["alive"].float().mean() / 3
+    expected = {"pursuers": float(rewards[:3].mean()), "evaders": float(rewards[3])}
+    assert report["group_returns"] == pytest.approx(expected)
+    assert report["metrics"]["alive"] == pytest.approx(float(alive))
+
+
+def test_a_task_with_no_expert_and_no_success_is_judged_by_return(tiny, capsys):
+    Path("given.json").write_text(tiny("Duel", 2, env={"action_mode": "discrete"}).to_json())
+    main(["train", "--config", "given.json", "--out", "run"])
+    main(["eval", "run", "--episodes", "4", "--trajectories", "t.npz"])
+    main(["eval", "run", "--against", "run", "--episodes", "4"])
+    main(["eval", "Duel", "--episodes", "4", "--options", "action_mode=discrete", "max_steps=2"])
+    out = capsys.readouterr().out
+    for words in ("the budget is spent", "of blue", "draws", "no expert, so this is random play"):
+        assert words in out
+    assert "solve" not in out
+    assert set(np.unique(np.load("t.npz")["actions"])) <= set(range(9))
 
 
 def test_trajectories_of_shaped_agents_hold_their_outlines():
@@ -145,10 +179,14 @@ def test_a_scenario_in_a_file_trains_and_a_run_cannot_bring_its_own_code(tmp_pat
         done = subprocess.run([sys.executable, "-Pc", code, *args], cwd=cwd, capture_output=True)
         return (done.stdout + done.stderr).decode()
 
+    Path("line.py").write_text(
+        "import swarp.train, torch\n"
+        "swarp.train.register_network('line', lambda a, b, width: torch.nn.Linear(a, b))\n"
+    )
     Path("mine.py").write_text(
         "import swarp\nswarp.register_scenario('mine', 'swarp.scenarios.giveway:GiveWay')\n"
     )
-    assert "Next" in command("train", "mine.py", "--out", "away/run", *BRIEF)
+    assert "Next" in command("train", "mine.py", "--out", "away/run", *BRIEF, "network=line.py")
     assert "95% interval" in command("eval", "away/run", "--episodes", "4")
     shutil.copy("mine.py", "away/run")
     assert "not registered" in command("eval", "run", cwd=tmp_path / "away")
@@ -167,6 +205,7 @@ def test_the_plain_torchrl_recipe_learns_navigation():
         assert example("pusht_torchrl")("navigation", iterations=15, n_envs=256) >= 0.5
 
 
+@pytest.mark.slow
 def test_gradients_alone_learn_navigation(capsys):
     with torch.random.fork_rng():
         example("diffsim_train")(("navigation",), mappo=False)

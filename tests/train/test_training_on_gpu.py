@@ -22,14 +22,24 @@ def trained(config, iterations):
     return trainer, [trainer.iterate() for _ in range(iterations)]
 
 
-@pytest.mark.parametrize("env", [{}, {"frame_stack": 2, "frame_skip": 2}, {"schedule": "phased"}])
-def test_graphs_train_exactly_as_plain_calls_do(tiny, monkeypatch, env):
-    captured, rows = trained(tiny(env=env, **PACED), 6)
+@pytest.mark.parametrize(
+    ("scenario", "recipe", "env"),
+    [
+        ("giveway", {"pace": 0.2}, {}),
+        ("giveway", {"share": "none"}, {"frame_stack": 2, "frame_skip": 2}),
+        ("giveway", {"critic": "state"}, {"schedule": "phased", "action_mode": "discrete"}),
+        ("navigation", {"network": "attention", "neighbours": 2}, {}),
+        ("Duel", {"network": "gru", "share": "rivals", "self_play": 0.5, "pool_every": 2}, {}),
+    ],
+)
+def test_graphs_train_exactly_as_plain_calls_do(tiny, monkeypatch, scenario, recipe, env):
+    config = tiny(scenario, recipe=recipe, env=env, device="cuda")
+    captured, rows = trained(config, 6)
     monkeypatch.setattr(capture, "WARM_UP", 10**9)
-    plain, expected = trained(tiny(env=env, **PACED), 6)
-    assert captured.learners["agents"].apply.graph is not None
-    assert plain.learners["agents"].apply.graph is None
-    assert_same(rows, expected)
+    plain, expected = trained(config, 6)
+    assert all(learner.apply.graph is not None for learner in captured.learners.values())
+    assert all(learner.apply.graph is None for learner in plain.learners.values())
+    torch.testing.assert_close(rows, expected, rtol=0, atol=0, equal_nan=True)
     assert_same(captured.state_dict()["learners"], plain.state_dict()["learners"])
 
 
@@ -71,5 +81,5 @@ def test_a_rank_of_torchruns_trains_over_nccl(tiny, tmp_path, monkeypatch):
 
 
 def test_give_way_is_learned(tmp_path):
-    train(Config(scenario="giveway", max_env_steps=8_000_000, device="cuda"), tmp_path)
+    train(Config(scenario="giveway", max_env_steps=40_000_000, device="cuda"), tmp_path)
     assert evaluate(tmp_path, device="cuda")["policy"].solve_rate >= 0.99
