@@ -88,9 +88,8 @@ def evaluate(
         env, policies = players(min(saved_episodes, episodes))
         train.save_trajectories(env, next(iter(policies.values())), trajectories)
     env, policies = players(episodes)
-    solvable = getattr(env.scenario, "has_success", True)
     rows = {
-        who: _scores(play(env, policy, keywords["seed"], metrics=True), solvable)
+        who: _scores(play(env, policy, keywords["seed"], metrics=True), env.scenario.has_success)
         for who, policy in policies.items()
     }
     if json:

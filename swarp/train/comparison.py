@@ -97,7 +97,7 @@ class Run:
 
 def find_runs(paths: Iterable[PathLike]) -> list[Path]:
     """The runs in some folders, at any depth. Each is listed once."""
-    found = {}
+    found: dict[Path, Path] = {}
     for path in map(Path, paths):
         runs = sorted(file.parent for file in path.rglob(storage.CHECKPOINT))
         if not runs:

@@ -83,7 +83,7 @@ class Config(Options):
 
     def has_success(self) -> bool:
         """Whether the task can be solved, and is not only judged by its return."""
-        return bool(getattr(scenario_class(self.scenario), "has_success", True))
+        return scenario_class(self.scenario).has_success
 
     def hyperparameters(self) -> Recipe:
         """The scenario's recipe for this run's device and budget, with this run's changes."""

@@ -19,10 +19,11 @@ EPSILON = 1e-5
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 """The odd quintic that Muon iterates to bring each singular value near 1."""
 
-NEWTON_SCHULZ_STEPS = 5
+NEWTON_SCHULZ_STEPS = 3
+"""Muon usually takes 5. With layers this small, the last two cost time and save no samples."""
 
-ADAM_RMS = 0.2
-"""The usual size of Adam's steps, to which Muon's are scaled so that one rate suits both."""
+MUON_RMS = 0.4
+"""The root mean square of a Muon step over the rate. That of an Adam step is usually about 0.2."""
 
 
 def views(flat: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
@@ -43,7 +44,8 @@ def flatten(parameters: Sequence[nn.Parameter], gradient: Tensor) -> Tensor:
 def orthogonalized(matrices: Tensor) -> Tensor:
     """A batch of wide matrices, with their singular values brought near 1. Zero rows stay zero."""
     linear, cubic, quintic = NEWTON_SCHULZ
-    x = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_min(1e-7)
+    norms = torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True)
+    x: Tensor = matrices / norms.clamp_min(1e-7)
     for _ in range(NEWTON_SCHULZ_STEPS):
         gram = torch.bmm(x, x.mT)
         x = torch.baddbmm(
@@ -104,7 +106,7 @@ class Optimizer:
         for batch, pairs in self._batches:
             for padded, (source, _) in zip(batch, pairs, strict=True):
                 padded[: len(source)] = source
-            steps = orthogonalized(batch).mul_(ADAM_RMS * math.sqrt(batch.shape[-1]))
+            steps = orthogonalized(batch).mul_(MUON_RMS * math.sqrt(batch.shape[-1]))
             for padded, (_, target) in zip(steps, pairs, strict=True):
                 target.copy_(padded[: len(target)])
         self.weights.addcmul_(self._direction.mul_(wanted), self.rates, value=-1)

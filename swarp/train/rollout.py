@@ -127,7 +127,7 @@ class Part:
             rows = self.pool.rows
             inputs = self.observation(obs)[rows], self.carried[rows], noise[:, rows]
             actions[rows], memory = self.pool.opponent.act(*inputs)
-            if self.memory:
+            if self.memory and memory is not None:
                 self.memory.final[t][rows] = memory
         return dict(zip(self.groups, actions.chunk(len(self.groups)), strict=True))
 
@@ -189,7 +189,8 @@ class Rollout:
         return [series for part in self.parts.values() for series in (part.obs, part.memory)]
 
     def _step(self, t: int, obs: Tensor) -> Tensor:
-        env, parts, actions = self.env, self.parts.values(), {}
+        env, parts = self.env, self.parts.values()
+        actions: dict[str, Tensor] = {}
         if self.state:
             self.state.record(t, env.global_state())
         for part in parts:

@@ -15,7 +15,7 @@ from torchrl.objectives.value.functional import generalized_advantage_estimate
 from swarp.train import distributions
 from swarp.train.mlp import MLP
 from swarp.train.networks import seeded
-from swarp.train.optimizer import BETAS, EPSILON, Optimizer
+from swarp.train.optimizer import BETAS, EPSILON, MUON_RMS, NEWTON_SCHULZ_STEPS, Optimizer
 
 pytestmark = pytest.mark.xdist_group("navigation")
 
@@ -175,7 +175,7 @@ def test_steps_are_those_of_torchs_adam_and_muon():
     optimizer.rates.fill_(0.01)
     muon = {"weight_decay": 0.0, "momentum": BETAS[0], "adjust_lr_fn": "match_rms_adamw"}
     judges = (
-        torch.optim.Muon(theirs[:3], 0.01, **muon),
+        torch.optim.Muon(theirs[:3], 0.01 * MUON_RMS / 0.2, ns_steps=NEWTON_SCHULZ_STEPS, **muon),
         torch.optim.Adam(theirs[3:], 0.01, BETAS, EPSILON),
     )
     draws = generator()
