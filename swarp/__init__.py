@@ -18,15 +18,16 @@ from swarp._core.fields import (
     vec3,
     vec4,
 )
-from swarp._core.options import bounded
+from swarp._core.options import bounded, only
 from swarp._sensors.lidar import Hit, Lidar
 from swarp._sensors.raster import Raster
 from swarp._world.dynamics import Dynamics, signed, unsigned
-from swarp._world.groups import Channel, Group
+from swarp._world.groups import Channel, Choice, Group
 from swarp._world.joints import Anchor, Distance, Fixed, Revolute
-from swarp._world.models import Bicycle, DifferentialDrive, Holonomic, Stationary
+from swarp._world.models import Bicycle, DifferentialDrive, Holonomic, Particle, Stationary
 from swarp._world.quadrotor import Quadrotor
 from swarp._world.shapes import Body, Box, Capsule, Circle, occupancy
+from swarp._world.soft import Frame, Soft, SoftBody
 from swarp._world.world import Integrator, WallGrid, WorldConfig
 from swarp.environment import Environment, make
 from swarp.evaluation import expert
@@ -44,6 +45,7 @@ __all__ = [
     "Box",
     "Capsule",
     "Channel",
+    "Choice",
     "Circle",
     "DifferentialDrive",
     "Distance",
@@ -51,12 +53,14 @@ __all__ = [
     "EnvInfo",
     "Environment",
     "Fixed",
+    "Frame",
     "Group",
     "Hit",
     "Holding",
     "Holonomic",
     "Integrator",
     "Lidar",
+    "Particle",
     "PerAgent",
     "PerEnv",
     "Quadrotor",
@@ -65,6 +69,8 @@ __all__ = [
     "Scenario",
     "ScenarioError",
     "SimulationError",
+    "Soft",
+    "SoftBody",
     "Stationary",
     "Summary",
     "Table",
@@ -76,6 +82,7 @@ __all__ = [
     "make",
     "make_scenario",
     "occupancy",
+    "only",
     "real",
     "register_scenario",
     "signed",

@@ -107,6 +107,8 @@ class Environment:
         """The `[n_agents, act_dim]` limits to which actions are clamped; the widest of any env."""
         low = -torch.ones(self.n_agents, self.act_dim, dtype=self.dtype, device=self.device)
         high = -low
+        if self.world.channel:
+            low.fill_(self.world.channel.low)
         acting = [i for i, n_slots in enumerate(self.world.slots) if n_slots]
         for model in self.world.kinds:
             agents = [i for i in acting if self.world.agents[i].kind == model.kind]

@@ -56,6 +56,23 @@ BUILT_IN = {
     "speaker_listener": "SpeakerListener",
 }
 
+_PARTICLE_TASKS = """simple_adversary simple_crypto simple_push simple_reference
+    simple_speaker_listener simple_spread simple_tag simple_world_comm"""
+
+SUITES = {
+    "mpe": f"simple {_PARTICLE_TASKS}".split(),
+    "vmas": f"""balance ball_passage ball_trajectory buzz_wire discovery dispersion dropout flocking
+    football give_way joint_passage joint_passage_size multi_give_way navigation passage
+    reverse_transport sampling {_PARTICLE_TASKS} transport wheel wind_flocking""".split(),
+}
+"""The tasks ported from each other package. "vmas_give_way" is `scenarios.vmas.GiveWay`."""
+
+PORTED = {
+    f"{suite}_{task}": f"swarp.scenarios.{suite}:{task.title().replace('_', '')}"
+    for suite, tasks in SUITES.items()
+    for task in tasks
+}
+
 ENTRY_POINTS = "swarp.scenarios"
 
 _FOLDERS = Path(__file__).with_name("scenarios")
@@ -84,6 +101,7 @@ def built_in_recipes() -> dict[str, dict[str, Any]]:
 def _entries() -> dict[str, _Entry]:
     """The built-in scenarios and those that installed packages declare; more may be added."""
     entries = {name: _built_in_entry(name, cls) for name, cls in BUILT_IN.items()}
+    entries |= {name: _Entry(target) for name, target in PORTED.items()}
     for point in importlib.metadata.entry_points(group=ENTRY_POINTS):
         if point.name in entries:
             warnings.warn(

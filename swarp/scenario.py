@@ -35,11 +35,13 @@ class Scenario(Options):
     their action from `script(e, i)` or `script_NAME`, which runs before the world moves.
 
     Attributes:
+        has_success: a class attribute. If false, the task is judged by its return alone.
         action_noise: the standard deviation of Gaussian noise on a slot, as a share of its limit.
         observation_noise: the standard deviation of Gaussian noise on each number observed.
     """
 
     sees_fields: ClassVar[bool] = True
+    has_success: ClassVar[bool] = True
     _ends_in_torch: ClassVar[bool] = False
 
     n_agents: int = bounded(4, least=1, most=MAX_AGENTS)
@@ -62,6 +64,10 @@ class Scenario(Options):
         """The default `max_steps`."""
         return 100
 
+    def agent_name(self, group: str, k: int) -> str:
+        """What adapters call agent `k` of a group. This runs in Python."""
+        return f"{'agent' if group == 'agents' else group}_{k}"
+
     def table_values(self) -> dict[str, Any]:
         """An array for each `Table` field. This runs in Python."""
         return {}
@@ -81,7 +87,7 @@ class Scenario(Options):
     def reset(self: Sim, e: int, i: int) -> None:
         """Place agent `i`, after agents 0 to i - 1. By default, anywhere that is free."""
         r = self.radius[e, i]
-        spot = sample(self, e, i, SPAWN_DRAW, planar(self.world.arena) - r, self.start_is_free)
+        spot = sample(self, e, i, SPAWN_DRAW, planar(self.world.extent) - r, self.start_is_free)
         self.pos[e, i] = lift(self, spot, r)
 
     def start_is_free(self: Sim, e: int, i: int, p: vec2) -> bool:

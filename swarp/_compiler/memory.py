@@ -63,6 +63,17 @@ static __attribute__((noinline)) CUDA_CALLABLE void copy_bytes(
     _Pragma("unroll 1") for (wp::uint64 k = chunks * sizeof(Chunk) + thread; k < size; k += threads)
         to[k] = source ? from[k] : 0;
 }
+
+// Warp's range() returns its counter and its step in one register, and LLVM leaves them packed.
+namespace wp {
+struct unpacked_range : range_t {
+    CUDA_CALLABLE unpacked_range(int stop) : unpacked_range(0, stop) {}
+    CUDA_CALLABLE unpacked_range(int first, int stop, int by = 1) {
+        start = i = first, end = stop, step = by;
+    }
+};
+}
+#define range(...) unpacked_range(__VA_ARGS__)
 """
 
 UNROLLED_WIDTH = 64

@@ -1,9 +1,11 @@
-"""Float32 `sin`, `cos`, `atan2` and `log` as polynomials, which vectorise, unlike library calls.
+"""Float32 `sin`, `cos`, `atan2`, `log` and `exp` as polynomials, which, unlike calls, vectorise.
 
 The first three are within a few units in the last place of 1, for angles of up to 10,000 radians.
 """
 
-NAMES = ("sin", "cos", "atan2", "log")
+import math
+
+NAMES = ("sin", "cos", "atan2", "log", "exp")
 
 # The sine of x = r + turns * pi, with pi in three parts whose first two products are exact.
 _SINE = """
@@ -36,6 +38,18 @@ special.bits = x == 0.0f ? (int)0xff800000u : x > 0.0f ? 0x7f800000 : 0x7fc00000
 return x > 0.0f && x <= 3.402823466e38f ? usual : special.real;
 """
 
+# The exponential of x = r + n * log(2). Its power of two is made in two halves, which reach both
+# the denormal numbers and infinity.
+_EXP = """
+union {{ float real; int bits; }} low, high;
+const float c = x > -105.0f ? x < 89.0f ? x : 89.0f : -105.0f, n = floorf(c * 1.44269504f + 0.5f);
+const float s = c - n * 0.693359375f + n * 2.12194440e-4f;
+const int half = (int)n >> 1;
+low.bits = (half + 127) << 23;
+high.bits = ((int)n - half + 127) << 23;
+return x == x ? (1.0f + (s + s * s * ({series}))) * low.real * high.real : x;
+"""
+
 
 def _horner(*coefficients: float) -> str:
     first, *rest = coefficients
@@ -56,6 +70,7 @@ _atan2 = _ATAN2.format(
         -0.00435539295,
     )
 )
+_exp = _EXP.format(series=_horner(*(1 / math.factorial(k) for k in range(2, 8))))
 _atan2_slope = """
 const float squared = x * x + y * y;
 if (squared > 0.0f) { adj_y += adj_ret * x / squared; adj_x -= adj_ret * y / squared; }
@@ -79,6 +94,9 @@ def _atan2(y: real, x: real) -> real: ...
 
 @wp.func_native({_LOG!r}, "adj_x += adj_ret / x;")
 def _log(x: real) -> real: ...
+
+@wp.func_native({_exp!r}, {f"adj_x += adj_ret * {_at_once(_exp)};"!r})
+def _exp(x: real) -> real: ...
 """,
     8: "".join(
         f"\n@wp.func(inline=True)\ndef _{name}({args}):\n    return wp.{name}({used})\n"
@@ -86,9 +104,10 @@ def _log(x: real) -> real: ...
             ("sin", "x: real", "x"),
             ("cos", "x: real", "x"),
             ("log", "x: real", "x"),
+            ("exp", "x: real", "x"),
             # As in float32, the sign of a zero does not count: the fused schedule's loads drop it.
             ("atan2", "y: real, x: real", "y + real(0.0), x + real(0.0)"),
         )
     ),
 }
-"""Warp source that defines `_sin`, `_cos`, `_atan2` and `_log`, by the bytes in a float."""
+"""Warp source that defines each of `NAMES` after an underscore, by the bytes in a float."""

@@ -43,6 +43,12 @@ def shorten(v: Any, most: real) -> Any:
     return limit(v, most) if wp.dot(v, v) > most * most + TINY else v
 
 
+def ground_drag(v: vec2, most: real, h: real) -> vec2:
+    """The ground's braking of a velocity: `most` m/s², never past rest on either axis in `h`."""
+    per_speed = -1.0 / norm(v)
+    return vector([v[k] * per_speed * lesser(most, abs(v[k]) / h) for k in unrolled(2)])
+
+
 def ramp(gap: real, band: real) -> real:
     """A linear ramp: 0 for a gap wider than `band`, rising to 1 at contact."""
     return greater(1.0 - gap * (1.0 / band), 0.0)

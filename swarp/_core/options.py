@@ -49,6 +49,11 @@ def bounded(
     return dataclasses.field(default=default, metadata=limits)
 
 
+def only(value: Any) -> Any:
+    """Declare an option that another library has, of which just this value is supported."""
+    return dataclasses.field(default=value, metadata={"only": True})
+
+
 def check_range(
     name: str,
     value: float,
@@ -168,6 +173,13 @@ class Options:
                 if not callable(spec.default_factory):
                     raise TypeError(f"{kind} needs the option {spec.name!r}")
                 value = spec.default_factory()
+            if spec.metadata.get("only"):
+                if value != spec.default:
+                    raise ValueError(
+                        f"{kind} supports only {spec.name}={spec.default!r}, got {value!r}"
+                    )
+                object.__setattr__(self, spec.name, spec.default)
+                continue
             value = coerce(spec.name, value, self.hints[spec.name])
             for item in value if isinstance(value, tuple) else (value,):
                 if item is not None and spec.metadata:

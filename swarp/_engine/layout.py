@@ -17,6 +17,7 @@ from swarp._world.action_space import ActionMode, ActionSpace
 from swarp._world.joints import Anchor
 from swarp._world.obstacle_index import index_obstacles
 from swarp._world.shapes import Shape
+from swarp._world.soft import SoftBody
 from swarp._world.world import WorldConfig
 from swarp.scenario import Scenario
 
@@ -67,7 +68,7 @@ class Layout:
         name = type(scenario).__name__
         if not isinstance(world, WorldConfig):
             raise TypeError(f"{name}.world() must return a WorldConfig, got {world!r}")
-        if world.n_agents != scenario.n_agents:
+        if scenario.n_agents not in (world.n_agents, sum(map(bool, world.slots))):
             raise ValueError(
                 f"{name} has n_agents={scenario.n_agents} but a world of {world.n_agents}"
             )
@@ -186,7 +187,11 @@ class Layout:
         if self.world.bounces:
             self._add_parameter("body_restitution", [body.restitution for body in bodies])
         self._add_parameter("body_start", [(*body.pos, body.angle) for body in bodies])
-        self._add(Role.STATE, "body_pos body_vel body_contact_force", len(bodies), width=2)
+        if any(isinstance(body, SoftBody) for body in bodies):
+            self._add_parameter("body_damping", [getattr(body, "damping", 0.0) for body in bodies])
+        self._add(Role.STATE, "body_pos body_vel", len(bodies), width=2)
+        if self.world.uses_solver:
+            self._add(Role.STATE, "body_contact_force", len(bodies), width=2)
         self._add(Role.STATE, "body_angle body_spin", len(bodies))
         self._add(Role.SCRATCH, "body_command", len(bodies), width=3)
 

@@ -10,14 +10,14 @@ from swarp._compiler.translate import Translator
 from swarp._core.fields import Field, Role
 from swarp._engine import discrete_actions, phases, reset_phases
 from swarp._engine.layout import RESULTS, Layout
-from swarp._engine.physics_plan import PhysicsPlanner
 from swarp._engine.resets import ResetPlanner
+from swarp._engine.soft_plan import SoftPlanner
 from swarp._engine.stages import REPORTS, Plan, Repeat, Stage
 from swarp._physics import integration, messages
 from swarp._sensors import neighbours
 
 
-class Planner(PhysicsPlanner):
+class Planner(SoftPlanner):
     """Builds the plans of one layout, whose groups observe `obs_dims` numbers."""
 
     def __init__(
@@ -97,10 +97,12 @@ class Planner(PhysicsPlanner):
     def commanding(self) -> list[Stage]:
         """The stages that turn actions into commands and messages, and zero the mean forces."""
         functions = [integration.clamp_action]
+        if any(model.has_control for model in self.layout.world.kinds):
+            functions.append(integration.control)
         if self.layout.world.channel:
             functions.append(messages.speak)
         stages = [self.split_by_role(self.stage(function, self.n)) for function in functions]
-        return [*self.clearing("contact_force", "body_contact_force"), *stages]
+        return [*self.clearing("contact_force", "body_contact_force"), *stages, *self.damping()]
 
     def clearing(self, *names: str) -> list[Stage]:
         """The stages that zero those of the solver's fields that the world has."""
@@ -142,7 +144,8 @@ class Planner(PhysicsPlanner):
             opening.append(self.hook(phases.steer, self.layout.world.n_bodies, {"body_command"}))
         if "scripted_action" in self.layout.fields:
             scripts = self.layout.hooks("script")
-            script = self.hook(phases.script, self.n, {"scripted_action"}, hooks=scripts)
+            memory = {field.name for field in declared if field.role is Role.STATE}
+            script = self.hook(phases.script, self.n, {"scripted_action", *memory}, hooks=scripts)
             opening.append(self.split_by_role(script))
         opening += self.commanding()
         substep = self.substep()

@@ -53,7 +53,7 @@ class Schedule:
         grid: tuple[int, ...] = ()
         if world.search == "grid" or (world.search == "auto" and n >= GRID_FROM):
             # Only the arena's rough proportions count, so that its size can change live.
-            stretch = 2.0 ** round(math.log2(world.arena[0] / world.arena[1]) / 2)
+            stretch = 2.0 ** round(math.log2(world.extent[0] / world.extent[1]) / 2)
             columns = math.ceil(math.sqrt(n) * stretch / CELL[0])
             rows = math.ceil(math.sqrt(n) / stretch / CELL[1])
             grid = min(columns, n), min(rows, n)

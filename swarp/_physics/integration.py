@@ -6,11 +6,12 @@ import warp as wp
 
 from swarp._core.errors import Fault
 from swarp._core.fields import Sim, real, vec, vec2
-from swarp._core.intrinsics import epsilon, unrolled, vector
+from swarp._core.intrinsics import epsilon, unrolled, vector, zero
 from swarp._core.maths import clamp, finite, lift, limit, simd_hint
 from swarp._physics.membership import is_alive, is_kind, is_scripted
 from swarp._physics.movers import agent_gyration, as_move, begin_move, no_move
 from swarp._physics.random import normal
+from swarp._physics.soft.motion import force_on_agent
 from swarp._world.world import Integrator
 
 POSES = ("pos", "heading", "attitude")
@@ -54,6 +55,23 @@ def clamp_action(self: Sim, e: int, i: int) -> None:
             return
 
 
+def own_command(self: Sim, model: Any, e: int, i: int) -> Any:
+    """The slots of an agent's command that its model has."""
+    command = self.command[e, i]
+    if not model.actions:
+        return 0.0
+    return vector([simd_hint(command[k]) for k in unrolled(len(model.actions))])
+
+
+def control(self: Sim, e: int, i: int) -> None:
+    """Pass the command through the model's controller, which acts once a step."""
+    for kind, model in enumerate(self.world.kinds):
+        if model.has_control and is_kind(self, e, i, kind):
+            u = vector(model.control_step(e, i, own_command(self, model, e, i)), zero(self.command))
+            self.command[e, i] = [u[k] for k in unrolled(self.world.act_dim)]
+            return
+
+
 def packed_state(self: Sim, model: Any, e: int, i: int) -> Any:
     """A model's state as one vector."""
     return vector(
@@ -77,16 +95,19 @@ def unpack(x: Any, start: Any, stop: Any) -> Any:
 def rates(model: Any, e: int, i: int, u: Any, x: Any) -> Any:
     """The time derivative of a packed state."""
     own = vector(model.rates(e, i, u, *[unpack(x, start, stop) for _, start, stop in model.spans]))
-    if not (model.world.planar_gravity and "vel" in model.state):
+    world = model.world
+    if not ((world.planar_gravity or world.soft) and "vel" in model.state):
         return own
-    gravity = vector(
+    outside = vector(world.planar_gravity or vec2(0.0))
+    if world.soft:
+        outside += force_on_agent(model, e, i) * (1.0 / model.mass[e, i])
+    return own + vector(
         [
-            model.world.planar_gravity[k - start] if name == "vel" else 0.0
+            outside[k - start] if name == "vel" else 0.0
             for name, start, stop in model.spans
             for k in unrolled(start, stop)
         ]
     )
-    return own + gravity
 
 
 def masked(model: Any, x: Any, poses: Any) -> Any:
@@ -104,6 +125,8 @@ def mean_rates(self: Sim, model: Any, e: int, i: int, u: Any, x: Any) -> Any:
     """The change of a packed state over a substep, divided by the substep's duration."""
     h = self.world.h
     first = rates(model, e, i, u, x)
+    if self.world.soft and self.world.soft.position_first:
+        return first
     if self.world.integrator == Integrator.EULER or model.is_servo:  # it acts once a substep
         non_pose = masked(model, first, False)
         return non_pose + masked(model, rates(model, e, i, u, x + non_pose * h), True)
@@ -151,18 +174,14 @@ def offer_move(self: Sim, model: Any, e: int, i: int, velocity: vec, new: Any) -
 def advance(self: Sim, model: Any, e: int, i: int) -> None:
     """Integrate all of an agent's state but its pose, and store its free move."""
     x = packed_state(self, model, e, i)
-    command = self.command[e, i]
-    u = (
-        vector([simd_hint(command[k]) for k in unrolled(len(model.actions))])
-        if model.actions
-        else 0.0
-    )
-    rate = mean_rates(self, model, e, i, u, x)
+    rate = mean_rates(self, model, e, i, own_command(self, model, e, i), x)
     new = x + rate * self.world.h
     max_speed = self.max_speed[e, i]
     for name, start, stop in model.spans:
         if name == "pos":
             velocity = to_world(self, model, unpack(rate, start, stop))
+            if self.world.soft:
+                velocity = model.constrain(e, i, "vel", velocity)
             if self.world.uses_solver:
                 offer_move(self, model, e, i, velocity, new)
             else:
@@ -171,7 +190,9 @@ def advance(self: Sim, model: Any, e: int, i: int) -> None:
                 self.vel[e, i] = limit(velocity, max_speed)
     for name, start, stop in model.spans:
         if name == "vel":
-            self.vel[e, i] = limit(to_world(self, model, unpack(new, start, stop)), max_speed)
+            vel = to_world(self, model, unpack(new, start, stop))
+            vel = model.constrain(e, i, name, vel) if self.world.soft else vel
+            self.vel[e, i] = limit(vel, max_speed)
         elif name != "pos" and not (name == "heading" and self.world.has_turning_agents):
             getattr(self, name)[e, i] = model.constrain(e, i, name, unpack(new, start, stop))
 

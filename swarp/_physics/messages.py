@@ -34,7 +34,8 @@ def send_message(self: Sim, e: int, i: int, first: Any) -> None:
     else:
         sent = speaking and valid
         self.message[e, i] = [
-            wp.where(sent, clamp(slots[k], -1.0, 1.0), 0.0) for k in unrolled(size)
+            wp.where(sent, clamp(slots[k], self.world.channel.low, 1.0), 0.0)
+            for k in unrolled(size)
         ]
     self.agent_fault[e, i] = wp.where(speaking and not valid, Fault.ACTION, self.agent_fault[e, i])
 

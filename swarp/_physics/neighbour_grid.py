@@ -18,7 +18,7 @@ MARGIN = 1e-3
 
 def grid_index(self: Sim, k: Any, x: real, shift: real) -> int:
     """The column or row at the position `x` along axis `k`, clamped to the grid."""
-    cells = (x / self.world.arena[k] + 1.0) * (0.5 * self.schedule.grid[k]) + shift
+    cells = (x / self.world.extent[k] + 1.0) * (0.5 * self.schedule.grid[k]) + shift
     return int(wp.where(cells > 0.0, wp.min(cells, real(self.schedule.grid[k] - 1)), 0.0))
 
 
@@ -41,7 +41,8 @@ def enter_cell(self: Sim, e: int, i: int) -> None:
 
 
 def note_reach(self: Sim, e: int, i: int) -> None:
-    raise_to(self.longest_reach[e], self.radius[e, i] + self.max_speed[e, i] * self.world.h)
+    travel = 0.0 if self.world.soft else self.max_speed[e, i] * self.world.h
+    raise_to(self.longest_reach[e], self.radius[e, i] + travel)
 
 
 def count_row(self: Sim, e: int, row: int) -> None:

@@ -12,6 +12,7 @@ from torch import Tensor
 from swarp._core.options import Options
 from swarp._engine.layout import Layout
 from swarp._world.dynamics import Dynamics
+from swarp._world.groups import Channel
 from swarp._world.joints import Joint
 from swarp._world.quadrotor import Quadrotor
 from swarp._world.shapes import Body, Solid
@@ -35,6 +36,8 @@ _SINCE_FORMAT_1 = (
     (Body, "inertia", None, _ABSENT),
     (Body, "centre", None, _ABSENT),
     (Joint, "engaged", True, _ABSENT),
+    (Channel, "signed", True, _ABSENT),
+    (WorldConfig, "walls", True, _ABSENT),
     (WorldConfig, "substeps", None, 1),
     (WorldConfig, "contact_forces", False, _ABSENT),
 )

@@ -96,7 +96,7 @@ def range_sq(self: Sim) -> real:
 
 def initial_radius(self: Sim) -> real:
     """The distance that would hold an agent's neighbours if the team were evenly spread."""
-    area = 4.0 * self.world.arena[0] * self.world.arena[1]
+    area = 4.0 * self.world.extent[0] * self.world.extent[1]
     wanted = (self.world.n_neighbours + 1) / (2.5 * self.world.n_agents)
     return wp.sqrt(wp.min(area * wanted, range_sq(self)))
 

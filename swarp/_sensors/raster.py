@@ -79,7 +79,7 @@ def pixel_size(self: Sim) -> real:
         return self.raster.extent * (2.0 / self.raster.size)
     if self.raster.egocentric:
         return 1.0 / self.raster.size
-    return greater(self.world.arena[0], self.world.arena[1]) * (2.0 / self.raster.size)
+    return greater(self.world.extent[0], self.world.extent[1]) * (2.0 / self.raster.size)
 
 
 def aim(self: Sim, e: int, v: int) -> None:

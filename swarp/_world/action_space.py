@@ -21,7 +21,10 @@ MAX_CHOICES = 2**31 - 1
 
 @dataclass(frozen=True)
 class ActionSpace:
-    """One env's actions. In a discrete mode, each slot takes one of `bins` evenly spread values."""
+    """One env's actions. In a discrete mode, each slot takes one of `bins` evenly spread values.
+
+    A world's `discrete_actions` replace those.
+    """
 
     world: WorldConfig
     mode: ActionMode = "continuous"
@@ -76,6 +79,8 @@ class ActionSpace:
             return lambda actions: actions
         world, device, counts = self.world, low.device, self._digit_counts(low.device)
         strides = counts.flip(1).cumprod(1).flip(1) // counts
+        if world.discrete_actions:
+            return self._nearest_choices(strides)
         # A discrete message is one integer, in the place of the first of its slots.
         symbols = world.channel.size if world.channel and world.channel.discrete else 0
         acting = [i for i, choices in enumerate(self.choices) if choices]
@@ -92,10 +97,35 @@ class ActionSpace:
 
         return encode
 
+    def _nearest_choices(self, strides: Tensor) -> Callable[[Tensor], Tensor]:
+        """The `encoder` of a world that has discrete actions of its own."""
+
+        def encode(actions: Tensor) -> Tensor:
+            levels = torch.zeros_like(actions, dtype=torch.long)
+            for span, own in zip(self.world.spans, self.world.discrete_actions, strict=True):
+                rows = slice(*span[:2])
+                for k, choice in enumerate(own):
+                    given = actions[..., rows, None, choice.slot : choice.stop]
+                    misses = given - actions.new_tensor(choice.values)
+                    levels[..., rows, k] = misses.norm(dim=-1).argmin(-1)
+            return (levels * strides).sum(-1) if self.flattened else levels
+
+        return encode
+
+    def _chosen(self, levels: Any, i: int) -> np.ndarray[Any, Any]:
+        """The continuous action that agent `i`'s integers pick among the world's own."""
+        group = sum(i >= stop for _, _, stop in self.world.spans)
+        action = np.zeros(self.world.act_dim)
+        for choice, level in zip(self.world.discrete_actions[group], levels, strict=False):
+            action[choice.slot : choice.stop] = choice.values[level]
+        return action
+
     def efforts(self, action: Any, i: int, limits: Sequence[float]) -> np.ndarray[Any, Any]:
         """The motion that agent `i`'s `action` asks for, as shares of its slots' upper `limits`."""
         low = -np.array([signed for _, signed in self.world.agents[i].actions], float)
-        if self.continuous:
-            return np.asarray(np.clip(action[: len(low)] / np.maximum(limits, 1e-9), low, 1))
-        levels = np.unravel_index(action, self.choices[i]) if self.flattened else action
-        return np.asarray(low + (1 - low) * np.array(levels[: len(low)]) / (self.bins - 1))
+        if not self.continuous:
+            levels = np.unravel_index(action, self.choices[i]) if self.flattened else action
+            if not self.world.discrete_actions:
+                return np.asarray(low + (1 - low) * np.array(levels[: len(low)]) / (self.bins - 1))
+            action = self._chosen(levels, i)
+        return np.asarray(np.clip(action[: len(low)] / np.maximum(limits, 1e-9), low, 1))

@@ -75,8 +75,22 @@ class Dynamics(Solid):
     def begin(self: Sim, e: int, i: int) -> None:
         """Device code: set the state that does not start an episode at zero."""
 
+    def control_step(self: Sim, e: int, i: int, u: Any) -> Any:
+        """Device code: a controller that turns the action into the `u` of all a step's substeps.
+
+        It may write the agent's own state.
+        """
+        return u
+
+    @property
+    def has_control(self) -> bool:
+        return type(self).control_step is not Dynamics.control_step
+
     def constrain(self: Sim, e: int, i: int, name: Any, value: Any) -> Any:
-        """Device code: the value to keep for the state field `name` after a substep."""
+        """Device code: the value to keep for the state field `name` after a substep.
+
+        It never sees `pos`, and sees `vel` only under soft contacts.
+        """
         return value
 
     def facing(self: Sim, e: int, i: int) -> vec2:

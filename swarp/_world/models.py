@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Literal
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec2
-from swarp._core.maths import direction, from_frame, limit, norm, planar
+from swarp._core.intrinsics import vector
+from swarp._core.maths import clamp, direction, from_frame, ground_drag, limit, norm, planar
 from swarp._core.options import bounded
 from swarp._world.dynamics import Dynamics, Limit, signed
 
@@ -50,6 +51,40 @@ class Holonomic(Dynamics):
 
     def force_rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, vel: vec2) -> Any:
         return [vel, u / self.mass[e, i] - vel * self.drag[e, i]]
+
+
+class Particle(Dynamics):
+    """A point mass, as particle simulators have. Its force is `gain` times its action.
+
+    Attributes:
+        max_action: the limit of each of the action's two slots.
+        max_force: a limit on each component of the force.
+        damping: the share of its velocity that it loses as each step begins.
+        ground_friction: the deceleration in m/s² with which the ground brakes it.
+    """
+
+    actions: ClassVar[Any] = (signed("max_action"),) * 2
+
+    max_speed: float = bounded(1000.0, above=0.0)
+    max_action: float = bounded(1.0, above=0.0)
+    gain: float = 1.0
+    max_force: float | None = bounded(None, above=0.0)
+    damping: float = bounded(0.0, least=0.0, most=1.0)
+    ground_friction: float | None = bounded(None, least=0.0)
+
+    def control_step(self: Sim, e: int, i: int, u: vec2) -> vec2:
+        self.vel[e, i] *= 1.0 - self.damping[e, i]
+        force = u * self.gain[e, i]
+        if self.max_force is None:
+            return force
+        most = self.max_force[e, i]
+        return vector(clamp(force[0], -most, most), clamp(force[1], -most, most))
+
+    def rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, vel: vec2) -> Any:
+        gain = u * (1.0 / self.mass[e, i])
+        if self.ground_friction is not None:
+            gain += ground_drag(vel, self.ground_friction[e, i], self.world.h)
+        return [vel, gain]
 
 
 class Stationary(Dynamics):

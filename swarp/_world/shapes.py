@@ -128,12 +128,13 @@ class Body(Options):
     centre: tuple[float, float] | None = None
 
     def check(self) -> None:
-        if self.area == 0:
+        if not self.shapes or (self.area == 0 and None in (self.inertia, self.centre)):
             raise ValueError(f"a body needs shapes with some area, got {self.shapes}")
         if any(shape.restitution for shape in self.shapes):
             raise ValueError("give restitution to the Body, and not to its shapes")
         moment = sum(area_and_moment(*s.pos, *s.core, s.rounding)[1] for s in self.parts)
-        self.derive("inertia", self.mass * moment / self.area)
+        if self.area:
+            self.derive("inertia", self.mass * moment / self.area)
 
     @cached_property
     def area(self) -> float:

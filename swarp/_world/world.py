@@ -12,15 +12,19 @@ import numpy as np
 
 from swarp._core.options import Options, bounded
 from swarp._world.dynamics import Dynamics
-from swarp._world.groups import MAX_GROUPS, Channel, Group
+from swarp._world.groups import MAX_GROUPS, Channel, Choice, Group
 from swarp._world.joints import Joint, Linkage
 from swarp._world.shapes import Body, Shape
+from swarp._world.soft import Frame, Soft, SoftBody, check_law
 
 MAX_AGENTS = 100_000
 MAX_SHAPES = 10_000
 MAX_SUBSTEPS = 256
 MAX_GRID_SIDE = 2048
 MAX_RUNS = 4
+
+FAR = 1e6
+"""Where the walls are, in metres, along an axis that has none."""
 
 RIGID_SUBSTEPS = 16
 """The default where things turn or bounce. Contacts take a turn for a straight move, so the overlap
@@ -87,6 +91,11 @@ class WorldConfig(Options):
         planar_gravity: an acceleration in the plane, of bodies and of agents with inertia.
         contact_forces: gives `contact_force` also to a world of discs without inertia, which has
             none otherwise. It then takes the solver, and steps more slowly.
+        walls: whether the arena has walls; give a pair for x and for y. Without them,
+            `half_extent` is only where agents start, and what a picture shows.
+        soft: makes contacts and hinges springs, in place of rigid ones.
+        discrete_actions: for each group, the integers of its own discrete action, which replace
+            `action_bins`. The first is the most significant. Slots that none sets are 0.
     """
 
     agents: Sequence[Dynamics]
@@ -108,10 +117,14 @@ class WorldConfig(Options):
     joints: Sequence[Joint] = ()
     planar_gravity: tuple[float, float] | None = None
     contact_forces: bool = False
+    walls: bool | tuple[bool, bool] = True
+    soft: Soft | None = None
+    discrete_actions: Sequence[Sequence[Choice]] = ()
 
     def __repr__(self) -> str:
         """Leaves out optional features that are unused. Snapshots compare options by this text."""
         unused = {"groups", "channel", "alive_mask", "joints", "planar_gravity", "contact_forces"}
+        unused |= {"soft", "discrete_actions"}
         shown = (f"{k}={v!r}" for k, v in self.options().items() if v or k not in unused)
         return f"{type(self).__qualname__}({', '.join(shown)})"
 
@@ -139,7 +152,27 @@ class WorldConfig(Options):
         for mover in self.linkage.movers:
             if mover < self.n_agents and not self.agents[mover].max_speed:
                 raise ValueError(f"agent {mover} never moves: anchor its joint in the world")
+        if self.wall_grid and not all(self.walled):
+            raise ValueError("a wall grid needs the arena's walls around it")
         self._check_groups()
+        self._check_discrete_actions()
+        check_law(self)
+
+    def _check_discrete_actions(self) -> None:
+        if not self.discrete_actions:
+            return
+        if len(self.discrete_actions) != len(self.spans):
+            raise ValueError(f"discrete_actions needs one entry for each of {self.group_names}")
+        for name, span, own in zip(
+            self.group_names, self.spans, self.discrete_actions, strict=True
+        ):
+            width = min(self.slots[span[0] : span[1]], default=None)
+            slots = [k for choice in own for k in range(choice.slot, choice.stop)]
+            if width and not (slots and max(slots) < width and len(set(slots)) == len(slots)):
+                raise ValueError(
+                    f"the choices of {name!r} must set some of its {width} slots, and none twice: "
+                    f"they set {slots}"
+                )
 
     def _check_groups(self) -> None:
         names = self.group_names
@@ -191,6 +224,14 @@ class WorldConfig(Options):
 
     def choices(self, bins: int) -> list[tuple[int, ...]]:
         """For each agent, how many values each integer of a discrete action can take."""
+        if self.discrete_actions:
+            return [
+                tuple(choice.count for choice in own) if i < scripted else ()
+                for (first, scripted, stop), own in zip(
+                    self.spans, self.discrete_actions, strict=True
+                )
+                for i in range(first, stop)
+            ]
         size = self.channel.size if self.channel and self.channel.discrete else 0
         return [
             (bins,) * (used - size) + (size,) if used and size and speaks else (bins,) * used
@@ -261,8 +302,31 @@ class WorldConfig(Options):
         return self.has_shaped_agents or any(any(shape.core) for shape in parts)
 
     @cached_property
+    def corners_meet(self) -> bool:
+        """Whether a body that is not round has an obstacle or another body that is not either."""
+        angular = sum(any(any(shape.core) for shape in body.shapes) for body in self.bodies)
+        return angular > 0 and (angular > 1 or any(any(shape.core) for shape in self.obstacles))
+
+    @cached_property
+    def hollow(self) -> tuple[tuple[int, ...], ...]:
+        """Whether each obstacle, and then each of the bodies' shapes, is a `Frame`."""
+        parts = [shape for body in self.bodies for shape in body.shapes]
+        return tuple(
+            tuple(int(isinstance(shape, Frame)) for shape in shapes)
+            for shapes in (self.obstacles, parts)
+        )
+
+    @cached_property
+    def free(self) -> tuple[tuple[int, ...], ...]:
+        """Whether each body slides, and then whether each turns."""
+        flags = [(b.slides, b.turns) if isinstance(b, SoftBody) else (1, 1) for b in self.bodies]
+        return tuple(tuple(map(int, each)) for each in zip(*flags, strict=True))
+
+    @cached_property
     def has_turning_agents(self) -> bool:
         """Whether a contact or a joint may turn some agent."""
+        if self.soft:
+            return False
         return self.has_shaped_agents or any(m < self.n_agents for m in self.linkage.movers)
 
     @cached_property
@@ -277,9 +341,10 @@ class WorldConfig(Options):
 
     @cached_property
     def uses_solver(self) -> bool:
-        """Whether forces matter. If not, agents' moves are only projected clear of one another."""
+        """Whether contacts are rigid and forces matter. If none do, moves are only projected."""
         grips = any(agent.wheeled and agent.friction for agent in self.agents)
-        return self.has_inertia or self.has_rigid_motion or grips or self.contact_forces
+        rigid = self.has_inertia or self.has_rigid_motion or grips or self.contact_forces
+        return rigid and not self.soft
 
     @property
     def n_movers(self) -> int:
@@ -321,12 +386,22 @@ class WorldConfig(Options):
         return max(self._widths)
 
     @property
-    def arena(self) -> tuple[float, float]:
+    def extent(self) -> tuple[float, float]:
         """The arena's half extents in x and y."""
         if grid := self.wall_grid:
             return grid.columns * grid.cell / 2, grid.rows * grid.cell / 2
         half = self.half_extent
         return half if isinstance(half, tuple) else (half, half)
+
+    @property
+    def walled(self) -> tuple[bool, bool]:
+        return self.walls if isinstance(self.walls, tuple) else (self.walls, self.walls)
+
+    @property
+    def arena(self) -> tuple[float, float]:
+        """How far the walls are from the centre, in x and y."""
+        x, y = (half if wall else FAR for half, wall in zip(self.extent, self.walled, strict=True))
+        return x, y
 
     @property
     def lower(self) -> tuple[float, ...]:

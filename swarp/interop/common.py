@@ -57,7 +57,7 @@ class Resets:
 def group_map(env: Environment) -> dict[str, list[str]]:
     """The names of the agents that take actions, by group."""
     return {
-        name: [f"{'agent' if name == 'agents' else name}_{k}" for k in range(len(group.agents))]
+        name: [env.scenario.agent_name(name, k) for k in range(len(group.agents))]
         for name, group in env.groups.acting.items()
     }
 

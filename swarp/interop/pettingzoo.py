@@ -10,10 +10,12 @@ import numpy as np
 from torch import Tensor
 
 from swarp._core.extras import needs
-from swarp.environment import StepResult
+from swarp.environment import Environment, StepResult
 from swarp.interop import common
 from swarp.interop.limits import DeclaredLimits
-from swarp.registry import name_of
+from swarp.registry import name_of, scenario_class
+from swarp.scenario import Scenario
+from swarp.scenarios.mpe import Mpe
 
 with needs("pettingzoo"):
     from pettingzoo import ParallelEnv
@@ -31,6 +33,7 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
 
     Args:
         source: an `Environment` of one env, or the scenario to make one of with `options`.
+        continuous_actions: sets `action_mode`. By default an MPE task's are discrete, as in mpe2.
 
     Attributes:
         env: the `Environment`.
@@ -38,8 +41,21 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     """
 
     def __init__(
-        self, source: common.Source, /, *, render_mode: str | None = None, **options: Any
+        self,
+        source: common.Source,
+        /,
+        *,
+        render_mode: str | None = None,
+        continuous_actions: bool | None = None,
+        **options: Any,
     ) -> None:
+        if continuous_actions is not None:
+            if "action_mode" in options:
+                raise TypeError("give continuous_actions or action_mode, and not both")
+            options["action_mode"] = "continuous" if continuous_actions else "discrete"
+        if not isinstance(source, Environment):
+            cls = type(source) if isinstance(source, Scenario) else scenario_class(source)
+            options = ({"action_mode": "discrete"} if issubclass(cls, Mpe) else {}) | options
         self.render_mode = common.render_mode_of(render_mode)
         self.env = env = common.environment(source, options)
         if env.n_envs != 1 or env.auto_reset:
@@ -67,7 +83,10 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         self.action_spaces = {
             name: spaces.agent_action_space(env, i) for name, (i, _) in self._roster.items()
         }
-        self.state_space = spaces.unbounded(env, env.global_state().shape[1])
+        self._state_is_observed = isinstance(env.scenario, Mpe)
+        observed = sum(members.obs_dim for _, members in self._roster.values())
+        size = observed if self._state_is_observed else env.global_state().shape[1]
+        self.state_space = spaces.unbounded(env, size)
         self._agent_info = common.agent_info(env)
         self._idle = np.zeros_like(spaces.action_space(env).sample())
         self._limits = DeclaredLimits(env)
@@ -142,7 +161,10 @@ class SwarpParallelEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         )
 
     def state(self) -> np.ndarray:
-        """`Environment.global_state`, for a central critic."""
+        """`Environment.global_state`, for a central critic. In MPE it is all the observations."""
+        if self._state_is_observed:
+            everyone = self._observations(self.env.observe(), self.possible_agents)
+            return np.concatenate(list(everyone.values()))
         return self.env.global_state()[0].numpy(force=True)
 
     def render(self) -> Any:

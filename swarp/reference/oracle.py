@@ -120,7 +120,7 @@ class Oracle(Backend):
             free = self.is_free(s, i, p, s.pos)
             return free & fits(i, p) if fits else free
 
-        half = s.pos.new_tensor(self.world.arena) - s.radius[:, i, None]
+        half = s.pos.new_tensor(self.world.extent) - s.radius[:, i, None]
         spot = self.draw(s, i, streams.SPAWN_DRAW, half, allowed)
         s.pos = put(s.pos, i, torch.cat([spot, s.radius[:, i, None]], 1)[:, : self.world.dims])
 

@@ -31,8 +31,8 @@ class View:
     def __init__(self, world: WorldConfig, rect: pygame.Rect, axes: Axes, camera: Camera) -> None:
         self.rect, self.axes, self.side = rect, list(axes), axes == SIDE
         self.zoom = camera.zoom
-        self.lower = np.array(world.lower)[self.axes]
-        self.upper = np.array(world.upper)[self.axes]
+        self.lower = np.array([-world.extent[0], -world.extent[1], 0.0])[self.axes]
+        self.upper = np.array([*world.extent, world.height])[self.axes]
         room = np.array(rect.size) - 2 * MARGIN * rect.height
         self.scale = float(camera.zoom * min(room / (self.upper - self.lower)))
         self._stretch = np.array([self.scale, -self.scale])

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pygame
 
 from swarp._world.models import Holonomic
 from swarp._world.quadrotor import Quadrotor
+from swarp._world.shapes import Shape
+from swarp._world.soft import Frame
 from swarp.reference import geometry
 from swarp.render import raster
 from swarp.render.canvas import Canvas
@@ -33,9 +36,12 @@ def draw_floor(canvas: Canvas) -> pygame.Rect:
     view, surface = canvas.view, canvas.surface
     (left, bottom), (right, top) = view.place(np.array([view.lower, view.upper])).round()
     floor, wall = pygame.Rect(left, top, right - left, bottom - top), round(1.5 * canvas.stroke)
-    walls = floor.inflate(2 * wall, 2 * wall).clip(view.rect)
-    if walls:
-        pygame.draw.rect(surface, NAMED["wall"], walls, wall)
+    walled = [(*canvas.row.world.walled, True)[axis] for axis in view.axes]
+    if not walled[0]:
+        floor.left, floor.width = view.rect.left, view.rect.width
+    if not walled[1]:
+        floor.top, floor.height = view.rect.top, view.rect.height
+    surface.fill(NAMED["wall"], floor.inflate(2 * wall, 2 * wall).clip(view.rect))
     floor = floor.clip(view.rect)
     surface.fill(NAMED["floor"], floor)
     spacing = 2.0 ** math.ceil(math.log2(view.rect.height / view.scale / 8))
@@ -63,17 +69,29 @@ def _draw_solid(canvas: Canvas, shapes: list[Rounded], colour: Colour, edge: Col
         canvas.solid(shapes, colour, edge=edge)
 
 
+def _filled(placed: list[Rounded], shapes: Sequence[Shape]) -> list[Rounded]:
+    """The `placed` shapes, with each frame replaced by its four sides."""
+    result = []
+    for (x, y, angle, a, b, rounding), shape in zip(placed, shapes, strict=True):
+        c, s = math.cos(angle), math.sin(angle)
+        sides = [(-a, 0.0, 0.0, b), (a, 0.0, 0.0, b), (0.0, -b, a, 0.0), (0.0, b, a, 0.0)]
+        for u, v, half_x, half_y in sides if isinstance(shape, Frame) else [(0.0, 0.0, a, b)]:
+            result.append((x + c * u - s * v, y + s * u + c * v, angle, half_x, half_y, rounding))
+    return result
+
+
 def draw_solids(canvas: Canvas) -> None:
     row, world = canvas.row, canvas.row.world
     if grid := world.wall_grid:
         canvas.field((row.state.wall_cells if grid.per_env else grid.blocked)[::-1], "wall")
     if world.obstacles:
-        for shape in rounded(geometry.obstacles(row.batch)):
-            _draw_solid(canvas, [shape], "wall", "wall")
+        for shape, own in zip(rounded(geometry.obstacles(row.batch)), world.obstacles, strict=True):
+            _draw_solid(canvas, _filled([shape], [own]), "wall", "wall")
     if world.bodies:
         parts = rounded(geometry.parts(row.batch, world))
         for b, (start, stop) in enumerate(itertools.pairwise(world.first_part)):
-            _draw_solid(canvas, parts[start:stop], "body", mix("body", "ink", 0.6))
+            filled = _filled(parts[start:stop], world.bodies[b].shapes)
+            _draw_solid(canvas, filled, "body", mix("body", "ink", 0.6))
             canvas.grip("body_pos", (b,), 1.5 * world.bodies[b].gyration)
 
 
