@@ -139,6 +139,8 @@ def load_mpe(env, world):
     if markers := [each for each in world.landmarks if not each.collide]:
         state.landmark = places(markers)
     if "chosen" in dir(state):
-        goals = [getattr(agent, "goal_b", None) or agent.goal_a for agent in world.agents]
-        chosen = [markers.index(goal) for goal in goals if goal in markers]
-        state.chosen = torch.tensor([chosen if state.chosen.ndim > 1 else chosen[0]])
+        if state.chosen.ndim > 1:
+            state.chosen = torch.tensor([[markers.index(agent.goal_b) for agent in world.agents]])
+        else:
+            first = world.agents[0]
+            state.chosen = markers.index(first.goal_a if first.movable else first.goal_b)

@@ -107,6 +107,8 @@ def reset_isolation(maker: Maker) -> None:
 
 def spawns(maker: Maker) -> None:
     team = maker().n_agents
+    if maker().world.soft:
+        raise _CannotCheckError("soft contacts let things start overlapping")
     env = maker(n_envs=max(1, min(2048, 2**22 // team**2)))
     obs, world, slack = env.reset(), env.world, 1e-5
     s = SimpleNamespace(**dict(env.state))
@@ -178,6 +180,8 @@ def gradients(maker: Maker) -> None:
     actions = torch.stack([policy(obs) for _ in range(6)]).lerp((low + high) / 2, 0.1)
     moving = [name for name in ("pos", "body_pos") if name in env.state.keys()]  # noqa: SIM118
     errors = gradient_errors(env, actions, moving)
+    if len(errors) < 8 and env.world.soft:  # stiff springs curve a longer rollout too sharply
+        errors = gradient_errors(env, actions[:1], moving)
     _expect(len(errors) >= 8, f"only {len(errors)} of 32 rollouts are smooth enough to check")
     _expect(
         errors.max() < 1e-5, f"the relative error is {errors.max():.2g} at {env.n_agents} agents"

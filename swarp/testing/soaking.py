@@ -40,7 +40,8 @@ def soak(env: Environment, steps: int) -> None:
     middle, half = (lower + upper) / 2, (upper - lower) / 2 + 1e-5
     for step in rough_steps(env, steps):
         state = env.state
-        if not ((state.pos - middle).abs() + state.radius[..., None] <= half).all():
+        radius = 0.0 if env.world.soft else state.radius[..., None]  # its walls stop centres
+        if not ((state.pos - middle).abs() + radius <= half).all():
             raise AssertionError(f"an agent is outside the arena at step {step}")
         if env.world.bodies and not (state.body_pos.abs() <= half[:2]).all():
             raise AssertionError(f"a body is outside the arena at step {step}")

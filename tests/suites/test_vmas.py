@@ -109,6 +109,11 @@ def jumble(theirs, generator):
         shift = (one_of(world.entities) + 0.5 * draw(2) - 0.25 - one_of(movers)) * (draw(1) < 0.5)
         for each in movers:
             each.state.pos = each.state.pos + shift
+    if links := vmas_markers(theirs, "joint agent_0 ball", "joint agent_1 ball"):
+        folded, aside = draw(1) < 0.2, 0.04 * draw(2) - 0.02  # one arm next to the other
+        for first, second in (world.agents, links):
+            second.state.pos = (first.state.pos + aside).where(folded, second.state.pos)
+            second.state.rot = first.state.rot.where(folded, second.state.rot)
     for each in [] if len(world.joints) else [each for each in movers if each.movable]:
         near = one_of(world.entities) + (draw(2) - 0.5) * (0.1 + 0.6 * draw(1))
         each.state.pos = near.where(draw(1) < 0.3, each.state.pos)

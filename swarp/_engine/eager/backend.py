@@ -30,7 +30,7 @@ from swarp._engine.queries.side_kernel import SideKernel
 from swarp._engine.stages import Plan, Repeat
 from swarp._sensors.neighbours import find_neighbours
 
-SHARED_SCRATCH = ("body_command", "scripted_action", "agent_fault", "neighbour")
+SHARED_SCRATCH = ("command", "body_command", "scripted_action", "agent_fault", "neighbour")
 """The scratch that passes between the hooks and the physics."""
 
 _CPU = torch.device("cpu")

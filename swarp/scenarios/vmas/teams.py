@@ -238,26 +238,22 @@ class Discovery(Vmas):
         near = sum(self.is_near(e, i, k) for i in range(self.n_agents))
         return near * (near >= self.agents_per_target)
 
-    def target_fits(self, e: int, k: int, p: vec2) -> bool:
-        clear = d.apart(self.obstacle_pos, e, self.n_targets, p, 0.2, skip=k)
-        return clear and d.apart(self.pos, e, self.n_agents, p, 0.2)
-
-    def free_draw(self, e: int, k: int) -> int:
-        """The first of target `k`'s random points that is clear of the agents and other targets."""
-        draw = 0
-        while draw < 1000 and not self.target_fits(
-            e, k, d.uniform_box(self, e, 1.0, i=k, draw=draw)
-        ):
-            draw += 1
-        assert draw < 1000, "there is no room for a target"
-        return draw
+    def free_draw(self, e: int, k: int, others: Any) -> int:
+        """The first of target `k`'s random points that is clear of the agents and the `others`."""
+        for draw in range(1000):
+            p = d.uniform_box(self, e, 1.0, i=k, draw=draw)
+            clear = all([d.norm(p - other) >= 0.2 for other in others])  # noqa: C419
+            if clear and d.apart(self.pos, e, self.n_agents, p, 0.2):
+                return draw
+        return -1
 
     def update_env(self, e: int) -> None:
-        for k in range(self.n_targets):
+        targets = [self.obstacle_pos[e, k] for k in range(self.n_targets)]
+        for k in d.unrolled(self.n_targets):
             if self.coverers(e, k) > 0:
-                self.obstacle_pos[e, k] = d.uniform_box(
-                    self, e, 1.0, i=k, draw=self.free_draw(e, k)
-                )
+                draw = self.free_draw(e, k, targets[:k] + targets[k + 1 :])
+                assert draw >= 0, "there is no room for a target"
+                self.obstacle_pos[e, k] = targets[k] = d.uniform_box(self, e, 1.0, i=k, draw=draw)
 
     def reward(self, e: int, i: int) -> real:
         counts = [self.coverers(e, k) for k in range(self.n_targets)]
