@@ -8,6 +8,7 @@ import compare_adapters
 import compare_maps
 import compare_scenarios
 import compare_sims
+import compare_suites
 import crossover
 import survey
 import tyro
@@ -71,7 +72,8 @@ def main(
         "nearby": lambda: compare_sims.table(
             peers(peer_python=peer_python, shapes=NEARBY, sims=("swarp", "camar", "jaxmarl"))
         ),
-        "vmas": lambda: compare_scenarios.against_vmas(peer_python),
+        "vmas": compare_suites.against_vmas,
+        "mpe": lambda: compare_suites.against_jaxmarl(peer_python),
         "gradients": compare_scenarios.gradients,
         "resets": compare_scenarios.resets,
         "crossover": crossover.table,

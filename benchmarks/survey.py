@@ -18,6 +18,7 @@ from swarp.benchmark.throughput import Options, measure
 from swarp.cli.common import console
 from swarp.cli.timing import copy_bandwidth, median_seconds
 from swarp.evaluation import random_policy
+from swarp.registry import BUILT_IN
 from swarp.scenarios import SCENARIOS
 
 ENVS = 4096
@@ -68,7 +69,7 @@ def steps(first: str, cases: dict[str, tuple[str, int, int | None, tuple[str, ..
 
 
 def scenarios() -> Table:
-    return steps("Scenario", {f"`{name}`": (name, ENVS, None, ()) for name in SCENARIOS})
+    return steps("Scenario", {f"`{name}`": (name, ENVS, None, ()) for name in BUILT_IN})
 
 
 def sizes() -> Table:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import swarp
 from swarp.cli.listing import defaults
+from swarp.registry import BUILT_IN, PORTED
 from swarp.scenarios import SCENARIOS
 
 project, release, html_theme = "swarp", swarp.__version__, "furo"
@@ -35,7 +36,9 @@ def complete(app: object, page: str, source: list[str]) -> None:
     if page == "index":
         source[0] = front_page()
     elif page == "scenarios":
-        source[0] += "".join(map(specification, SCENARIOS))
+        source[0] += "".join(map(specification, BUILT_IN))
+    elif page == "suites":
+        source[0] += "".join(map(specification, PORTED))
 
 
 def setup(app) -> None:

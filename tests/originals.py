@@ -1,6 +1,5 @@
 """What the comparisons with mpe2 and VMAS share."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -33,15 +32,6 @@ def assert_same_distribution(ours, theirs):
     assert ours.shape[1:] == theirs.shape[1:]
     p = stats.ks_2samp(ours, theirs, method="asymp").pvalue
     assert p.min() > 0.001 / len(p), f"columns {np.flatnonzero(p <= 0.001 / len(p))} differ"
-
-
-def vmas_keywords(scenario):
-    """A ported task's options, as the keywords of the original."""
-    [team] = (spec for spec in dataclasses.fields(scenario) if spec.name == "n_agents")
-    ours = {"action_noise", "observation_noise"}
-    if team.default is None or team.metadata.get("only"):
-        ours.add("n_agents")
-    return {name: value for name, value in scenario.options().items() if name not in ours}
 
 
 def vmas_agents(theirs):

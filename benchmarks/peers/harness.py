@@ -19,6 +19,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     )
     parser.add_argument("--envs", type=int, default=64)
     parser.add_argument("--agents", type=int, default=4)
+    parser.add_argument("--episode-steps", type=int, default=EPISODE_STEPS)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     return parser
 
@@ -49,13 +50,13 @@ def median_seconds(call: Callable[[], object], wait: Callable[[], object]) -> fl
     return statistics.median(repeat(batch) for _ in range(REPEATS))
 
 
-def env_steps_per_s(n_envs: int, step_s: float, reset_s: float) -> float:
-    """Throughput with one reset of the whole batch every `EPISODE_STEPS` steps.
+def env_steps_per_s(n_envs: int, step_s: float, reset_s: float, episode_steps: int) -> float:
+    """Throughput with one reset of the whole batch every `episode_steps`.
 
     Steps and resets are timed apart, so a slow peer need not play whole episodes to pay exactly
     its share of resets.
     """
-    return n_envs / (step_s + reset_s / EPISODE_STEPS)
+    return n_envs / (step_s + reset_s / episode_steps)
 
 
 def report(package: str, args: argparse.Namespace, **row: object) -> None:

@@ -61,7 +61,7 @@ def measure(task: Task, args: argparse.Namespace) -> dict[str, Any]:
         affordable = math.ceil(CPU_PAIRS_PER_SCAN / (args.envs * args.agents**2))
         steps = min(steps, max(MIN_SCAN_STEPS, affordable))
         shard_counts.add(len(devices))
-    rows = (row for n in shard_counts for row in _measure_on(devices[:n], task, args.envs, steps))
+    rows = (row for n in shard_counts for row in _measure_on(devices[:n], task, args, steps))
     return max(rows, key=lambda row: row["env_steps_per_s"])
 
 
@@ -98,8 +98,9 @@ def _seconds(call: Callable[[Any], Any], value: Any) -> float:
 
 
 def _measure_on(
-    devices: list[Any], task: Task, n_envs: int, steps: int
+    devices: list[Any], task: Task, args: argparse.Namespace, steps: int
 ) -> Iterator[dict[str, Any]]:
+    n_envs = args.envs
     mesh = Mesh(devices, ("env",))
     by_env = NamedSharding(mesh, PartitionSpec("env"))
     by_step_and_env = NamedSharding(mesh, PartitionSpec(None, "env"))
@@ -129,7 +130,7 @@ def _measure_on(
         scan, compile_s = build(partial(_rollout, task, consume), carry, plan, donate_argnums=0)
         step_s = _seconds(lambda carry, scan=scan: scan(carry, plan), carry) / steps
         yield {
-            "env_steps_per_s": env_steps_per_s(n_envs, step_s, reset_s),
+            "env_steps_per_s": env_steps_per_s(n_envs, step_s, reset_s, args.episode_steps),
             "compile_s": reset_compile_s + compile_s,
             "shards": len(devices),
             "outputs": name,

@@ -7,7 +7,7 @@
 - Integration: force control from 5 action numbers, explicit Euler, dt 0.1, one substep.
 - Reward: half a collision count, half the summed distance from each landmark to its nearest agent.
   Landmarks are not assigned, and only the time limit ends an episode.
-- Resets: uniform in [-1, 1]^2, with no check for overlap, for the whole batch every 100 steps.
+- Resets: uniform in [-1, 1]^2, with no check for overlap, for the whole batch once an episode.
   The worker calls `step_env`, which skips the reset that `step` computes every time.
 """
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from swarp.cli.common import console, load_scenario, parse_options
 from swarp.cli.timing import hardware, synchronize
 from swarp.environment import Environment, make
-from swarp.evaluation import expert, has_expert, random_policy, solve_rate
+from swarp.evaluation import expert, has_expert, play, random_policy
 
 
 def _new_gif(stem: str) -> Path:
@@ -47,7 +47,7 @@ def demo(
     options: tuple[str, ...] = (),
     video: bool = True,
 ) -> None:
-    """Play one episode in each of many envs under the scripted expert.
+    """Play one episode in each of many envs under the scripted expert, or else at random.
 
     Args:
         scenario: a name from `swarp list`, or a file that registers one.
@@ -76,12 +76,17 @@ def demo(
         steps, first = steps + 1, first or start
         return actions
 
-    solved = solve_rate(env, timed, env.settings.seed)
+    episodes = play(env, timed, env.settings.seed)
     elapsed, total = time.perf_counter() - first, steps * env.n_envs
     who = "the expert" if skilled else "a random policy (there is no expert)"
     out.print(f"{scenario}: {env.n_envs:,} envs of {env.n_agents} agents on {hardware(env.device)}")
     out.print(f"schedule: {env.schedule}" if env.settings.backend == "warp" else "backend: torch")
-    out.print(f"solve rate: {solved:.3f} under {who}")
+    if env.scenario.has_success:
+        out.print(f"solve rate: {episodes.solve_rate:.3f} under {who}")
+    else:
+        returns = episodes.group_returns.items()
+        means = ", ".join(f"{float(each.mean()):.3g} for {group}" for group, each in returns)
+        out.print(f"an agent's mean return: {means}, under {who}")
     rate = total / (elapsed - policy_time)
     out.print(f"env-steps/s: {rate:,.0f} ({total / elapsed:,.0f} with the policy)")
     if video:

@@ -8,7 +8,7 @@ import inspect
 from rich.padding import Padding
 
 from swarp.cli.common import console, load_scenario
-from swarp.registry import SCENARIOS
+from swarp.registry import PORTED, SCENARIOS, SUITES
 from swarp.scenario import Scenario
 
 
@@ -17,6 +17,10 @@ def defaults(cls: type[Scenario]) -> str:
         spec.name if spec.default is dataclasses.MISSING else f"{spec.name}={spec.default!r}"
         for spec in dataclasses.fields(cls)
     )
+
+
+def summary(cls: type[Scenario]) -> str:
+    return " ".join(inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0].split())
 
 
 def list_scenarios(scenario: str | None = None, /) -> None:
@@ -31,12 +35,16 @@ def list_scenarios(scenario: str | None = None, /) -> None:
         out.print(inspect.cleandoc(cls.__doc__ or ""), soft_wrap=True)
         out.print(f"\nOptions: {defaults(cls)}")
         return
-    for name in SCENARIOS:
+    for name in (name for name in SCENARIOS if name not in PORTED):
         try:
             cls = load_scenario(name)
         except Exception as error:  # one broken plug-in must not hide the rest
             out.print(f"{name}: cannot be loaded: {error!r}\n")
             continue
-        summary = " ".join(inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0].split())
-        out.print(f"{name}: {summary}", style="bold")
+        out.print(f"{name}: {summary(cls)}", style="bold")
         out.print(Padding(defaults(cls), (0, 0, 1, 4), expand=False))
+    for suite, tasks in SUITES.items():
+        out.print(f"Equal to {suite.upper()}'s; `swarp list NAME` has the options", style="bold")
+        for name in (f"{suite}_{task}" for task in tasks):
+            out.print(Padding(f"{name}: {summary(SCENARIOS[name])}", (0, 0, 0, 4), expand=False))
+        out.print()

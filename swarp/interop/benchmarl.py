@@ -116,12 +116,13 @@ class SwarpTask(TaskClass):  # type: ignore[misc]
     def env_name() -> str:
         return "swarp"
 
-    @staticmethod
-    def log_info(batch: Any) -> dict[str, float]:
+    def log_info(self, batch: Any) -> dict[str, float]:
         """The share of a batch's finished episodes that end in success, or NaN if none ends.
 
         It replaces BenchMARL's own entry, which is a mean over steps.
         """
+        if not scenario_class(self.scenario).has_success:
+            return {}
         solved = batch["next", "info", "success"][batch["next", "done"]]
         return {"collection/info/success": float(solved.float().mean())}
 

@@ -59,3 +59,22 @@ def test_any_finite_angle_gives_a_value_in_range():
     env.reset()
     env.state.given = torch.tensor([[1e7], [-1e12], [3e38], [1e-45]])
     assert (env.observe()[:, 0, :2].abs() <= 1 + 2e-7).all()
+
+
+class Exponential(Angles):
+    def observe(self, e: int, i: int):
+        return [wp.exp(self.given[e][0])]
+
+
+def test_an_exponential_is_right_for_every_kind_of_number():
+    given = torch.cat([torch.linspace(-110, 95, 20_000), torch.linspace(-1, 1, 20_000)])
+    given[:4] = torch.tensor([0.0, -torch.inf, torch.inf, torch.nan])
+    env = swarp.make(Exponential, n_envs=len(given), device="cpu")
+    env.reset()
+    env.state.given = given.requires_grad_()[:, None]
+    with pytest.raises(swarp.SimulationError, match=r"observation in env 3$") as nan:
+        env.observe()
+    ours, exact = nan.value.result[:, 0, 0], given.double().exp().float()
+    torch.testing.assert_close(ours, exact, rtol=2.4e-7, atol=1.2e-38, equal_nan=True)
+    [slope] = torch.autograd.grad(ours.sum(), given)
+    torch.testing.assert_close(slope[20_000:], exact[20_000:])

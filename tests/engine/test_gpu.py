@@ -14,6 +14,7 @@ from twins import Beacon, actions_for, assert_same, copied, dense_run, play, row
 
 from swarp import Lidar, SimulationError
 from swarp.planning import Planner
+from swarp.registry import BUILT_IN, PORTED
 from swarp.scenarios import SCENARIOS
 from swarp.testing.compare import TOLERANCES, named, oracle_mismatch
 
@@ -43,7 +44,7 @@ def without_syncs():
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize("scenario", BUILT_IN)
 @pytest.mark.parametrize("dtype", TOLERANCES)
 def test_the_gpu_agrees_with_the_oracle(scenario, dtype):
     shares = oracle_mismatch(on_gpu(scenario, dtype=dtype))
@@ -54,6 +55,12 @@ def test_the_gpu_agrees_with_the_oracle(scenario, dtype):
 def test_the_gpu_agrees_with_the_cpu(scenario):
     gpu, cpu = (on_gpu(scenario, dtype=torch.float64, device=device) for device in ("cuda", "cpu"))
     torch.testing.assert_close(play(gpu, 16), play(cpu, 16), check_device=False, rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("scenario", PORTED)
+def test_a_ported_tasks_first_step_agrees_with_the_cpu(scenario):
+    gpu, cpu = (on_gpu(scenario, dtype=torch.float64, device=device) for device in ("cuda", "cpu"))
+    torch.testing.assert_close(play(gpu, 1), play(cpu, 1), check_device=False, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +84,7 @@ def test_blocks_and_phases_give_the_same_bits(scenario, options):
     assert_same(block.radius_graph(0.5), phased.radius_graph(0.5))
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize("scenario", BUILT_IN)
 def test_the_gradient_agrees_with_the_oracles(scenario):
     grads = []
     for backend in ("warp", "torch"):

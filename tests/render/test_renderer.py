@@ -9,14 +9,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import swarp
+from swarp.registry import BUILT_IN
 from swarp.render import OVERLAYS, Renderer, overlays
 from swarp.render.contacts import contact_points
 from swarp.render.palette import AGENTS, NAMED, mix
 from swarp.render.row import Row
-from swarp.scenarios import SCENARIOS
 from swarp.scenarios.tag import Tag
-
-BUILT_IN = [name for name, cls in SCENARIOS.items() if cls.__module__.startswith("swarp.")]
 
 
 def colour_at(frame, point):

@@ -8,7 +8,6 @@ from originals import (
     stacked,
     vmas_agents,
     vmas_bodies,
-    vmas_keywords,
     vmas_markers,
     vmas_state,
 )
@@ -29,6 +28,7 @@ EVERY_TASK = [ported("vmas", task, quick=task in QUICK) for task in SUITES["vmas
 TOLERANCE = 1e-4
 
 LINKED = ("joint_passage", "joint_passage_size", "ball_trajectory", "buzz_wire")
+DIFFERENTIATED = ("balance", "joint_passage")
 SEEN_TO_END = ("balance", "ball_passage", "buzz_wire", "dropout", "football", "navigation")
 SEEN_TO_END += ("passage", "reverse_transport", "transport", "dispersion")
 NEVER_TOUCH = ("dispersion", "dropout", "simple_adversary", "simple_crypto", "simple_reference")
@@ -85,7 +85,7 @@ SECOND_VARIANTS = {
 
 
 def original(task, env, n_envs=None, **settings):
-    keywords = vmas_keywords(env.scenario) | settings
+    keywords = env.scenario.keywords() | settings
     return vmas.make_env(task, n_envs or env.n_envs, seed=0, clamp_actions=True, **keywords)
 
 
@@ -269,6 +269,23 @@ def test_discrete_actions_are_numbered_alike(task):
     check_steps(task, steps=6, settings={"action_mode": "discrete"})
 
 
+@pytest.mark.parametrize("task", [ported("vmas", task, quick=False) for task in DIFFERENTIATED])
+def test_the_gradient_of_a_step_agrees_with_autograd_through_vmas(task):
+    env = swarp.make(f"vmas_{task}", n_envs=64)
+    theirs, policy, obs = original(task, env, grad_enabled=True), random_policy(env), env.reset()
+    skip_no_pair(theirs)
+    for _ in range(3):
+        actions = policy(obs)
+        theirs.step(list(actions.unbind(1)))
+    state = vmas_state(task, theirs, env)
+    weights = torch.randn(obs[0].shape, generator=torch.Generator().manual_seed(0))
+    actions = policy(obs).requires_grad_()
+    seen = env.pure_step(state, actions)[1][0], torch.stack(theirs.step([*actions.unbind(1)])[0], 1)
+    ours, expected = (torch.autograd.grad((each * weights).sum(), actions)[0] for each in seen)
+    errors = (ours - expected).flatten(1).norm(dim=1) / expected.flatten(1).norm(dim=1)
+    assert errors.median() < 1e-3
+
+
 def check_starts(task, **options):
     env = swarp.make(f"vmas_{task}", n_envs=2048, **options)
     obs = env.reset()
@@ -291,7 +308,7 @@ def test_starts_have_the_same_distribution(task):
 @pytest.mark.parametrize("task", EVERY_TASK)
 def test_torchrl_gets_the_groups_and_keys_of_its_own_wrapper(task):
     ours = SwarpEnv(f"vmas_{task}", n_envs=2)
-    theirs = VmasEnv(task, num_envs=2, **vmas_keywords(ours.env.scenario))
+    theirs = VmasEnv(task, num_envs=2, **ours.env.scenario.keywords())
     assert ours.group_map == theirs.group_map
     mine, expected = (dict(each.rollout(1).items(True, True)) for each in (ours, theirs))
     assert {key: mine[key].shape for key in expected} == {k: v.shape for k, v in expected.items()}

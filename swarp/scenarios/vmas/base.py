@@ -1,5 +1,6 @@
 """VMAS's physics, actions and sensors, and the terms that its tasks share."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -95,6 +96,14 @@ class Tracker(sw.Particle):
 
 class Vmas(Ported):
     """A task of VMAS. Its `info` has the keys of the original's."""
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords with which `vmas.make_env` makes the same task."""
+        [team] = (spec for spec in dataclasses.fields(self) if spec.name == "n_agents")
+        ours = {"action_noise", "observation_noise"}
+        if team.default is None or team.metadata.get("only"):
+            ours.add("n_agents")
+        return {name: value for name, value in self.options().items() if name not in ours}
 
     def disc(self, radius: float = 0.05, *, solid: bool = True, **limits: float) -> sw.Dynamics:
         return sw.Particle(radius=radius, layer=int(solid), **{"damping": DRAG} | limits)

@@ -19,7 +19,9 @@ from benchmarl.models import GnnConfig, MlpConfig
 from torch_geometric.nn import GATv2Conv
 from torchrl.envs import check_env_specs
 
+import swarp
 from swarp.interop.benchmarl import SwarpTask
+from swarp.registry import SUITES
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "benchmarl_experiment.py"
 RADIUS_SEARCHES = ("pyg_lib", "torch_cluster")
@@ -56,6 +58,17 @@ def run(task, config, model=None, algorithm=MappoConfig, callback=None):
     )
     experiment.run()
     return experiment
+
+
+def test_the_ported_tasks_are_benchmarls_with_its_keywords_and_defaults():
+    from benchmarl.environments import VmasTask
+
+    assert sorted(task.name.lower() for task in VmasTask) == SUITES["vmas"]
+    for task in VmasTask:
+        config = dict(task.get_from_yaml().config)
+        scenario = swarp.make_scenario(f"vmas_{task.name.lower()}")
+        assert config.pop("max_steps") == scenario.horizon
+        assert config == scenario.keywords()
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
