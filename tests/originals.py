@@ -90,7 +90,7 @@ def _task_state(task, theirs):
     if task == "sampling":
         fields["centre"], fields["peak"] = torch.stack(scenario.locs, 1), scenario.max_pdf
         fields["peak"] = fields["peak"] * math.tau * scenario.covs[0]
-        fields["used"] = scenario.sampled
+        fields["used"] = (scenario.sampled.view(-1, 100, 16) << torch.arange(16)).sum(-1)
     return fields
 
 

@@ -31,7 +31,7 @@ Preambles = tuple[str, str]
 SMALL, GROWTH = 55, 340
 # On a GPU, calls cost registers and a stack, so far more is inlined.
 GPU_GROWTH = 11_000
-VECTOR_GROWTH = 1200
+VECTOR_GROWTH = 8000
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Compare, ast.Subscript, ast.IfExp)
 
 _OPTIONS = {

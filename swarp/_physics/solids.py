@@ -37,6 +37,11 @@ def obstacle_shape(self: Sim, e: int, m: int) -> Any:
     return vector(pose, self.obstacle_core[e, m], self.obstacle_rounding[e, m])
 
 
+def is_frame(self: Sim, m: int) -> bool:
+    """Whether solid `m`, an obstacle or after those a body's shape, is only an outline."""
+    return self.world.has_frames and self.world.hollow[m] == 1
+
+
 def filters_meet(
     layer: int, collides_with: int, other_layer: int, other_collides_with: int
 ) -> bool:

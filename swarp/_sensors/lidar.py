@@ -25,7 +25,7 @@ from swarp._physics.neighbour_grid import (
 )
 from swarp._physics.obstacle_search import places_near, solid_at
 from swarp._physics.records import axis_of, bound_of, centre_of, half_x, half_y, rounding_of
-from swarp._physics.solids import agent_shape, obstacle_shape
+from swarp._physics.solids import agent_shape, is_frame, obstacle_shape
 from swarp._physics.wall_grid import column_at, first_face, is_blocked, row_at, to_face
 
 
@@ -120,8 +120,11 @@ def to_ball(along: real, distance_sq: real, radius: real) -> real:
     return wp.where(outside < 0.0, 0.0, distance)
 
 
-def to_shape(shape: Any, p: vec2, toward: vec2) -> real:
-    """The distance along a ray to a shape: to its bounding box or, at a corner, to the arc."""
+def to_shape(shape: Any, p: vec2, toward: vec2, hollow: Any = False) -> real:
+    """The distance along a ray to a shape: to its bounding box or, at a corner, to the arc.
+
+    From inside a `hollow` one, it is the distance to where the ray leaves.
+    """
     origin, d = to_frame(p - centre_of(shape), axis_of(shape)), to_frame(toward, axis_of(shape))
     # Mirrored, so that the ray goes up and to the right.
     x, y = origin[0] * wp.sign(d[0]), origin[1] * wp.sign(d[1])
@@ -134,6 +137,7 @@ def to_shape(shape: Any, p: vec2, toward: vec2) -> real:
     cx, cy = a * wp.sign(at_x) - x, b * wp.sign(at_y) - y
     arc = to_ball(cx * dx + cy * dy, cx * cx + cy * cy, r)
     distance = wp.where(lesser(lesser(abs(at_x) - a, abs(at_y) - b), r) > 0.0, arc, enter)
+    distance = leave if hollow and enter == 0.0 else distance
     return wp.where(enter > leave, wp.inf, distance)
 
 
@@ -217,7 +221,7 @@ def cast_rays(self: Sim, e: int, i: int) -> Any:
             and (solid_layer(self, e, m) & self.sees) != 0
         ):
             for k in range(self.n_rays):
-                distance = to_shape(shape, p, ray(self, k, ahead))
+                distance = to_shape(shape, p, ray(self, k, ahead), is_frame(self, m))
                 found[k] = wp.where(distance < ranges[k], self.world.n_agents + m, found[k])
                 ranges[k] = lesser(distance, ranges[k])
     return ranges, found
@@ -238,9 +242,8 @@ def distance_to(self: Sim, e: int, i: int, j: int, toward: vec2) -> real:
         offset = self.pos[e, j] - self.pos[e, i]
         return to_ball(wp.dot(planar(offset), toward), wp.dot(offset, offset), self.radius[e, j])
     if self.world.n_solids > 0 and j < first_wall(self):
-        return to_shape(
-            solid_shape(self, e, j - self.world.n_agents), planar(self.pos[e, i]), toward
-        )
+        m = j - self.world.n_agents
+        return to_shape(solid_shape(self, e, m), planar(self.pos[e, i]), toward, is_frame(self, m))
     if self.world.wall_grid and j > first_wall(self):
         return to_grid_wall(self, j, planar(self.pos[e, i]), toward)
     return to_walls(self, planar(self.pos[e, i]), toward)

@@ -23,7 +23,7 @@ from swarp._physics.records import (
     half_y,
     rounding_of,
 )
-from swarp._physics.solids import agent_shape, obstacle_shape
+from swarp._physics.solids import agent_shape, is_frame, obstacle_shape
 from swarp._physics.wall_grid import column_at, is_blocked, row_at
 from swarp._sensors.lidar import solid_shape
 
@@ -117,12 +117,11 @@ def pixels_before(self: Sim, offset: real) -> int:
     return int(clamp(offset + 0.5 * (self.raster.size + 1), 0.0, real(self.raster.size)))
 
 
-def draw_shape(self: Sim, e: int, v: int, shape: Any, channel: Any) -> None:
+def draw_shape(self: Sim, e: int, v: int, shape: Any, channel: Any, hollow: Any) -> None:
     """Paint a shape. Threads that paint one pixel in one phase all give it the same value."""
     frame, pixel = self.raster_frame[e, v], pixel_size(self)
-    grown = greater(
-        MIN_HALF_WIDTH * pixel - lesser(half_x(shape), half_y(shape)) - rounding_of(shape), 0.0
-    )
+    half_width = 0.0 if hollow else lesser(half_x(shape), half_y(shape))
+    grown = greater(MIN_HALF_WIDTH * pixel - half_width - rounding_of(shape), 0.0)
     at = to_frame(centre_of(shape) - centre_of(frame), axis_of(frame)) / pixel
     reach, core = (bound_of(shape) + grown) / pixel + 0.01, core_of(shape)
     if not greater(abs(at[0]), abs(at[1])) - reach < 0.5 * self.raster.size:
@@ -133,7 +132,7 @@ def draw_shape(self: Sim, e: int, v: int, shape: Any, channel: Any) -> None:
             _normal, distance = shape_distance(
                 p, centre_of(shape), axis_of(shape), core, rounding_of(shape)
             )
-            if distance <= grown:
+            if (abs(distance) if hollow else distance) <= grown:
                 if self.raster.mode == "rgb":
                     for c in unrolled(3):
                         self.raster_image[e, v, c, y, x] = COLOURS[channel][c]
@@ -157,25 +156,32 @@ def shape_of(self: Sim, e: int, j: int, channel: Any, points: Any) -> Any:
     return disc(points.flat[e, j], self.marks.radius)
 
 
+def draw_one(self: Sim, e: int, v: int, j: int, channel: Any, points: Any) -> None:
+    solid = j if channel == WALLS else j + self.world.n_obstacles
+    hollow = channel in SOLIDS and is_frame(self, solid)
+    draw_shape(self, e, v, shape_of(self, e, j, channel, points), channel, hollow)
+
+
 def paint(self: Sim, e: int, k: int, channel: Any, count: Any, points: Any, owned: Any) -> None:
     """Paint a channel of `count` shapes: all into egocentric view `k`, or shape `k` globally.
 
     If they are `owned`, each agent has an equal number, and its own go in another channel.
     """
     if not self.raster.egocentric:
-        draw_shape(self, e, 0, shape_of(self, e, k, channel, points), channel)
+        draw_one(self, e, 0, k, channel, points)
         return
     if channel == WALLS:
         furthest = (self.raster.size * math.sqrt(0.5) + MIN_HALF_WIDTH) * pixel_size(self)
         first, stop = places_near(self, centre_of(self.raster_frame[e, k]), furthest)
         for place in range(first, stop):
-            draw_shape(self, e, k, obstacle_shape(self, e, solid_at(self, place, stop)), channel)
+            m = solid_at(self, place, stop)
+            draw_shape(self, e, k, obstacle_shape(self, e, m), channel, is_frame(self, m))
         return
     per_agent = count // self.world.n_agents
     if channel in OWN:
         for j in range(k * per_agent, (k + 1) * per_agent):
-            draw_shape(self, e, k, shape_of(self, e, j, channel, points), channel)
+            draw_one(self, e, k, j, channel, points)
         return
     for j in range(count):
         if not (owned and k * per_agent <= j < (k + 1) * per_agent):
-            draw_shape(self, e, k, shape_of(self, e, j, channel, points), channel)
+            draw_one(self, e, k, j, channel, points)

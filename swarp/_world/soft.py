@@ -64,10 +64,9 @@ class SoftBody(Body):
 
 def check_law(world: Any) -> None:
     """Raise ValueError if a `WorldConfig` has something that its contact law cannot move."""
-    has_frames = any(map(any, world.hollow))
     if not world.soft:
         needing = {
-            "a Frame": has_frames,
+            "a Frame": world.has_frames,
             "a SoftBody": any(isinstance(body, SoftBody) for body in world.bodies),
             "a body with no area": any(body.area == 0 for body in world.bodies),
         }
@@ -89,7 +88,7 @@ def check_law(world: Any) -> None:
         "a scripted body": any(world.scripted),
         "a joint other than Revolute": not all(isinstance(j, Revolute) for j in world.joints),
         "an anchor off an agent's centre": any(a.agent is not None and any(a.at) for a in anchors),
-        "a Frame among other shapes with corners": has_frames and world.corners_meet,
+        "a Frame among other shapes with corners": world.has_frames and world.corners_meet,
     }
     for what, found in lacking.items():
         if found:

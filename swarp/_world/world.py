@@ -308,13 +308,14 @@ class WorldConfig(Options):
         return angular > 0 and (angular > 1 or any(any(shape.core) for shape in self.obstacles))
 
     @cached_property
-    def hollow(self) -> tuple[tuple[int, ...], ...]:
-        """Whether each obstacle, and then each of the bodies' shapes, is a `Frame`."""
+    def hollow(self) -> tuple[int, ...]:
+        """Whether each obstacle, and after those each of the bodies' shapes, is a `Frame`."""
         parts = [shape for body in self.bodies for shape in body.shapes]
-        return tuple(
-            tuple(int(isinstance(shape, Frame)) for shape in shapes)
-            for shapes in (self.obstacles, parts)
-        )
+        return tuple(int(isinstance(shape, Frame)) for shape in (*self.obstacles, *parts))
+
+    @cached_property
+    def has_frames(self) -> bool:
+        return any(self.hollow)
 
     @cached_property
     def free(self) -> tuple[tuple[int, ...], ...]:

@@ -130,6 +130,24 @@ def test_a_solid_world_without_walls_lets_agents_leave_and_still_collide():
     assert math.dist((x, y), ahead) >= 0.1 - 1e-6
 
 
+class Caged(Given):
+    lidar: swarp.Lidar = swarp.Lidar(n_rays=4, range=2.0, walls=False)
+
+    def observe(self, e: int, i: int):
+        return self.lidar.scan(e, i)
+
+
+def test_sensors_see_only_the_outline_of_a_frame():
+    world = WorldConfig(agents=[Particle()] * 2, obstacles=[Frame(size=(1.0, 0.6))], soft=Soft())
+    env = swarp.make(Caged, given=world, n_agents=2)
+    env.reset()
+    env.state.pos = torch.tensor([[0.1, 0.1], [-0.8, -0.1]])
+    expected = torch.tensor([[0.4, 0.2, 0.6, 0.4], [0.3, 2.0, 2.0, 2.0]])
+    torch.testing.assert_close(env.observe()[0], expected)
+    row = env.raster(size=21, view="global")[0, 0, 10]
+    assert row.nonzero().flatten().tolist() == [5, 15]
+
+
 @pytest.mark.parametrize("mode", ["discrete", "multi_discrete"])
 def test_a_world_has_discrete_actions_of_its_own(mode):
     digits = [Choice(values=[[0.5], [-1]], slot=1), Choice(values=[[0], [0.25], [-0.5]])]

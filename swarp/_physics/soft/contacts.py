@@ -10,7 +10,8 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec2, vec3
 from swarp._core.intrinsics import unrolled
-from swarp._core.maths import norm, planar
+from swarp._core.maths import greater, left, norm, planar, to_frame
+from swarp._physics.manifold import half_width
 from swarp._physics.membership import joined, layer_of
 from swarp._physics.neighbour_grid import (
     agent_in,
@@ -21,9 +22,17 @@ from swarp._physics.neighbour_grid import (
     run_stop,
 )
 from swarp._physics.obstacle_search import is_indexed, places_near, solid_at
-from swarp._physics.records import bound_of, centre_of, core_of, rounding_of
-from swarp._physics.soft.springs import from_surface, push
-from swarp._physics.solids import agent_shape, obstacle_shape, part_shape
+from swarp._physics.records import (
+    axis_of,
+    bound_of,
+    centre_of,
+    core_of,
+    half_x,
+    half_y,
+    rounding_of,
+)
+from swarp._physics.soft.springs import push
+from swarp._physics.solids import agent_shape, is_frame, obstacle_shape, part_shape
 
 WRITTEN_OUT = 24
 """A search through up to this many shapes is unrolled, so that it is vectorised across envs."""
@@ -38,18 +47,20 @@ def _meet(own: wp.vec2i, layer: int, collides_with: int) -> int:
     return int((own[0] & collides_with) != 0) & int((own[1] & layer) != 0)
 
 
-def _is_frame(flags: Any, k: int) -> bool:
-    return max(flags) == 1 and flags[k] == 1
-
-
 def _reach(self: Sim, shape: Any) -> real:
     """How far from a shape's centre another's surface can be, and still push it."""
     return norm(core_of(shape)) + rounding_of(shape) + self.world.soft.skin + self.world.soft.range
 
 
-def _is_within(shape: Any, hollow: bool, p: vec2, reach: real) -> int:
-    _normal, distance = from_surface(shape, hollow, p)
-    return int(distance - rounding_of(shape) <= reach)
+def _may_reach(self: Sim, a: Any, is_disc: Any, b: Any, hollow: bool) -> int:
+    """0 if one of the axes of shape `b` parts it from `a`, or if `a` is deep inside its frame."""
+    law, axis = self.world.soft, axis_of(b)
+    at = to_frame(centre_of(a) - centre_of(b), axis)
+    x, y = abs(at[0]) - half_x(b), abs(at[1]) - half_y(b)
+    if not is_disc:
+        x, y = x - half_width(a, axis), y - half_width(a, left(axis))
+    gap = abs(greater(x, y)) if hollow and is_disc else greater(x, y)
+    return int(gap <= rounding_of(a) + rounding_of(b) + law.skin + law.range)
 
 
 def _agent_is_near(self: Sim, e: int, c: int, j: int, p: vec2, reach: real, own: wp.vec2i) -> int:
@@ -58,15 +69,15 @@ def _agent_is_near(self: Sim, e: int, c: int, j: int, p: vec2, reach: real, own:
     return near & _meet(own, layer_of(self, e, j), self.collides_with[e, j])
 
 
-def _obstacle_is_near(self: Sim, e: int, m: int, p: vec2, reach: real, own: wp.vec2i) -> int:
-    near = _is_within(obstacle_shape(self, e, m), _is_frame(self.world.hollow[0], m), p, reach)
+def _obstacle_is_near(self: Sim, e: int, m: int, a: Any, is_disc: Any, own: wp.vec2i) -> int:
+    near = _may_reach(self, a, is_disc, obstacle_shape(self, e, m), is_frame(self, m))
     return near & _meet(own, self.obstacle_layer[e, m], self.obstacle_collides_with[e, m])
 
 
-def _part_is_near(self: Sim, e: int, b: int, k: int, p: vec2, reach: real, own: wp.vec2i) -> int:
-    near = _is_within(part_shape(self, e, k), _is_frame(self.world.hollow[1], k), p, reach)
-    other = int(self.world.part_body[k] != b)
-    return near & other & _meet(own, self.part_layer[e, k], self.part_collides_with[e, k])
+def _part_is_near(self: Sim, e: int, k: int, a: Any, is_disc: Any, own: wp.vec2i) -> int:
+    hollow = is_frame(self, self.world.n_obstacles + k)
+    near = _may_reach(self, a, is_disc, part_shape(self, e, k), hollow)
+    return near & _meet(own, self.part_layer[e, k], self.part_collides_with[e, k])
 
 
 def _count_agents(self: Sim, e: int, c: int, p: vec2, reach: real, own: wp.vec2i) -> int:
@@ -82,19 +93,15 @@ def _count_agents(self: Sim, e: int, c: int, p: vec2, reach: real, own: wp.vec2i
     return count
 
 
-def _count_near(self: Sim, e: int, c: int, b: int, shape: Any, own: wp.vec2i) -> int:
-    """How many shapes may push collider `c`, which is of body `b` or, with -1, an agent."""
-    p, reach = centre_of(shape), _reach(self, shape)
-    count = _count_agents(self, e, c, p, reach, own)
-    if is_indexed(self):
-        first, stop = places_near(self, p, reach)
-        for place in range(first, stop):
-            count += _obstacle_is_near(self, e, solid_at(self, place, stop), p, reach, own)
-    else:
+def _count_obstacles(self: Sim, e: int, a: Any, is_disc: Any, own: wp.vec2i) -> int:
+    count = 0
+    if not is_indexed(self):
         for m in _each(self.world.n_obstacles):
-            count += _obstacle_is_near(self, e, m, p, reach, own)
-    for k in _each(self.world.n_parts):
-        count += _part_is_near(self, e, b, k, p, reach, own)
+            count += _obstacle_is_near(self, e, m, a, is_disc, own)
+        return count
+    first, stop = places_near(self, centre_of(a), _reach(self, a))
+    for place in range(first, stop):
+        count += _obstacle_is_near(self, e, solid_at(self, place, stop), a, is_disc, own)
     return count
 
 
@@ -108,12 +115,24 @@ def _part_filter(self: Sim, e: int, k: int) -> wp.vec2i:
 
 def mark_agent(self: Sim, e: int, i: int) -> None:
     shape, own = agent_shape(self, e, i), _agent_filter(self, e, i)
-    self.agent_near[e, i] = _count_near(self, e, i, -1, shape, own)
+    count = _count_agents(
+        self, e, i, centre_of(shape), self.radius[e, i] + self.world.soft.range, own
+    )
+    count += _count_obstacles(self, e, shape, True, own)
+    for k in _each(self.world.n_parts):
+        count += _part_is_near(self, e, k, shape, True, own)
+    self.agent_near[e, i] = count
 
 
 def mark_part(self: Sim, e: int, k: int) -> None:
     shape, own = part_shape(self, e, k), _part_filter(self, e, k)
-    self.part_near[e, k] = _count_near(self, e, -1, self.world.part_body[k], shape, own)
+    count = _count_obstacles(self, e, shape, not self.world.has_corners, own)
+    for j in _each(self.world.n_agents):
+        count += _part_is_near(self, e, k, agent_shape(self, e, j), True, _agent_filter(self, e, j))
+    for other in _each(self.world.n_parts if self.world.n_bodies > 1 else 0):
+        apart = int(self.world.part_body[other] != self.world.part_body[k])
+        count += apart & _part_is_near(self, e, other, shape, not self.world.has_corners, own)
+    self.part_near[e, k] = count
 
 
 def _near_agent(self: Sim, e: int, c: int, p: vec2, reach: real, own: wp.vec2i, turn: int) -> int:
@@ -155,7 +174,7 @@ def _from_obstacle(
     meet = _meet(own, self.obstacle_layer[e, m], self.obstacle_collides_with[e, m])
     if meet == 0 or not _bounds_meet(self, a, b):
         return vec3(0.0)
-    return push(self, a, hollow, b, _is_frame(self.world.hollow[0], m), _pivot(self, e, mover))
+    return push(self, a, hollow, b, is_frame(self, m), _pivot(self, e, mover))
 
 
 def _from_part(self: Sim, e: int, mover: int, a: Any, hollow: bool, own: wp.vec2i, k: int) -> vec3:
@@ -163,7 +182,9 @@ def _from_part(self: Sim, e: int, mover: int, a: Any, hollow: bool, own: wp.vec2
     meet = _meet(own, self.part_layer[e, k], self.part_collides_with[e, k])
     if meet == 0 or other == mover or not _bounds_meet(self, a, b) or joined(self, e, mover, other):
         return vec3(0.0)
-    return push(self, a, hollow, b, _is_frame(self.world.hollow[1], k), _pivot(self, e, mover))
+    return push(
+        self, a, hollow, b, is_frame(self, self.world.n_obstacles + k), _pivot(self, e, mover)
+    )
 
 
 def _total(self: Sim, e: int, mover: int, a: Any, hollow: bool, own: wp.vec2i) -> vec3:
@@ -201,7 +222,7 @@ def press_part(self: Sim, e: int, k: int) -> None:
     if self.part_near[e, k] > 0:
         mover, hollow = (
             self.world.n_agents + self.world.part_body[k],
-            _is_frame(self.world.hollow[1], k),
+            is_frame(self, self.world.n_obstacles + k),
         )
         own = _part_filter(self, e, k)
         self.part_push[e, k] = _total(self, e, mover, part_shape(self, e, k), hollow, own)

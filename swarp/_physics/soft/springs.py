@@ -35,10 +35,13 @@ def from_surface(shape: Any, hollow: bool, p: vec2) -> tuple[vec2, real]:
 
 
 def between_corners(self: Sim, a: Any, b: Any) -> Any:
-    """As `nearest_points`, where neither shape is a disc."""
+    """As `nearest_points`, where neither shape is a disc. It is all zeros if there is no force."""
     normal = face(a, b, max(argmax(gap_along(a, b, face(a, b, k)) for k in range(4)), 0))
     faces = gap_along(a, b, normal)
-    if faces <= 0.0 and self.world.soft.crossing:
+    law = self.world.soft
+    if faces > rounding_of(a) + rounding_of(b) + law.skin + law.range or (
+        law.crossing and faces <= 0.0
+    ):
         return vector(0.0, 0.0, 0.0, 0.0, 0.0)
     k = max(argmin(corner_gap(a, b, k) for k in range(8)), 0)
     towards, distance = from_corner(a, b, k)

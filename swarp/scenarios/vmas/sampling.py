@@ -12,6 +12,7 @@ from swarp.scenarios._particles import MOST
 from swarp.scenarios.vmas.base import Vmas
 
 CELLS = 40
+BITS = 16  # in each int of `used`
 CELL = 0.05
 BOUND = 0.975
 AROUND = ((1, 0), (-1, 0), (0, 1), (0, -1), (-1, -1), (1, -1), (-1, 1), (1, 1))
@@ -37,7 +38,9 @@ class Sampling(Vmas):
 
     centre: sw.PerEnv[vec2] = sw.sized("n_gaussians")
     peak: sw.PerEnv[real]
-    used: sw.PerEnv[bool] = sw.sized(CELLS, CELLS)  # indexed [e, x, y]
+    used: sw.PerEnv[int] = sw.sized(
+        CELLS**2 // BITS
+    )  # a bit for each cell, as `_cell` numbers them
     agent_sample: sw.AgentInfo[real]
 
     def world(self) -> sw.WorldConfig:
@@ -46,7 +49,8 @@ class Sampling(Vmas):
     def draw(self, canvas: Any, state: Any) -> None:
         middles = (np.arange(CELLS) + 0.5) * CELL - 1
         x, y = np.exp(-((middles - state.centre.T[..., None]) ** 2) / (2 * self.cov))
-        canvas.field(y.T @ x / state.peak * ~state.used.T)
+        used = (state.used[:, None] >> np.arange(BITS) & 1).reshape(CELLS, CELLS)
+        canvas.field(y.T @ x / state.peak * (1 - used.T))
 
     def bell(self, squared: real) -> real:
         return math.exp(squared * (-0.5 / self.cov))
@@ -75,18 +79,18 @@ class Sampling(Vmas):
         offsets = [self.centre[e, g] - p for g in range(self.n_gaussians)]
         height = sum([self.bell(offset @ offset) for offset in offsets]) / self.peak[e]
         inside = max(abs(point[0]), abs(point[1])) <= 1.0
-        return height * inside * (not self.used[e, _cell(p[0]), _cell(p[1])])
-
-    def place(self, e: int, i: int) -> int:
-        return _cell(self.pos[e, i][0]) * CELLS + _cell(self.pos[e, i][1])
+        cell = _cell(p)
+        return height * inside * (1 - (self.used[e, cell // BITS] >> cell % BITS & 1))
 
     def update(self, e: int, i: int) -> None:
-        taken = any(j < i and self.place(e, j) == self.place(e, i) for j in range(self.n_agents))
+        own = _cell(self.pos[e, i])
+        taken = any(j < i and _cell(self.pos[e, j]) == own for j in range(self.n_agents))
         self.agent_sample[e, i] = self.field(e, self.pos[e, i]) * (not taken)
 
     def update_env(self, e: int) -> None:
         for i in range(self.n_agents):
-            self.used[e, _cell(self.pos[e, i][0]), _cell(self.pos[e, i][1])] = True
+            cell = _cell(self.pos[e, i])
+            self.used[e, cell // BITS] |= 1 << cell % BITS
 
     def reward(self, e: int, i: int) -> real:
         if self.shared_rew:
@@ -104,5 +108,6 @@ def _bounded(p: vec2) -> vec2:
     return vec2(d.clamp(p[0], -BOUND, BOUND), d.clamp(p[1], -BOUND, BOUND))
 
 
-def _cell(x: real) -> int:
-    return d.clamp(int(x / CELL + CELLS / 2), 0, CELLS - 1)
+def _cell(p: vec2) -> int:
+    x, y = [int(each / CELL + CELLS / 2) for each in p]
+    return d.clamp(x * CELLS + y, 0, CELLS**2 - 1)
