@@ -15,7 +15,7 @@ from swarp.scenario import Scenario
 from swarp.settings import MAX_SEED, Settings
 from swarp.train.migrations import config_from_format_1
 from swarp.train.networks import NETWORKS, register_network
-from swarp.train.recipes import ON_CUDA, Recipe, names_of, recipe_of
+from swarp.train.recipes import CUDA_SCALE, Recipe, names_of, recipe_of
 from swarp.train.storage import CONFIG
 
 FORMAT = 2
@@ -89,7 +89,8 @@ class Config(Options):
         """The scenario's recipe for this run's device and budget, with this run's changes."""
         values = recipe_of(self.scenario)
         if "n_envs" not in self.recipe and Settings(device=self.device).torch_device.type == "cuda":
-            values = values | ON_CUDA
+            usual = Recipe(**values).options()
+            values = values | {k: CUDA_SCALE * usual[k] for k in ("n_envs", "anneal_steps")}
         if not self.has_success():
             if self.recipe.get("target") is not None:
                 raise ValueError(f"{self.scenario} has no success, so it takes only target=None")

@@ -89,8 +89,8 @@ class Recipe(Options):
 RECIPES: dict[str, dict[str, Any]] = registry.built_in_recipes()
 """How each built-in scenario's recipe differs from the defaults. Add your own scenario's here."""
 
-ON_CUDA = {"n_envs": 8192}
-"""What a GPU changes in any scenario's recipe, since it takes a large batch as fast as a small."""
+CUDA_SCALE = 32
+"""A GPU takes so many times a recipe's `n_envs` and `anneal_steps`, in as many iterations."""
 
 
 def recipe_of(scenario: str) -> dict[str, Any]:

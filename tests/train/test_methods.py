@@ -12,7 +12,7 @@ import swarp
 from swarp.evaluation import following, play
 from swarp.scenarios.navigation import Navigation
 from swarp.train import RECIPES, Config, held_out, load_policy, match, networks, storage, train
-from swarp.train.recipes import ON_CUDA
+from swarp.train.recipes import CUDA_SCALE
 
 pytestmark = pytest.mark.xdist_group("navigation")
 
@@ -170,7 +170,10 @@ def test_a_class_is_registered_and_inherits_its_parents_recipe():
 
 def test_a_gpu_gets_a_larger_batch_unless_the_run_names_one(monkeypatch):
     monkeypatch.setattr(swarp.settings.Settings, "torch_device", torch.device("cuda"))
-    assert Config(scenario="navigation").resolved().recipe.items() >= ON_CUDA.items()
+    scaled = Config(scenario="maze").resolved()
+    for name in ("n_envs", "anneal_steps"):
+        usual = RECIPES["maze"].get(name, getattr(swarp.train.Recipe, name))
+        assert scaled.resolved().recipe[name] == CUDA_SCALE * usual
     assert Config(scenario="navigation", recipe={"n_envs": 7}).hyperparameters().n_envs == 7
 
 

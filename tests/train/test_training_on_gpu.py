@@ -81,5 +81,5 @@ def test_a_rank_of_torchruns_trains_over_nccl(tiny, tmp_path, monkeypatch):
 
 
 def test_give_way_is_learned(tmp_path):
-    train(Config(scenario="giveway", max_env_steps=40_000_000, device="cuda"), tmp_path)
+    train(Config(scenario="giveway", max_env_steps=80_000_000, device="cuda"), tmp_path)
     assert evaluate(tmp_path, device="cuda")["policy"].solve_rate >= 0.99
