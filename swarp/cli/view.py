@@ -8,7 +8,7 @@ from typing import Any
 from swarp import train
 from swarp.cli.common import console, load_run, load_scenario, parse_options
 from swarp.environment import make
-from swarp.evaluation import random_policy
+from swarp.evaluation import Policy, following, random_policy
 from swarp.registry import SCENARIOS
 from swarp.train.storage import POLICY
 
@@ -49,11 +49,13 @@ def view(
 
     out = console()
     keywords = {"n_envs": envs, "device": device, "seed": seed} | parse_options(options)
+    policy: Policy | None
     with out.status("compiling"):
         if is_run(scenario):
             load_run(Path(scenario))
             train.task_changed(scenario)
-            policy, env = train.load_policy(scenario), train.held_out(scenario, envs, **keywords)
+            env = train.held_out(scenario, envs, **keywords)
+            policy = following(env, train.load_policy(scenario))
         else:
             policy, env = None, make(load_scenario(scenario), **keywords)
     policy = random_policy(env, seed) if random else policy

@@ -53,7 +53,7 @@ class Particles(Ported):
 
     n_solid: ClassVar[Any] = 0
     n_markers: ClassVar[Any] = 0
-    spawn: ClassVar[float] = 1.0  # landmarks start within ± this
+    spawn: ClassVar[Any] = 1.0  # landmarks start within ± this
 
     n_agents: int | None = bounded(None, least=1, most=2 * MOST)
 
@@ -119,7 +119,7 @@ class Spread(Particles):
 class Tag(Particles):
     """The first `num_adversaries` agents hunt the rest."""
 
-    spawn: ClassVar[float] = 0.9
+    spawn: ClassVar[Any] = 0.9
 
     def cast(self, prey_radius: float) -> list[sw.Dynamics]:
         hunters = [self.disc(0.075, gain=3.0, max_speed=1.0)] * self.num_adversaries
