@@ -31,6 +31,8 @@ class ActionSpace:
     bins: int = 3
 
     def __post_init__(self) -> None:
+        if self.world.discrete_actions and self.bins != ActionSpace.bins:
+            raise ValueError("action_bins does not apply: the task has discrete actions of its own")
         if self.flattened and max(map(math.prod, set(self.choices))) > MAX_CHOICES:
             raise ValueError(f"action_bins={self.bins} gives over 2**31 discrete actions")
 
