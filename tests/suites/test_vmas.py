@@ -234,7 +234,7 @@ def comparable(task, env, name, expected, states):
         return ~everywhere
     if task == "joint_passage":
         return ~(near_origin(states[0]) | near_origin(states[1]))
-    if task == "football" and not env.scenario.dense_reward and "dist" in name:
+    if task == "football" and not env.scenario.dense_reward and "ball" in name:
         return ~everywhere
     return everywhere
 

@@ -140,7 +140,7 @@ class BallPassage(Walled):
 
     def reset_env(self, e: int) -> None:
         self.open_slot(e, d.uniform_int(self, e, self.slots))
-        half = d.direction(self.tilt(e, self.random_start_angle)) * 0.25
+        half = d.direction(self.tilt(e, True) if self.random_start_angle else -math.pi / 2) * 0.25
         self.body_pos[e, 0] = centre = self.spot(e, half, -1.0)
         self.pos[e, 0], self.pos[e, 1] = centre - half, centre + half
         self.goal[e] = self.spot(e, vec2(0.0), 1.0)
