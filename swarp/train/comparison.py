@@ -177,10 +177,15 @@ class Comparison:
         return rows
 
     def _steps(self, task: str) -> Array:
-        """Evenly spaced env-steps for a task's curves. Every task has as many."""
+        """The env-steps of a task's curves: where its longest run was evaluated, if they can be.
+
+        marl-eval needs as many points for every task.
+        """
         count = max(len(run.steps) for each in self.tasks for run in self._runs(each))
-        first, last = (max(run.steps[end] for run in self._runs(task)) for end in (0, -1))
-        return np.linspace(first, last, min(count, MAX_POINTS)).round()
+        longest = max((run.steps for run in self._runs(task)), key=lambda steps: steps[-1])
+        own = longest[longest >= max(run.steps[0] for run in self._runs(task))]
+        places = np.linspace(0, len(own) - 1, min(count, MAX_POINTS))
+        return np.asarray(np.interp(places, np.arange(len(own)), own)).round()
 
     def marl_eval(self) -> dict[str, Any]:
         """The results in the form that the marl-eval package reads."""
@@ -227,6 +232,7 @@ class Comparison:
                     axes.fill_between(steps, *band, color=colour, alpha=0.2, linewidth=0)
                 axes.set_title(task, parse_math=False)
                 axes.set(xlabel="env-steps", ylabel=metric.replace("_", " "))
+                axes.ticklabel_format(axis="x", scilimits=(0, 4))
                 axes.legend(fontsize=8)
                 axes.grid(alpha=0.3)
         kind = Path(path).suffix[1:].lower()

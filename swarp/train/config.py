@@ -91,7 +91,7 @@ class Config(Options):
         if "n_envs" not in self.recipe and Settings(device=self.device).torch_device.type == "cuda":
             usual = Recipe(**values).options()
             values = values | {k: CUDA_SCALE * usual[k] for k in ("n_envs", "anneal_steps")}
-        if not self.has_success():
+        if self.scenario in SCENARIOS and not self.has_success():
             if self.recipe.get("target") is not None:
                 raise ValueError(f"{self.scenario} has no success, so it takes only target=None")
             values = values | {"target": None}

@@ -90,5 +90,6 @@ class Log:
         if points:
             axes.plot(*zip(*points, strict=True), style, label=label, markersize=3)
             axes.set_xlabel(x.replace("_", "-"))
+            axes.ticklabel_format(axis="x", scilimits=(-3, 4))
             axes.legend(fontsize=8)
             axes.grid(alpha=0.3, visible=True)

@@ -11,10 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from swarp._core.options import check_range
 from swarp.roster import Roster
 from swarp.train import networks
 from swarp.train.distributions import Categorical, Distribution, Gaussian
 from swarp.train.normalizers import DTYPE, Normalizer
+from swarp.train.recipes import MAX_WIDTH
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class Actor(nn.Module):
     @classmethod
     def of(cls, design: Design, weights: Mapping[str, Tensor]) -> Actor:
         """The actor whose `state_dict` is `weights`."""
+        # A file's few numbers must not make us allocate far more than the file holds.
+        check_range("width", design.width, least=1, most=MAX_WIDTH)
+        check_range("copies", design.copies, least=1, most=len(weights))
+        check_range("obs_dim", design.obs_dim, most=len(weights["normalizer.mean"]))
         distribution: Distribution
         if design.action_mode == "continuous":
             bounds = weights["distribution.low"], weights["distribution.high"]
@@ -156,7 +162,8 @@ class TrainedPolicy(nn.Module):
                 f"the policy remembers {list(self._memory.shape[:2])} envs and agents, and got "
                 f"{list(teams.shape[:2])}: call its reset() first"
             )
-        actions, self._memory = self.step(teams, self._memory)
+        memory = None if self._memory is None else self._memory.to(teams)
+        actions, self._memory = self.step(teams, memory)
         return actions.contiguous().view((*obs.shape[:-1], *actions.shape[2:]))
 
     def _check(self, obs: Tensor) -> None:

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from swarp import registry
 from swarp._core.options import Options, bounded
 
+MAX_WIDTH = 8192
+
 
 class Recipe(Options):
     """How a scenario is trained.
@@ -56,7 +58,7 @@ class Recipe(Options):
     neighbours: int | None = bounded(None, least=1, most=1024)
     critic: Literal["team", "agent", "state"] = "team"
     share: Literal["group", "none", "rivals"] = "group"
-    width: int = bounded(64, least=1, most=8192)
+    width: int = bounded(64, least=1, most=MAX_WIDTH)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     n_envs: int = bounded(512, least=1, most=2**24)
     steps: int = bounded(32, least=1, most=4096)

@@ -33,6 +33,14 @@ def _seed(*parts: int) -> int:
     return int(np.random.SeedSequence(parts).generate_state(1, np.uint64)[0])
 
 
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each minibatch's tensors back to the system, to fault them in again.
+
+    It keeps twice as much as the largest block, of up to 32 MiB, that it has seen freed.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
+
 def working_dtype(recipe: Recipe, device: torch.device) -> torch.dtype:
     """The dtype of the networks' arithmetic in training."""
     if recipe.precision != "auto":
@@ -77,6 +85,7 @@ class Trainer:
             }
         self.policy = TrainedPolicy(actors, None if env.groups.whole else env.groups)
         self._generator = torch.Generator(ranks.device)
+        _keep_freed_memory()
 
     def _shard(self, first: int, total: int, **settings: Any) -> Environment:
         """This rank's share of `total` envs, whose global indices start at `first`."""

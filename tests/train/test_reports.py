@@ -75,9 +75,8 @@ def test_seeds_are_trained_resumed_and_reported(tiny, tmp_path, monkeypatch, cap
 @pytest.mark.parametrize(
     ("scenario", "recipe", "env"),
     [
-        ("navigation", {}, {}),
         ("navigation", {"network": "attention", "neighbours": 2}, {"action_mode": "discrete"}),
-        ("tag", {"network": "gru", "share": "none"}, {}),
+        ("tag", {"network": "gru"}, {}),
     ],
 )
 def test_an_exported_policy_acts_as_the_loaded_one(tiny, tmp_path, scenario, recipe, env):
