@@ -20,7 +20,9 @@ from swarp._core.fields import (
 )
 from swarp._core.options import bounded, only
 from swarp._sensors.lidar import Hit, Lidar
+from swarp._sensors.odometry import PoseError
 from swarp._sensors.raster import Raster
+from swarp._world.crazyflie import Crazyflie
 from swarp._world.dynamics import Dynamics, signed, unsigned
 from swarp._world.groups import Channel, Choice, Group
 from swarp._world.joints import Anchor, Distance, Fixed, Revolute
@@ -47,6 +49,7 @@ __all__ = [
     "Channel",
     "Choice",
     "Circle",
+    "Crazyflie",
     "DifferentialDrive",
     "Distance",
     "Dynamics",
@@ -63,6 +66,7 @@ __all__ = [
     "Particle",
     "PerAgent",
     "PerEnv",
+    "PoseError",
     "Quadrotor",
     "Raster",
     "Revolute",

@@ -41,8 +41,10 @@ from swarp._physics.spawn import apart, clear_of_shapes, sample, scatter
 from swarp._physics.terms import mean, progress
 from swarp._physics.wall_grid import cell_centre, column_at, is_wall, row_at, tile_gap
 from swarp._sensors.neighbours import crowding, nearest, neighbour_gap, neighbours, to_neighbour
+from swarp._sensors.odometry import accelerometer, gyro
 
 __all__ = [
+    "accelerometer",
     "apart",
     "argmax",
     "argmin",
@@ -60,6 +62,7 @@ __all__ = [
     "engage",
     "facing",
     "from_frame",
+    "gyro",
     "heard",
     "hears",
     "in_group",

@@ -86,6 +86,11 @@ def rotate(q: vec4, v: vec3) -> vec3:
     return v + twice * q[3] + wp.cross(axis, twice)
 
 
+def unrotate(q: vec4, v: vec3) -> vec3:
+    """The inverse of `rotate`."""
+    return rotate(vec4(q[0], q[1], q[2], -q[3]), v)
+
+
 def core_distance(p: vec2, core: vec2) -> tuple[vec2, real]:
     """The outward normal and signed distance at `p` of a centred rectangle of half sizes `core`."""
     sx, sy = wp.sign(p[0]), wp.sign(p[1])

@@ -14,6 +14,12 @@ SPAWN_DRAW = -(2**27)
 DROPOUT_DRAW = -(2**28)
 """The draw that decides whether agent 0's message is lost. Agent `j` uses this minus `j`."""
 
+POSE_DRAW = -(2**29)
+"""The draw of the error in a pose's first axis. The others count down."""
+
+LIDAR_DRAW = -(2**30)
+"""The draws of lidars' faults count down from here: 2048 for each lidar, and two for each ray."""
+
 
 def _as_int64(value: int) -> int:
     return value - 2**64 if value >= 2**63 else value

@@ -140,6 +140,12 @@ class Layout:
             if name != "restitution" or world.bounces:
                 values = [agent.parameters.get(name, 0.0) for agent in world.agents]
                 self._add_parameter(name, values)
+        if world.has_actuators:
+            self._add(Role.STATE, "past_commands", n, world.delay_steps + 1, width=world.act_dim)
+        if world.limits_rates:
+            self._add(Role.STATE, "applied_command", n, width=world.act_dim)
+        if any(getattr(model, "imu", False) for model in world.kinds):
+            self._add(Role.STATE, "last_vel", n, width=3)
         if world.has_turning_agents:
             self._add_parameter("outline", [agent.outline for agent in world.agents])
         if len(world.kinds) > 1:

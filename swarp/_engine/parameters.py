@@ -94,7 +94,10 @@ def ranges_of(layout: Layout) -> list[Range]:
         first = 0
         for own, run in itertools.groupby(limits[type(owner)] for owner in owners):
             stop = first + len(list(run))
-            ranges.append(Range(field, first, stop, *own, FIRST_RANGE + len(ranges)))
+            low, strict, high = own
+            if field == "command_delay":
+                high = float(layout.world.delay_steps * layout.world.n_substeps)
+            ranges.append(Range(field, first, stop, low, strict, high, FIRST_RANGE + len(ranges)))
             first = stop
     return ranges
 

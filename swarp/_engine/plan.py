@@ -13,7 +13,7 @@ from swarp._engine.layout import RESULTS, Layout
 from swarp._engine.resets import ResetPlanner
 from swarp._engine.soft_plan import SoftPlanner
 from swarp._engine.stages import REPORTS, Plan, Repeat, Stage
-from swarp._physics import integration, messages
+from swarp._physics import actuators, integration, messages
 from swarp._sensors import neighbours
 
 
@@ -101,8 +101,19 @@ class Planner(SoftPlanner):
             functions.append(integration.control)
         if self.layout.world.channel:
             functions.append(messages.speak)
+        if self.layout.world.has_actuators:
+            functions.append(actuators.queue_command)
         stages = [self.split_by_role(self.stage(function, self.n)) for function in functions]
+        if last_vel := self.layout.fields.get("last_vel"):
+            stages[:0] = self.elementwise(
+                phases.copy, pairs=[(self.layout.fields["vel"], last_vel)]
+            )
         return [*self.clearing("contact_force", "body_contact_force"), *stages, *self.damping()]
+
+    def substep(self) -> list[Stage]:
+        if not self.layout.world.has_actuators:
+            return super().substep()
+        return [self.split_by_role(self.stage(actuators.actuate, self.n)), *super().substep()]
 
     def clearing(self, *names: str) -> list[Stage]:
         """The stages that zero those of the solver's fields that the world has."""

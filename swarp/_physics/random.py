@@ -34,9 +34,9 @@ def episode_key(self: Sim, e: int, episode: int) -> wp.int64:
     return wp.int64(mix(stream, wp.uint64(episode)))
 
 
-def _unit_square(self: Sim, e: int, i: int, word: wp.uint64) -> vec2:
+def _unit_square(self: Sim, e: int, i: int, word: wp.uint64, step: int) -> vec2:
     """A point of [0, 1)², on a grid of 24 bits so that float32 and float64 agree."""
-    counter = (wp.uint64(self.steps[e]) << wp.uint64(32)) + wp.uint64(i)
+    counter = (wp.uint64(step) << wp.uint64(32)) + wp.uint64(i)
     bits = mix(mix(wp.uint64(self.episode_key[e]), counter), word)
     x = int(bits >> wp.uint64(40))
     y = int(bits & wp.uint64(0xFFFFFF))
@@ -46,7 +46,7 @@ def _unit_square(self: Sim, e: int, i: int, word: wp.uint64) -> vec2:
 def _drawn(self: Sim, e: int, i: int, draw: Any) -> vec2:
     if not (draw is None or isinstance(draw, int)):
         raise TypeError("the number of a draw must be an int: without one, write low=..., high=...")
-    return _unit_square(self, e, i, call_site() if draw is None else wp.uint64(draw))
+    return _unit_square(self, e, i, call_site() if draw is None else wp.uint64(draw), self.steps[e])
 
 
 def _between(unit: Any, low: Any, high: Any) -> Any:
@@ -88,7 +88,15 @@ def uniform_int(self: Sim, e: int, count: int, *, i: int = 0, draw: Any = None) 
 
 def normal2(self: Sim, e: int, i: int = 0, draw: Any = None) -> vec2:
     """Two independent standard normal numbers."""
-    unit = _drawn(self, e, i, draw)
+    return _box_muller(_drawn(self, e, i, draw))
+
+
+def episode_normal2(self: Sim, e: int, i: int, draw: int) -> vec2:
+    """Two standard normal numbers that stay the same throughout an episode."""
+    return _box_muller(_unit_square(self, e, i, wp.uint64(draw), 0))
+
+
+def _box_muller(unit: vec2) -> vec2:
     return direction(2.0 * math.pi * unit[1]) * wp.sqrt(-2.0 * wp.log(1.0 - unit[0]))
 
 

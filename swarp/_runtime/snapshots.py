@@ -11,9 +11,11 @@ from torch import Tensor
 
 from swarp._core.options import Options
 from swarp._engine.layout import Layout
+from swarp._sensors.lidar import Lidar
 from swarp._world.dynamics import Dynamics
 from swarp._world.groups import Channel
 from swarp._world.joints import Joint
+from swarp._world.models import Bicycle, DifferentialDrive
 from swarp._world.quadrotor import Quadrotor
 from swarp._world.shapes import Body, Solid
 from swarp._world.world import WorldConfig
@@ -30,6 +32,13 @@ _SINCE_FORMAT_1 = (
     # A class and its option, the option's default now, and the default in format 1.
     (Solid, "restitution", 0.0, _ABSENT),
     (Dynamics, "shape", None, _ABSENT),
+    (Dynamics, "command_delay", None, _ABSENT),
+    (DifferentialDrive | Bicycle, "max_acceleration", None, _ABSENT),
+    (DifferentialDrive, "max_turn_acceleration", None, _ABSENT),
+    (Bicycle, "max_steer_rate", None, _ABSENT),
+    (Quadrotor, "max_position", None, _ABSENT),
+    (Quadrotor, "imu", False, _ABSENT),
+    *((Lidar, name, None, _ABSENT) for name in ("mount", "least_range", "noise", "dropout")),
     (Quadrotor, "friction", 0.5, 0.0),
     (Body, "max_speed", 1000.0, 2.0),
     (Body, "restitution", 0.0, _ABSENT),

@@ -2,6 +2,7 @@
 
 import enum
 import math
+import zlib
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -9,8 +10,19 @@ import warp as wp
 
 from swarp._core.fields import Discrete, Sim, real, vec2
 from swarp._core.intrinsics import differentiating, vector
-from swarp._core.maths import TINY, from_frame, greater, lesser, planar, simd_hint, to_frame
+from swarp._core.maths import (
+    TINY,
+    clamp,
+    from_frame,
+    greater,
+    lesser,
+    lift,
+    planar,
+    simd_hint,
+    to_frame,
+)
 from swarp._core.options import Options, bounded
+from swarp._core.streams import LIDAR_DRAW
 from swarp._physics.candidates import first_part, first_wall
 from swarp._physics.geometry import part_pose, wall_gap
 from swarp._physics.integration import facing
@@ -24,9 +36,12 @@ from swarp._physics.neighbour_grid import (
     run_stop,
 )
 from swarp._physics.obstacle_search import places_near, solid_at
+from swarp._physics.random import normal, uniform
 from swarp._physics.records import axis_of, bound_of, centre_of, half_x, half_y, rounding_of
 from swarp._physics.solids import agent_shape, is_frame, obstacle_shape
 from swarp._physics.wall_grid import column_at, first_face, is_blocked, row_at, to_face
+
+MISREADINGS = ("least_range", "noise", "dropout")
 
 
 class Hit(enum.IntEnum):
@@ -40,7 +55,7 @@ class Hit(enum.IntEnum):
 
 
 class Lidar(Options):
-    """Rays from an agent's centre. Make one an option of a scenario, and call it in `observe`.
+    """Rays from an agent. Make one an option of a scenario, and call it in `observe`.
 
     Rays go anticlockwise. A full circle starts straight ahead; a narrower fan is centred there
     and includes both its edges. A flying agent's rays are level, at its height.
@@ -50,6 +65,10 @@ class Lidar(Options):
         range: what a ray that hits nothing reads.
         sees: rays stop at the solids whose `layer` shares a bit with this.
         walls: whether they stop at the arena's walls, and at those of a wall grid.
+        mount: where the rays start, ahead and to the left of the agent's centre.
+        least_range: what a nearer hit reads.
+        noise: the standard deviation in metres of a hit's distance.
+        dropout: the chance that a ray is lost, and so hits nothing.
     """
 
     sees_fields: ClassVar[bool] = True
@@ -59,6 +78,26 @@ class Lidar(Options):
     range: float = bounded(0.35, above=0.0)
     sees: int = bounded(-1, least=-(2**31), most=2**31 - 1)
     walls: bool = True
+    mount: tuple[float, float] | None = None
+    least_range: float | None = bounded(None, least=0.0)
+    noise: float | None = bounded(None, least=0.0)
+    dropout: float | None = bounded(None, least=0.0, most=1.0)
+
+    def check(self) -> None:
+        if self.least_range is not None and self.least_range >= self.range:
+            raise ValueError(f"least_range={self.least_range} must be under range={self.range}")
+
+    @cached_property
+    def first_draw(self) -> int:
+        """Lidars that differ in any option have independent faults."""
+        return LIDAR_DRAW - zlib.crc32(repr(self).encode()) % 2**18 * 2048
+
+    def fault(self: Sim, e: int, i: int, name: Any) -> Any:
+        """Device code: `mount`, `least_range`, `noise` or `dropout`, or None for none.
+
+        Override it to give each env or agent its own.
+        """
+        return getattr(self, name)
 
     @cached_property
     def angles(self) -> tuple[float, ...]:
@@ -79,9 +118,15 @@ class Lidar(Options):
     def scan(self: Sim, e: int, i: int) -> Any:
         """Device code: the distance along each ray, as a vector."""
         if differentiating():
-            return retrace(self, e, i, ray_hits(self, e, i))
-        ranges, _targets = cast_rays(self, e, i)
-        return ranges
+            ranges = retrace(self, e, i, ray_hits(self, e, i))
+        else:
+            ranges, _targets = cast_rays(self, e, i)
+        if all([self.fault(e, i, name) is None for name in MISREADINGS]):  # noqa: C419
+            return ranges
+        readings = wp.vector(0.0, length=self.n_rays)
+        for k in range(self.n_rays):
+            readings[k] = misread(self, e, i, k, ranges[k])
+        return readings
 
     def hits(self: Sim, e: int, i: int) -> Discrete:
         """Device code: each ray's `Hit`, as a vector of floats."""
@@ -104,6 +149,27 @@ class Lidar(Options):
             elif self.world.n_parts > 0 and found[k] < first_wall(self):
                 result[k] = real(self.world.part_body[found[k] - first_part(self)])
         return result
+
+
+def origin_of(self: Sim, e: int, i: int) -> Any:
+    mount = self.fault(e, i, "mount")
+    if mount is None:
+        return self.pos[e, i]
+    return self.pos[e, i] + lift(self, from_frame(vector(mount), facing(self, e, i)))
+
+
+def is_lost(self: Sim, e: int, i: int, k: int) -> bool:
+    chance = self.fault(e, i, "dropout")
+    return chance is not None and uniform(self, e, i, self.first_draw - 2 * k) < chance
+
+
+def misread(self: Sim, e: int, i: int, k: int, distance: real) -> real:
+    """What ray `k` reads of a true distance."""
+    noise, least, read = self.fault(e, i, "noise"), self.fault(e, i, "least_range"), distance
+    if noise is not None:
+        read += noise * normal(self, e, i, self.first_draw - 2 * k - 1)
+    read = clamp(read, 0.0 if least is None else least, self.range)
+    return self.range if distance >= self.range or is_lost(self, e, i, k) else read
 
 
 def ray(self: Sim, k: int, ahead: vec2) -> vec2:
@@ -179,7 +245,7 @@ def solid_layer(self: Sim, e: int, m: int) -> int:
 def cast_rays(self: Sim, e: int, i: int) -> Any:
     """Each ray's distance, and what it ends on, numbered as a contact candidate, or -1."""
     ranges, found = wp.vector(self.range, length=self.n_rays), wp.vector(-1, length=self.n_rays)
-    origin, ahead = self.pos[e, i], facing(self, e, i)
+    origin, ahead = origin_of(self, e, i), facing(self, e, i)
     p = planar(origin)
     if self.walls and wall_gap(self, p) < self.range:
         for k in range(self.n_rays):
@@ -229,29 +295,33 @@ def cast_rays(self: Sim, e: int, i: int) -> Any:
 
 def ray_hits(self: Sim, e: int, i: int) -> Discrete:
     _ranges, found = cast_rays(self, e, i)
+    if self.fault(e, i, "dropout") is not None:
+        for k in range(self.n_rays):
+            found[k] = -1 if is_lost(self, e, i, k) else found[k]
     return found
 
 
-def distance_to(self: Sim, e: int, i: int, j: int, toward: vec2) -> real:
+def distance_to(self: Sim, e: int, origin: Any, j: int, toward: vec2) -> real:
     """The distance along a ray to the candidate `j` that it is known to end on."""
     if j < 0:
         return self.range
     if j < self.world.n_agents:
         if self.world.has_shaped_agents:
-            return to_shape(agent_shape(self, e, j), planar(self.pos[e, i]), toward)
-        offset = self.pos[e, j] - self.pos[e, i]
+            return to_shape(agent_shape(self, e, j), planar(origin), toward)
+        offset = self.pos[e, j] - origin
         return to_ball(wp.dot(planar(offset), toward), wp.dot(offset, offset), self.radius[e, j])
     if self.world.n_solids > 0 and j < first_wall(self):
         m = j - self.world.n_agents
-        return to_shape(solid_shape(self, e, m), planar(self.pos[e, i]), toward, is_frame(self, m))
+        return to_shape(solid_shape(self, e, m), planar(origin), toward, is_frame(self, m))
     if self.world.wall_grid and j > first_wall(self):
-        return to_grid_wall(self, j, planar(self.pos[e, i]), toward)
-    return to_walls(self, planar(self.pos[e, i]), toward)
+        return to_grid_wall(self, j, planar(origin), toward)
+    return to_walls(self, planar(origin), toward)
 
 
 def retrace(self: Sim, e: int, i: int, found: Any) -> Any:
     """Recompute the distances to what the rays `found`, in a form whose gradient is exact."""
     ranges, ahead = wp.vector(0.0, length=self.n_rays), facing(self, e, i)
+    origin = origin_of(self, e, i)
     for k in range(self.n_rays):
-        ranges[k] = distance_to(self, e, i, found[k], ray(self, k, ahead))
+        ranges[k] = distance_to(self, e, origin, found[k], ray(self, k, ahead))
     return ranges

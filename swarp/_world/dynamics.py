@@ -38,6 +38,8 @@ class Dynamics(Solid):
     Attributes:
         shape: its outline, with x along its heading. Contacts then turn it, and `radius` is set to
             that of the circle around it.
+        command_delay: the substeps that a command takes to reach the model. The field may be set to
+            anything up to the longest that the world was made with, rounded up to whole steps.
         wheeled: a class attribute. The ground then holds it to the motion that `rates` gives, with
             a force of up to `friction` times its weight.
     """
@@ -46,6 +48,7 @@ class Dynamics(Solid):
     dims: ClassVar[int] = 2
     wheeled: ClassVar[bool] = False
     actions: ClassVar[Any] = ()
+    rate_limits: ClassVar[tuple[str, ...]] = ()  # options that limit how fast each slot changes
     rates: ClassVar[Any]
 
     radius: float = bounded(0.05, above=0.0)
@@ -53,6 +56,7 @@ class Dynamics(Solid):
     max_speed: float = bounded(1.0, above=0.0)
     friction: float = bounded(0.0, least=0.0)
     shape: Shape | None = None
+    command_delay: float | None = bounded(None, least=0.0, most=4096.0)
 
     @property
     def is_servo(self) -> bool:
@@ -74,6 +78,14 @@ class Dynamics(Solid):
 
     def begin(self: Sim, e: int, i: int) -> None:
         """Device code: set the state that does not start an episode at zero."""
+
+    def idle_command(self: Sim, e: int, i: int) -> Any:
+        """Device code: what it is told until an episode's first command is through the delay."""
+        return 0.0
+
+    @property
+    def limits_rates(self) -> bool:
+        return any(getattr(self, name) is not None for name in self.rate_limits)
 
     def control_step(self: Sim, e: int, i: int, u: Any) -> Any:
         """Device code: a controller that turns the action into the `u` of all a step's substeps.

@@ -97,12 +97,18 @@ class Stationary(Dynamics):
 
 
 class DifferentialDrive(Dynamics):
-    """A unicycle. Its action is a forward speed and a turn rate in rad/s. Both apply instantly."""
+    """A unicycle. Its action is a forward speed and a turn rate in rad/s.
+
+    Each applies instantly, unless `max_acceleration` or `max_turn_acceleration` limits its change.
+    """
 
     wheeled: ClassVar[bool] = True
     actions: ClassVar[Any] = (signed("max_speed"), signed("max_turn_rate"))
+    rate_limits: ClassVar[tuple[str, ...]] = ("max_acceleration", "max_turn_acceleration")
 
     max_turn_rate: float = bounded(6.0, above=0.0)
+    max_acceleration: float | None = bounded(None, above=0.0)
+    max_turn_acceleration: float | None = bounded(None, above=0.0)
 
     def rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, heading: real) -> Any:
         return [direction(heading) * u[0], u[1]]
@@ -111,14 +117,18 @@ class DifferentialDrive(Dynamics):
 class Bicycle(Dynamics):
     """A kinematic bicycle, placed midway between its axles.
 
-    Its action is a speed and the front wheel's steering angle in radians. Both apply instantly.
+    Its action is a speed and the front wheel's steering angle in radians. Each applies instantly,
+    unless `max_acceleration` or `max_steer_rate` limits its change.
     """
 
     wheeled: ClassVar[bool] = True
     actions: ClassVar[Any] = (signed("max_speed"), signed("max_steer"))
+    rate_limits: ClassVar[tuple[str, ...]] = ("max_acceleration", "max_steer_rate")
 
     wheelbase: float = bounded(0.08, above=0.0)
     max_steer: float = bounded(0.7, above=0.0, most=1.5)
+    max_acceleration: float | None = bounded(None, above=0.0)
+    max_steer_rate: float | None = bounded(None, above=0.0)
 
     def rates(self: Sim, e: int, i: int, u: vec2, pos: vec2, heading: real) -> Any:
         along = vec2(wp.cos(u[1]), 0.5 * wp.sin(u[1]))  # in its own frame

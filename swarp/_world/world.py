@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
@@ -22,6 +23,7 @@ MAX_SHAPES = 10_000
 MAX_SUBSTEPS = 256
 MAX_GRID_SIDE = 2048
 MAX_RUNS = 4
+MAX_DELAY_STEPS = 64
 
 FAR = 1e6
 """Where the walls are, in metres, along an axis that has none."""
@@ -154,6 +156,8 @@ class WorldConfig(Options):
                 raise ValueError(f"agent {mover} never moves: anchor its joint in the world")
         if self.wall_grid and not all(self.walled):
             raise ValueError("a wall grid needs the arena's walls around it")
+        if self.delay_steps > MAX_DELAY_STEPS:
+            raise ValueError(f"a command_delay is at most {MAX_DELAY_STEPS} steps' substeps")
         self._check_groups()
         self._check_discrete_actions()
         check_law(self)
@@ -285,6 +289,20 @@ class WorldConfig(Options):
     @cached_property
     def scripted(self) -> tuple[int, ...]:
         return tuple(int(body.scripted) for body in self.bodies)
+
+    @cached_property
+    def delay_steps(self) -> int:
+        """How many steps back the longest `command_delay` reaches."""
+        return math.ceil(max(agent.command_delay or 0 for agent in self.agents) / self.n_substeps)
+
+    @cached_property
+    def limits_rates(self) -> bool:
+        return any(model.limits_rates for model in self.kinds)
+
+    @property
+    def has_actuators(self) -> bool:
+        """Whether a model's command may differ from substep to substep."""
+        return self.delay_steps > 0 or self.limits_rates
 
     @property
     def has_inertia(self) -> bool:

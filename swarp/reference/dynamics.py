@@ -15,10 +15,12 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
 from swarp._core import streams
+from swarp._world.crazyflie import Crazyflie
 from swarp._world.models import Bicycle, DifferentialDrive, Holonomic, Stationary
 from swarp._world.quadrotor import Quadrotor
 from swarp._world.world import Integrator, WorldConfig
-from swarp.reference.geometry import dot, length, shorten, unit_at
+from swarp.reference.drones import downwash, quadrotor_rates
+from swarp.reference.geometry import length, shorten, unit_at
 
 Fields = dict[str, Tensor]
 
@@ -52,41 +54,13 @@ def _bicycle(model: Any, p: Any, x: Fields, u: Tensor, world: WorldConfig) -> Fi
     return {"pos": u[..., :1] * unit_at(x["heading"] + slip), "heading": turn}
 
 
-def _quadrotor(model: Any, p: Any, x: Fields, u: Tensor, world: WorldConfig) -> Fields:
-    rate, inertia = x["body_rate"], torch.stack([p.inertia_x, p.inertia_y, p.inertia_z], -1)
-    rotors = p.arm[..., None, None] * unit_at(u.new_tensor([1, 3, 5, 7]) * torch.pi / 4)
-    drag = p.torque_ratio[..., None] * u.new_tensor([-1, 1, -1, 1])
-    mixer = torch.stack([torch.ones_like(drag), rotors[..., 1], -rotors[..., 0], drag], -2)
-    if model.control == "rates":
-        torque = inertia * (u[..., 1:] - rate) * p.rate_gain.clamp_max(1 / world.h)[..., None]
-        u = torch.linalg.solve(mixer, torch.cat([u[..., :1], torque], -1))
-        u = u.clamp_min(0.0).clamp_max(p.max_thrust[..., None])
-    thrust = x.get("thrust", u)
-    wrench = (mixer @ thrust[..., None])[..., 0]
-    qx, qy, qz, qw = x["attitude"].unbind(-1)
-    up = torch.stack(
-        [2 * (qx * qz + qw * qy), 2 * (qy * qz - qw * qx), 1 - 2 * (qx**2 + qy**2)], -1
-    )
-    rows = [[qw, -qz, qy], [qz, qw, -qx], [-qy, qx, qw], [-qx, -qy, -qz]]
-    slopes = {
-        "pos": x["vel"],
-        "vel": up * wrench[..., :1] / p.mass[..., None]
-        - u.new_tensor([0, 0, world.gravity])
-        - p.drag[..., None] * x["vel"],
-        "attitude": torch.stack([dot(torch.stack(row, -1), rate) / 2 for row in rows], -1),
-        "body_rate": (wrench[..., 1:] - torch.linalg.cross(rate, inertia * rate)) / inertia,
-    }
-    if model.lags:
-        slopes["thrust"] = (u - thrust) / p.motor_lag.clamp_min(world.h)[..., None]
-    return slopes
-
-
 _MODELS: dict[type, Callable[..., Fields]] = {
     Holonomic: _holonomic,
     DifferentialDrive: _differential,
     Stationary: lambda model, p, x, u, world: {"pos": torch.zeros_like(x["pos"])},
     Bicycle: _bicycle,
-    Quadrotor: _quadrotor,
+    Quadrotor: quadrotor_rates,
+    Crazyflie: quadrotor_rates,
 }
 
 
@@ -95,8 +69,12 @@ def begin(s: Any, world: WorldConfig) -> None:
     if world.dims == 3:
         flying = s.pos.new_tensor([agent.dims == 3 for agent in world.agents])
         s.attitude = pad(flying[:, None], (3, 0)).expand_as(s.attitude)
-        lagging = s.pos.new_tensor([getattr(agent, "lags", False) for agent in world.agents])
+        lagging = s.pos.new_tensor(["thrust" in agent.state for agent in world.agents])
         s.thrust = (lagging * s.mass * world.gravity / 4)[..., None].expand_as(s.thrust)
+    if hasattr(s, "rotor_speed"):
+        spinning = s.pos.new_tensor(["rotor_speed" in agent.state for agent in world.agents])
+        squared = s.mass * world.gravity / 4 / s.thrust_coefficient.clamp_min(1e-30)
+        s.rotor_speed = (spinning * squared.sqrt())[..., None].expand_as(s.rotor_speed)
     if world.alive_mask:
         s.alive = torch.ones_like(s.alive)
     if world.joints:
@@ -141,7 +119,47 @@ def _mean_slope(
     return {name: (k1[name] + 2 * k2[name] + 2 * k3[name] + k4[name]) / 6 for name in x}
 
 
-def drive(s: Any, world: WorldConfig, actions: Tensor, noise: float | None) -> tuple[Drive, Tensor]:
+def _idle(s: Any, world: WorldConfig, model: Any, who: Tensor, u: Tensor) -> Tensor:
+    if not isinstance(model, Quadrotor) or model.control == "velocity":
+        return torch.zeros_like(u)
+    if model.control == "position":
+        x, y = facing(s, world).unbind(-1)
+        return torch.cat([s.pos, y.atan2(x)[..., None]], -1)[:, who]
+    shares = [0.25] * 4 if model.control == "thrust" else [1, 0, 0, 0]
+    weight: Tensor = s.mass[:, who, None] * world.gravity
+    return weight * u.new_tensor(shares)
+
+
+def _actuated(
+    s: Any, world: WorldConfig, model: Any, who: Tensor, u: Tensor, substep: int
+) -> Tensor:
+    """What reaches a model of the command `u`, after its delay and its limits on change."""
+    width, padding = u.shape[-1], (0, world.act_dim - u.shape[-1])
+    past = s.past_commands[:, who, :, :width]
+    if substep == 0:
+        idle = _idle(s, world, model, who, u)[:, :, None]
+        older = past[:, :, :-1].where(s.steps.view(-1, 1, 1, 1) > 0, idle)
+        past = torch.cat([u[:, :, None], older], 2)
+        s.past_commands = s.past_commands.index_copy(1, who, pad(past, padding))
+    if world.delay_steps:  # the substep's span of time, as it was `command_delay` ago
+        start = (substep - s.command_delay[:, who])[..., None]
+        given = -world.n_substeps * torch.arange(world.delay_steps + 1, device=u.device)
+        shared = (start + 1).minimum(given + world.n_substeps) - start.maximum(given)
+        u = (past * shared.relu()[..., None]).sum(2)
+    if world.limits_rates:
+        last, slots = s.applied_command[:, who], list(u.unbind(-1))
+        for k, name in enumerate(model.rate_limits):
+            if getattr(model, name) is not None:
+                most = getattr(s, name)[:, who] * world.h
+                slots[k] = last[..., k] + (slots[k] - last[..., k]).clamp(-most, most)
+        u = torch.stack(slots, -1)
+        s.applied_command = s.applied_command.index_copy(1, who, pad(u, padding))
+    return u
+
+
+def drive(
+    s: Any, world: WorldConfig, actions: Tensor, noise: float | None, substep: int
+) -> tuple[Drive, Tensor]:
     """Integrate all state but the poses. Also returns the envs with a bad action."""
     none = torch.zeros_like(s.pos)
     result = Drive(none, none, none, torch.zeros_like(s.heading))
@@ -165,6 +183,10 @@ def drive(s: Any, world: WorldConfig, actions: Tensor, noise: float | None) -> t
             draws = -1 - torch.arange(u.shape[-1])
             u = u + noise * high * streams.gaussian(s, who[:, None], draws)
         u = torch.where(u < low, low, torch.where(u > high, high, u))
+        if world.has_actuators and model.actions:
+            u = _actuated(s, world, model, who, u, substep)
+        if isinstance(model, Crazyflie):
+            p.downwash = downwash(s, world)[:, who] * model.downwash
 
         x = {name: getattr(s, name)[:, who] for name in model.state}
         x |= {name: x[name][..., : model.dims] for name in x.keys() & {"pos", "vel"}}
@@ -209,6 +231,10 @@ def speak(s: Any, world: WorldConfig, actions: Tensor) -> Tensor:
     said = actions.take_along_dim(slots[None], 2)
     speaking = speaking & s.alive if world.alive_mask else speaking
     valid = said.isfinite().all(-1)
-    sent = one_hot(said.argmax(-1), size).to(said) if world.channel.discrete else said.clamp(-1, 1)
+    sent = (
+        one_hot(said.argmax(-1), size).to(said)
+        if world.channel.discrete
+        else said.clamp(world.channel.low, 1)
+    )
     s.message = sent.where((speaking & valid)[..., None], 0.0)
     return (speaking & ~valid).any(1)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from swarp._core import streams
 from swarp.reference import geometry, wall_grid
 from swarp.reference.dynamics import facing
 from swarp.reference.geometry import Shapes, dot, from_shape, rotate, unit_at, unrotate
@@ -38,14 +39,22 @@ def _to_shapes(shapes: Shapes, origin: Tensor, rays: Tensor) -> Tensor:
     return torch.where(inside, 0.0, distance)
 
 
+def origins(s: Any, world: Any, lidar: Any) -> Tensor:
+    """Where each agent's rays start: [E, A, D]."""
+    offset = rotate(s.pos.new_tensor(lidar.mount or (0, 0)), facing(s, world))
+    starts: Tensor = s.pos + torch.nn.functional.pad(offset, (0, world.dims - 2))
+    return starts
+
+
 def scan(s: Any, world: Any, lidar: Any) -> tuple[Tensor, Tensor]:
     """Distances [E, A, R], and the index of what each ray hits, or -1. Walls share one index."""
-    ahead, p = facing(s, world), s.pos[..., :2]
+    ahead, origin = facing(s, world), origins(s, world, lidar)
+    p = origin[..., :2]
     rays = rotate(unit_at(p.new_tensor(lidar.angles)), ahead[:, :, None])
     if world.has_shaped_agents:
         agents = _to_shapes(geometry.agents(s, world).unsqueeze(1), p, rays)
     else:
-        offset = s.pos[:, None] - s.pos[:, :, None]
+        offset = s.pos[:, None] - origin[:, :, None]
         agents = _to_balls(
             rays @ offset[..., :2].mT, dot(offset, offset)[:, :, None], s.radius[:, None, None]
         )
@@ -66,4 +75,12 @@ def scan(s: Any, world: Any, lidar: Any) -> tuple[Tensor, Tensor]:
         to_cells = torch.where(blocked[:, :, None], _to_shapes(cells, p, rays), FAR)
         walls = torch.cat([walls, to_cells], -1).min(-1, keepdim=True).values
     distance, which = torch.cat([solids, walls], -1).min(-1)
-    return distance.clamp_max(lidar.range), torch.where(distance < lidar.range, which, -1)
+    hit = distance < lidar.range
+    agent = torch.arange(world.n_agents)[:, None]
+    draws = lidar.first_draw - 2 * torch.arange(lidar.n_rays)
+    if lidar.dropout is not None:
+        hit = hit & (streams.unit_square(s, agent, draws)[..., 0] >= lidar.dropout)
+    if lidar.noise is not None:
+        distance = distance + lidar.noise * streams.gaussian(s, agent, draws - 1)
+    distance = distance.clamp(lidar.least_range or 0.0, lidar.range)
+    return distance.where(hit, lidar.range), which.where(hit, -1)

@@ -36,6 +36,8 @@ class Oracle(Backend):
 
     def __init__(self, layout: Layout, batch: Batch, catalogue: Tensors) -> None:
         super().__init__(layout, batch, catalogue)
+        if layout.world.soft or layout.world.discrete_actions:
+            raise ValueError("there is no oracle for soft contacts, or for a world's own choices")
         self._drawn_parameters: set[str] = set()
         sample = {name: buffer[:1] for name, buffer in self.buffers.items()}
         self.obs_dims = tuple(part.shape[-1] for part in self._group_obs(SimpleNamespace(**sample)))
@@ -204,7 +206,8 @@ class Oracle(Backend):
                     symbols = torch.arange(count, device=level.device)
                     values[:, k : k + count] = 1 - (level[:, None] - symbols).abs().clamp_max(1)
                 else:
-                    values[:, k] = 2 * level / (space.bins - 1) - 1
+                    low = world.channel.low if world.channel else -1
+                    values[:, k] = low + (1 - low) * level / (space.bins - 1)
             rows.append(values)
         return torch.stack(rows, 1)
 
@@ -219,9 +222,11 @@ class Oracle(Backend):
         for name in ("contact_force", "body_contact_force") if world.uses_solver else ():
             if hasattr(s, name):
                 setattr(s, name, torch.zeros_like(getattr(s, name)))
-        for _ in range(world.n_substeps):
+        if hasattr(s, "last_vel"):
+            s.last_vel = s.vel
+        for substep in range(world.n_substeps):
             before = SimpleNamespace(**vars(s))
-            drive, bad = dynamics.drive(s, world, actions, self.task.action_noise)
+            drive, bad = dynamics.drive(s, world, actions, self.task.action_noise, substep)
             if world.uses_solver:
                 short |= rigid.advance(s, world, before, drive, command)
             else:

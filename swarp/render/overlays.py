@@ -92,7 +92,9 @@ def lidar_ends(row: Row, sensor: Lidar) -> tuple[Array, Array]:
     distance, hit_index = lidar.scan(s, row.world, sensor)
     angles = geometry.unit_at(s.pos.new_tensor(sensor.angles))
     rays = geometry.rotate(angles, facing(s, row.world)[:, :, None]) * distance[..., None]
-    ends = s.pos[:, :, None] + torch.nn.functional.pad(rays, (0, row.world.dims - 2))
+    ends = lidar.origins(s, row.world, sensor)[:, :, None] + torch.nn.functional.pad(
+        rays, (0, row.world.dims - 2)
+    )
     return ends[0].numpy(), (hit_index[0] >= 0).numpy()
 
 
@@ -101,11 +103,12 @@ def draw_lidar(canvas: Canvas) -> None:
     for sensor in row.scenario.options().values():
         if isinstance(sensor, Lidar):
             ends, hits = lidar_ends(row, sensor)
+            starts = lidar.origins(row.batch, row.world, sensor)[0].numpy()
             for (i, k), hit in np.ndenumerate(hits):
                 if not row.alive[i]:
                     continue
                 colour, end = row.colours[i], ends[i, k]
-                canvas.line([row.state.pos[i], end], mix(colour, "floor", 0.1 if hit else 0.6), 0.6)
+                canvas.line([starts[i], end], mix(colour, "floor", 0.1 if hit else 0.6), 0.6)
                 if hit:
                     canvas.circle(end, 2 * canvas.stroke / canvas.view.scale, colour, 1.0)
 
