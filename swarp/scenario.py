@@ -36,12 +36,15 @@ class Scenario(Options):
 
     Attributes:
         has_success: a class attribute. If false, the task is judged by its return alone.
+        goal_body: a class attribute. Rasters draw this body's shapes at the `PerEnv` field `goal`,
+            along the unit vector in the field `goal_axis` if there is one.
         action_noise: the standard deviation of Gaussian noise on a slot, as a share of its limit.
         observation_noise: the standard deviation of Gaussian noise on each number observed.
     """
 
     sees_fields: ClassVar[bool] = True
     has_success: ClassVar[bool] = True
+    goal_body: ClassVar[int | None] = None
     _ends_in_torch: ClassVar[bool] = False
 
     n_agents: int = bounded(4, least=1, most=MAX_AGENTS)

@@ -185,3 +185,15 @@ def paint(self: Sim, e: int, k: int, channel: Any, count: Any, points: Any, owne
     for j in range(count):
         if not (owned and k * per_agent <= j < (k + 1) * per_agent):
             draw_one(self, e, k, j, channel, points)
+
+
+def paint_goal_body(self: Sim, e: int, v: int, axis: Any) -> None:
+    """Paint into view `v` the shapes of the body `goal_body`, as they are to lie at the goal."""
+    turn = vec2(1.0, 0.0) if axis is None else axis[e]
+    for k in range(
+        self.world.first_part[self.goal_body], self.world.first_part[self.goal_body + 1]
+    ):
+        at = self.goal[e] + from_frame(self.part_pos[e, k], turn)
+        pose = vector(at, from_frame(self.part_axis[e, k], turn))
+        shape = vector(pose, self.part_core[e, k], self.part_rounding[e, k])
+        draw_shape(self, e, v, shape, GOALS, is_frame(self, self.world.n_obstacles + k))

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from swarp._core.options import Options, bounded
-from swarp._world.joints import Revolute
-from swarp._world.models import Stationary
 from swarp._world.shapes import Body, Box
 
 TAIL = 36.0
@@ -60,36 +56,3 @@ class SoftBody(Body):
     slides: bool = True
     turns: bool = True
     damping: float = bounded(0.0, least=0.0, most=1.0)
-
-
-def check_law(world: Any) -> None:
-    """Raise ValueError if a `WorldConfig` has something that its contact law cannot move."""
-    if not world.soft:
-        needing = {
-            "a Frame": world.has_frames,
-            "a SoftBody": any(isinstance(body, SoftBody) for body in world.bodies),
-            "a body with no area": any(body.area == 0 for body in world.bodies),
-        }
-        for what, found in needing.items():
-            if found:
-                raise ValueError(f"{what} needs soft contacts: give the world soft=Soft()")
-        return
-    anchors = [anchor for joint in world.joints for anchor in (joint.a, joint.b)]
-    lacking = {
-        "flying agents": world.dims == 3,
-        "agents' shapes": world.has_shaped_agents,
-        "a model without inertia": any(
-            "vel" not in model.state and not isinstance(model, Stationary) for model in world.kinds
-        ),
-        "a wall grid": world.wall_grid,
-        "friction between things": any(each.friction for each in (*world.agents, *world.bodies)),
-        "restitution": world.bounces,
-        "contact_forces": world.contact_forces,
-        "a scripted body": any(world.scripted),
-        "a joint other than Revolute": not all(isinstance(j, Revolute) for j in world.joints),
-        "an anchor off an agent's centre": any(a.agent is not None and any(a.at) for a in anchors),
-        "a Frame among other shapes with corners": world.has_frames and world.corners_meet,
-    }
-    for what, found in lacking.items():
-        if found:
-            raise ValueError(f"soft contacts do not support {what}")

@@ -12,18 +12,17 @@ from typing import Any, Literal
 import numpy as np
 
 from swarp._core.options import Options, bounded
+from swarp._world.checks import check_world
 from swarp._world.dynamics import Dynamics
-from swarp._world.groups import MAX_GROUPS, Channel, Choice, Group
+from swarp._world.groups import Channel, Choice, Group
 from swarp._world.joints import Joint, Linkage
 from swarp._world.shapes import Body, Shape
-from swarp._world.soft import Frame, Soft, SoftBody, check_law
+from swarp._world.soft import Frame, Soft, SoftBody
 
 MAX_AGENTS = 100_000
-MAX_SHAPES = 10_000
 MAX_SUBSTEPS = 256
 MAX_GRID_SIDE = 2048
 MAX_RUNS = 4
-MAX_DELAY_STEPS = 64
 
 FAR = 1e6
 """Where the walls are, in metres, along an axis that has none."""
@@ -134,63 +133,7 @@ class WorldConfig(Options):
         if not 1 <= self.n_agents <= MAX_AGENTS:
             raise ValueError(f"a world has 1 to {MAX_AGENTS} agents, got {self.n_agents}")
         self.derive("substeps", RIGID_SUBSTEPS if self.has_rigid_motion else 1)
-        radius = max(agent.radius for agent in self.agents)
-        if radius >= min(self.arena):
-            raise ValueError(f"an agent of radius {radius} does not fit half_extent={self.arena}")
-        if self.dims == 3 and 2 * radius >= self.height:
-            raise ValueError(f"an agent of radius {radius} does not fit height={self.height}")
-        if self.n_solids > MAX_SHAPES:
-            raise ValueError(f"a world has at most {MAX_SHAPES} shapes, got {self.n_solids}")
-        reach = max(agent.radius + agent.max_speed * self.h for agent in self.agents)
-        if self.wall_grid and reach > self.wall_grid.cell:
-            raise ValueError(
-                f"an agent's radius and one substep's travel come to {reach:g}, over a cell of "
-                f"{self.wall_grid.cell}: use larger cells or more substeps"
-            )
-        if self.dims == 3 and (self.joints or self.planar_gravity or self.has_shaped_agents):
-            raise ValueError(
-                "joints, planar_gravity and agents' shapes need a world without flying agents"
-            )
-        for mover in self.linkage.movers:
-            if mover < self.n_agents and not self.agents[mover].max_speed:
-                raise ValueError(f"agent {mover} never moves: anchor its joint in the world")
-        if self.wall_grid and not all(self.walled):
-            raise ValueError("a wall grid needs the arena's walls around it")
-        if self.delay_steps > MAX_DELAY_STEPS:
-            raise ValueError(f"a command_delay is at most {MAX_DELAY_STEPS} steps' substeps")
-        self._check_groups()
-        self._check_discrete_actions()
-        check_law(self)
-
-    def _check_discrete_actions(self) -> None:
-        if not self.discrete_actions:
-            return
-        if len(self.discrete_actions) != len(self.spans):
-            raise ValueError(f"discrete_actions needs one entry for each of {self.group_names}")
-        for name, span, own in zip(
-            self.group_names, self.spans, self.discrete_actions, strict=True
-        ):
-            width = min(self.slots[span[0] : span[1]], default=None)
-            slots = [k for choice in own for k in range(choice.slot, choice.stop)]
-            if width and not (slots and max(slots) < width and len(set(slots)) == len(slots)):
-                raise ValueError(
-                    f"the choices of {name!r} must set some of its {width} slots, and none twice: "
-                    f"they set {slots}"
-                )
-
-    def _check_groups(self) -> None:
-        names = self.group_names
-        if len(set(names)) != len(names) or len(names) > MAX_GROUPS:
-            raise ValueError(f"groups need names of their own, {MAX_GROUPS} at most: got {names}")
-        if self.spans[-1][2] != self.n_agents:
-            raise ValueError(f"the groups have {self.spans[-1][2]} agents, not {self.n_agents}")
-        if self.channel and not any(self.speaking):
-            raise ValueError("the world has a channel, and no group that speaks")
-        for name, (first, scripted, _) in zip(names, self.spans, strict=True):
-            if first < scripted and not any(self.slots[first:scripted]):
-                raise ValueError(f"the group {name!r} can neither move nor speak")
-        if not any(self.slots):
-            raise ValueError("every agent is scripted: leave one to take actions")
+        check_world(self)
 
     @property
     def group_names(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Rasters against the oracle's geometry at each pixel's centre."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -43,6 +44,10 @@ def expected(env, raster):
         inside(geometry.agents(s, world)),
         discs(s.goal, getattr(env.scenario, "goal_radius", 0.05)),
     )
+    if env.scenario.goal_body is not None:
+        x, y = s.goal_axis.T
+        posed = {"body_pos": s.goal[:, None], "body_angle": y.atan2(x)[:, None]}
+        goals = inside(geometry.parts(SimpleNamespace(**dict(s) | posed), world))
     mine = own if s.goal.ndim == 3 else own[..., :1] & False
     walls = torch.cat([wall.view(env.n_envs, views, -1, 1), inside(geometry.obstacles(s))], -1)
     bodies = inside(geometry.parts(s, world))

@@ -48,10 +48,16 @@ class Camera:
         if unknown := set(self._goals) - points:
             name = min(unknown)
             raise ValueError(f"{name!r} is not a state field of points. {suggest(name, points)}")
+        self._posed = scenario.goal_body is not None and "goal" in self._goals
+        if self._posed and (
+            layout.fields["goal"].axes != (2,)
+            or scenario.goal_body not in range(layout.world.n_bodies)
+        ):
+            raise TypeError("goal_body must be a body's index, and `goal` one point of each env")
         self._seen = [
             field.name
             for field in layout.persistent
-            if field.name in self._goals or field.name not in scenario.declared
+            if field.name in (*self._goals, "goal_axis") or field.name not in scenario.declared
         ]
         self._tables = batch.tables(layout, layout.tables.keys() - scenario.declared.keys())
         frame = Field("raster_frame", Role.SCRATCH, width=4, shape=self._image.shape[:1])
@@ -86,6 +92,7 @@ class Camera:
                 name in declared and declared[name].axes[:1] == ("n_agents",),
             )
             for name in self._goals
+            if not (self._posed and name == "goal")
         ]
         channels: list[tuple[int, int, Field | None, bool]] = [
             *((device.GOALS, field.count, field, owned) for field, owned in goals),
@@ -111,6 +118,9 @@ class Camera:
             for channel, count, points, owned in channels
             if count
         ]
+        if self._posed:
+            axis = self.layout.fields.get("goal_axis")
+            painting.insert(0, planner.stage(device.paint_goal_body, views, axis=axis))
         opening = planner.stage(device.aim, views), planner.stage(device.backdrop, pixels)
         return [planner.scalar(stage) for stage in (*opening, *painting)]
 

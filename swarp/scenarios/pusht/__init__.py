@@ -75,6 +75,8 @@ class PushT(sw.Arena):
     approach_factor: float = bounded(0.3, least=0.0)
     success_bonus = 2.0
 
+    goal_body = 0
+
     goal: sw.PerEnv[vec2]
     goal_axis: sw.PerEnv[vec2]
     coverage: sw.EnvInfo[real]
