@@ -69,7 +69,11 @@ class Program:
         with building():
             if plan not in self._backward:
                 plans = {plan: backward(self._planner, plan)}
-                self._backward[plan] = build(self.context, plans, self.real_size, gradients=True)
+                made = build(self.context, plans, self.real_size, gradients=True)
+                # Envs hold only the live numbers of the forward build.
+                if late := list(self.context.numbers)[self.forward.memory.n_numbers :]:
+                    raise RuntimeError(f"only the gradient reads {late}, which is a bug in swarp")
+                self._backward[plan] = made
         return self._backward[plan]
 
 

@@ -313,6 +313,8 @@ def distance_to(self: Sim, e: int, origin: Any, j: int, toward: vec2) -> real:
     if self.world.n_solids > 0 and j < first_wall(self):
         m = j - self.world.n_agents
         return to_shape(solid_shape(self, e, m), planar(origin), toward, is_frame(self, m))
+    if not self.walls:
+        return self.range
     if self.world.wall_grid and j > first_wall(self):
         return to_grid_wall(self, j, planar(origin), toward)
     return to_walls(self, planar(origin), toward)
