@@ -1,8 +1,8 @@
 """Time swarp's trainer and BenchMARL's MAPPO to the same return on VMAS's navigation.
 
-Run this where the benchmarl extra and VMAS are installed. Every policy is judged greedily after each
-iteration, on the same episodes of `vmas_navigation`. The times leave out imports, compiles, set-up
-and those evaluations.
+Run this where the benchmarl extra and VMAS are installed. Every policy is judged greedily after
+each iteration, on the same episodes of `vmas_navigation`. The times leave out imports, compiles,
+set-up and those evaluations.
 """
 
 import contextlib

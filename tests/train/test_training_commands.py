@@ -136,11 +136,12 @@ def test_eval_gives_each_groups_return_and_the_tasks_metrics(capsys):
 
 
 def test_a_task_with_no_expert_and_no_success_is_judged_by_return(tiny, capsys):
-    Path("given.json").write_text(tiny("Duel", 2, env={"action_mode": "discrete"}).to_json())
+    env = {"action_mode": "discrete", "schedule": "block"}  # a build that another test shares
+    Path("given.json").write_text(tiny("Duel", 2, env=env).to_json())
     main(["train", "--config", "given.json", "--out", "run"])
     main(["eval", "run", "--episodes", "4", "--trajectories", "t.npz"])
     main(["eval", "run", "--against", "run", "--episodes", "4"])
-    main(["eval", "Duel", "--episodes", "4", "--options", "action_mode=discrete", "max_steps=2"])
+    main(["eval", "Duel", "--episodes", "4", "--options", "max_steps=2"])
     out = capsys.readouterr().out
     for words in ("the budget is spent", "of blue", "draws", "no expert, so this is random play"):
         assert words in out
