@@ -172,14 +172,14 @@ def make_scenario(scenario: str | type[Scenario], /, **options: Any) -> Scenario
     return scenario_class(scenario)(**options)
 
 
-def _entries_of(cls: type) -> dict[str, _Entry]:
+def entries_of(cls: type) -> dict[str, _Entry]:
     """The entries that register a class, by name."""
     return {n: entry for n, entry in _entries().items() if _label(entry.scenario) == _label(cls)}
 
 
 def name_of(scenario: Scenario) -> str:
     """The name under which a scenario's class is registered, or else the name of the class."""
-    return next(iter(_entries_of(type(scenario))), type(scenario).__name__)
+    return next(iter(entries_of(type(scenario))), type(scenario).__name__)
 
 
 def names_with(kind: Companion) -> list[str]:
@@ -188,7 +188,7 @@ def names_with(kind: Companion) -> list[str]:
 
 
 def _own(cls: type, kind: Companion) -> Any:
-    return next(filter(None, (getattr(entry, kind) for entry in _entries_of(cls).values())), None)
+    return next(filter(None, (getattr(entry, kind) for entry in entries_of(cls).values())), None)
 
 
 def owner_of(scenario: Scenario, kind: Companion) -> Any:

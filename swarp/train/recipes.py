@@ -105,4 +105,4 @@ def recipe_of(scenario: str) -> dict[str, Any]:
 
 def names_of(cls: type) -> list[str]:
     """The names under which a scenario's class is registered."""
-    return list(registry._entries_of(cls))
+    return list(registry.entries_of(cls))
