@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ from swarp._physics import (
     projection,
     solids,
 )
-from swarp._physics.solver import adjoint, parting, rows, solve
+from swarp._physics.solver import adjoint, dense, parting, rows, solve
 
 Phase = Callable[..., None]
 
@@ -107,6 +108,12 @@ class PhysicsPlanner(StageMaker):
         moves = "mover_target mover_pushed mover_hold mover_brake mover_residual mover_step"
         self._scratch(moves, n, width=width, own=True)
         self._scratch("conjugate_rest conjugate_heading conjugate_image", n, width=width, own=True)
+        self._scratch("mover_slip", n, width=width, own=True)
+        self._scratch("mover_held mover_left", n, own=True)
+        entries = min(math.ceil(most / dense.CHUNK) * dense.CHUNK, dense.MOST_ROWS)
+        self._scratch("dense_row", entries + 1, scalar="int32", own=True)
+        self._scratch("dense_tableau", entries + 1, entries, own=True)
+        self._scratch("dense_slopes", min(n, entries + 1) * width, entries, own=True)
         self._scratch("mover_laws", n, width=5, own=True)
         self._scratch("mover_curvature", n, width, width=width, own=True)
         slots = min(n * (n + 1) // 2, n * BAND)

@@ -11,7 +11,7 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec2
 from swarp._core.intrinsics import unrolled, vector
-from swarp._core.maths import TINY, clamp, greater, lesser, lift, limit, planar, simd_hint
+from swarp._core.maths import TINY, clamp, greater, lesser, lift, limit, norm, planar, simd_hint
 from swarp._physics.membership import flies, is_kind
 
 FIXED = -1
@@ -66,6 +66,19 @@ def share_within(v: Any, radius: real) -> real:
 def masked(self: Sim, move: Any, third: real) -> Any:
     """A move whose third number is kept if `third` is 1, and dropped if it is 0."""
     return vector(move[0], move[1], [move[2] * third for _ in unrolled(self.world.freedoms - 2)])
+
+
+def ball(y: Any, radius: real) -> tuple[real, Any]:
+    """The factor that takes `y` into a ball and, if it lies outside, its direction."""
+    size = norm(y)
+    outside = size >= radius
+    return radius / size if outside else 1.0, y * (1.0 / size if outside else 0.0)
+
+
+def along_ball(self: Sim, x: Any, found: Any, third: real) -> Any:
+    """The derivative of the projection that `ball` has `found`, applied to `x`."""
+    scale, outward = found
+    return (masked(self, x, third) - outward * wp.dot(outward, x)) * scale
 
 
 # A mover's laws are five numbers. Its hold is a force of bounded size that keeps its move at a

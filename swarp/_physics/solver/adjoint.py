@@ -13,12 +13,12 @@ from swarp._core.fields import Discrete, Sim, real
 from swarp._core.intrinsics import epsilon, seed_gradient
 from swarp._core.maths import TINY, greater, lesser
 from swarp._physics.colliders import friction_between
-from swarp._physics.movers import brake_of, hold_of, laws_of, masked, mass_of, no_move
+from swarp._physics.movers import along_ball, brake_of, hold_of, laws_of, masked, mass_of, no_move
 from swarp._physics.solver import contacts, linear, newton
 from swarp._physics.solver.joints import joint_row
 from swarp._physics.solver.parting import is_parting
-from swarp._physics.solver.rows import Count, Kind, count, gather_island, member, nudge, opening
-from swarp._physics.solver.solve import converge, find_moves, island_scale
+from swarp._physics.solver.rows import Count, Kind, count, gather_island, is_joint, member, moved_joint, nudge, opening
+from swarp._physics.solver.solve import find_moves, island_scale, settle
 
 ITERATIONS = 200
 
@@ -51,9 +51,9 @@ def settled_terms(self: Sim, e: int, a: int) -> Any:
 def own_duals(self: Sim, e: int, a: int, terms: Any) -> tuple[Any, Any]:
     """The parts of the duals of a mover's hold and brake that their springs resist."""
     laws, _weight, hold, brake = terms
-    held = newton.along_ball(self, self.dual_hold[e, a], hold, hold_of(laws)[1])
+    held = along_ball(self, self.dual_hold[e, a], hold, hold_of(laws)[1])
     dual, third = self.dual_brake[e, a], brake_of(laws)[1]
-    unbraked = newton.along_ball(self, dual, brake, third)
+    unbraked = along_ball(self, dual, brake, third)
     return held, masked(self, dual, third) - unbraked
 
 
@@ -112,8 +112,8 @@ def advance_duals(self: Sim, e: int, pace: real) -> None:
         r = self.island_rows[e, k]
         self.dual_row[e, r] += pace * dual_error(self, e, r)
         slopes = self.row_slope_a[e, r], self.row_slope_b[e, r]
-        if self.world.joints and self.row_kind[e, r] == Kind.JOINT:
-            slopes = newton.moved_joint(self, e, r)[2]
+        if is_joint(self, e, r):
+            slopes = moved_joint(self, e, r)[2]
         force = self.row_weight[e, r] * self.dual_row[e, r]
         self.mover_residual[e, self.row_a[e, r]] -= slopes[0] * force
         self.mover_residual[e, self.row_b[e, r]] -= slopes[1] * force
@@ -169,8 +169,12 @@ def solve_duals(self: Sim, e: int) -> None:
 
 def refine(self: Sim, e: int) -> None:
     """Solve the island more finely. Near a kink, the gradient magnifies an error in the moves."""
-    if not is_parting(self, e):
-        converge(self, e, island_scale(self, e), ROUNDINGS)
+    scale = island_scale(self, e)
+    tolerance = ROUNDINGS * epsilon() * scale
+    if is_parting(self, e) or settle(self, e, scale, tolerance):
+        newton.note_own_impulses(self, e)
+    else:
+        newton.newton(self, e, scale, tolerance)
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
         a = member(self, e, p)
         self.mover_solved[e, a] = self.mover_move[e, a]
@@ -255,7 +259,7 @@ def contact_work(self: Sim, e: int, r: int) -> real:
 
 def row_work(self: Sim, e: int, r: int) -> None:
     if r < count(self, e, Count.ROWS):
-        if self.world.joints and self.row_kind[e, r] == Kind.JOINT:
+        if is_joint(self, e, r):
             seed_gradient(joint_work(self, e, r))
         elif (
             self.row_impulse[e, r] != 0.0

@@ -91,5 +91,4 @@ def update_lifts(self: Sim, e: int, pace: real, fastest: real) -> tuple[real, re
 def reset_lifts(self: Sim, e: int) -> None:
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        if has_friction(self, e, r):
-            self.row_lift[e, r], self.row_lift_error[e, r] = 0.0, 0.0
+        self.row_lift[e, r], self.row_lift_error[e, r] = 0.0, 0.0

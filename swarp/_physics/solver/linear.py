@@ -15,7 +15,7 @@ from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import greater
 from swarp._physics.movers import mass_of, no_move
-from swarp._physics.solver.rows import Count, Kind, count, member
+from swarp._physics.solver.rows import Count, count, leaning_slopes, member
 
 CONJUGATE_STEPS = 500
 
@@ -59,19 +59,6 @@ def inverse_factor(self: Sim, block: Any, least: real) -> Any:
             row, pivot = row - earlier * part, pivot - part * part
         rows.append(row * (1.0 / wp.sqrt(greater(pivot, least))))
     return rows
-
-
-def leaning(self: Sim, e: int, r: int, values: Any) -> Any:
-    """A row's entry in the field `values`, plus those of the friction rows that lean on it."""
-    total = values[e, r]
-    if self.row_kind[e, r] == Kind.NORMAL and self.row_friction[e, r] > 0.0:
-        for k in unrolled(1, self.world.dims):
-            total += values[e, r - k] * self.row_lean[e, r - k]
-    return total
-
-
-def leaning_slopes(self: Sim, e: int, r: int) -> tuple[Any, Any]:
-    return leaning(self, e, r, self.row_slope_a), leaning(self, e, r, self.row_slope_b)
 
 
 def is_banded(self: Sim, e: int) -> bool:

@@ -11,12 +11,11 @@ import warp as wp
 
 from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import epsilon, unrolled
-from swarp._core.maths import clamp, greater, lesser, norm
-from swarp._physics.movers import brake_of, hold_of, masked, mass_of
+from swarp._core.maths import clamp, greater, lesser
+from swarp._physics.movers import after_brake, after_hold, along_ball, ball, brake_of, hold_of, masked, mass_of
 from swarp._physics.solver import linear
 from swarp._physics.solver.cones import FASTEST, load_all_springs, reset_lifts, update_lifts
-from swarp._physics.solver.joints import joint_row
-from swarp._physics.solver.rows import Count, Kind, count, grip, member, opening, spread
+from swarp._physics.solver.rows import Count, Kind, bounds, count, is_joint, leaning, member, moved_joint, opening, spread
 
 ITERATIONS = 800
 """The most in a solve. An env that has already fallen short in this substep gets far fewer."""
@@ -39,19 +38,6 @@ SETTLED = 1.0
 def stiffest() -> real:
     """The stiffness past which rounding would spoil the factor."""
     return lesser(0.01 / epsilon(), 1e9)
-
-
-def ball(y: Any, radius: real) -> tuple[real, Any]:
-    """The factor that takes `y` into a ball and, if it lies outside, its direction."""
-    size = norm(y)
-    outside = size >= radius
-    return radius / size if outside else 1.0, y * (1.0 / size if outside else 0.0)
-
-
-def along_ball(self: Sim, x: Any, found: Any, third: real) -> Any:
-    """The derivative of the projection that `ball` has `found`, applied to `x`."""
-    scale, outward = found
-    return (masked(self, x, third) - outward * wp.dot(outward, x)) * scale
 
 
 def springs_of(self: Sim, e: int, a: int, move: Any, weight: real) -> tuple[Any, Any]:
@@ -137,7 +123,7 @@ def descent_at(self: Sim, e: int, share: real, stiffness: real) -> tuple[real, r
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
         descent += self.row_step[e, r] * self.row_trial[e, r]
-        curvature += linear.leaning(self, e, r, self.row_step) ** 2 * self.row_weight[e, r]
+        curvature += leaning(self, e, r, self.row_step) ** 2 * self.row_weight[e, r]
     return descent, curvature
 
 
@@ -186,22 +172,26 @@ def update_impulses(self: Sim, e: int, stiffness: real) -> real:
     return worst
 
 
-def moved_joint(self: Sim, e: int, r: int) -> tuple[real, real, Any]:
-    """The `joint_row` of a listed row, under the present moves."""
-    moves = self.mover_move[e, self.row_a[e, r]], self.mover_move[e, self.row_b[e, r]]
-    return joint_row(self, e, self.row_detail[e, r], moves)
-
-
 def bend_joints(self: Sim, e: int) -> real:
     """Give joints their true slack, which turning makes other than linear. Returns the change."""
     worst = 0.0
     for k in range(count(self, e, Count.ISLAND_ROWS) if self.world.joints else 0):
         r = self.island_rows[e, k]
-        if self.row_kind[e, r] == Kind.JOINT:
+        if is_joint(self, e, r):
             slack = moved_joint(self, e, r)[1]
             worst = greater(worst, abs(slack - self.row_slack[e, r]))
             self.row_slack[e, r] = slack
     return worst
+
+
+def note_own_impulses(self: Sim, e: int) -> None:
+    """Find the impulses of the holds and the brakes, from the moves under the rows alone."""
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        a = member(self, e, p)
+        laws, pushed = self.mover_laws[e, a], self.mover_pushed[e, a]
+        held, _share = after_hold(self, pushed, laws, self.mover_target[e, a])
+        self.mover_hold[e, a] = (held - pushed) * mass_of(laws)
+        self.mover_brake[e, a] = (after_brake(self, held, laws) - held) * mass_of(laws)
 
 
 def measure_slack(self: Sim, e: int) -> None:
@@ -209,15 +199,14 @@ def measure_slack(self: Sim, e: int) -> None:
         r = self.island_rows[e, k]
         self.row_slack[e, r] = opening(self, e, r, self.mover_move) - self.row_target[e, r]
         self.row_step[e, r], self.row_lean[e, r] = 0.0, 0.0
-        if self.row_kind[e, r] == Kind.FRICTION:
-            most = grip(self, e, r)
-            self.row_low[e, r], self.row_high[e, r] = -most, most
+        self.row_low[e, r], self.row_high[e, r] = bounds(self, e, r)
     bend_joints(self, e)
 
 
 def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
     """Solve the island, whose moves are of the size `scale`. Returns the error that is left."""
     linear.lay_out(self, e)
+    note_own_impulses(self, e)
     measure_slack(self, e)
     reset_lifts(self, e)
     pace, stiffness, stretch, error = 1.0, STIFFNESS, wp.inf, wp.inf

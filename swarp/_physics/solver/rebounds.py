@@ -6,7 +6,7 @@ also ask for more room than there is. An island's rebounds are then weakened, an
 
 from swarp._core.fields import Sim, real
 from swarp._physics.solver import contacts
-from swarp._physics.solver.rows import Count, Kind, count, opening
+from swarp._physics.solver.rows import Count, Kind, count, opening, release_island
 
 ATTEMPTS = 6
 """The first takes the whole of each rebound, and the last takes none."""
@@ -47,11 +47,5 @@ def weaken(self: Sim, e: int, solved: bool, scale: real) -> bool:
             slopes, gap = (self.row_slope_a[e, r], self.row_slope_b[e, r]), self.row_gap[e, r]
             self.row_bounce[e, r] = share
             self.row_target[e, r] = contacts.least_opening(self, e, s, t, slopes, gap, share)
-        self.row_impulse[e, r] = 0.0
-    for p in range(count(self, e, Count.ISLAND_MOVERS)):
-        a = self.island_movers[e, p]
-        self.mover_pushed[e, a], self.mover_move[e, a] = (
-            self.mover_free[e, a],
-            self.mover_lone[e, a],
-        )
+    release_island(self, e)
     return True

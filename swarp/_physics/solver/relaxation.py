@@ -1,13 +1,25 @@
-"""Projected Gauss-Seidel: it settles most islands in a few sweeps, and gives the rest a start."""
+"""How movers follow their rows' impulses, and projected Gauss-Seidel, which starts large islands.
+
+`mover_pushed` is a mover's move under its inertia and its rows alone. Its hold and then its brake
+turn that into its move, in closed form.
+"""
 
 from typing import Any
 
 import warp as wp
 
 from swarp._core.fields import Sim, real
-from swarp._core.maths import TINY, clamp, greater, lesser
-from swarp._physics.movers import after_brake, after_hold, mass_of
-from swarp._physics.solver.rows import Count, Kind, count, grip, member, note_own_impulses, opening
+from swarp._core.maths import clamp, greater
+from swarp._physics.movers import (
+    along_ball,
+    ball,
+    brake_of,
+    hold_of,
+    masked,
+    mass_of,
+    share_within,
+)
+from swarp._physics.solver.rows import Count, bounds, count, error_of, is_joint, member, opening
 
 SWEEPS = 24
 
@@ -15,69 +27,65 @@ SLOW = 0.8
 """Sweeps end once one leaves more than this share of the error before it."""
 
 
-OVERSHOOT = 1.15
-"""Where three rows or more share the load, each is given this many times what it asks for."""
-
-HEAVIEST = 3.0
-"""Holds are taken to make a row at most this many times as hard to open as its masses do."""
-
-
-def push(self: Sim, e: int, a: int, impulse: Any) -> None:
-    """Give a mover one more impulse, and find its move under its own laws.
-
-    `mover_pushed` is its move under its inertia and its rows alone.
-    """
-    laws = self.mover_laws[e, a]
-    pushed = self.mover_pushed[e, a] + impulse * (1.0 / mass_of(laws))
-    held, _share = after_hold(self, pushed, laws, self.mover_target[e, a])
-    self.mover_pushed[e, a] = pushed
-    self.mover_move[e, a] = after_brake(self, held, laws)
+def push(self: Sim, e: int, r: int, impulse: real) -> None:
+    """Give a row a new impulse."""
+    a, b, change = self.row_a[e, r], self.row_b[e, r], impulse - self.row_impulse[e, r]
+    self.row_impulse[e, r] = impulse
+    self.mover_pushed[e, a] += self.row_slope_a[e, r] * (change / mass_of(self.mover_laws[e, a]))
+    self.mover_pushed[e, b] += self.row_slope_b[e, r] * (change / mass_of(self.mover_laws[e, b]))
 
 
-def mobility(self: Sim, e: int, a: int, slope: Any) -> real:
-    """How far a unit impulse along `slope` moves a mover that way, with its hold as it now is."""
-    laws, pushed, target = self.mover_laws[e, a], self.mover_pushed[e, a], self.mover_target[e, a]
-    slip, (_held, share) = pushed - target, after_hold(self, pushed, laws, target)
-    along = wp.dot(slope, slip) ** 2 / (wp.dot(slip, slip) + TINY) if share < 1.0 else 0.0
-    return (wp.dot(slope, slope) * (1.0 - share) + along * share) / mass_of(laws)
+def follow(self: Sim, e: int, a: int) -> None:
+    """Find a mover's move, the share of its slip that is held, and the share left by its brake."""
+    laws, pushed = self.mover_laws[e, a], self.mover_pushed[e, a]
+    (most, turns), (longest, third) = hold_of(laws), brake_of(laws)
+    slip = masked(self, pushed - self.mover_target[e, a], turns)
+    held, outward = ball(slip, most / mass_of(laws))
+    move = pushed - slip * held
+    limited = masked(self, move, third)
+    left = share_within(limited, longest)
+    self.mover_held[e, a], self.mover_slip[e, a], self.mover_left[e, a] = held, outward, left
+    self.mover_move[e, a] = move - limited * (1.0 - left)
 
 
-def weigh_row(self: Sim, e: int, r: int, pace: real) -> None:
-    """Note the impulse that now opens a row by `pace` metres."""
-    first = mobility(self, e, self.row_a[e, r], self.row_slope_a[e, r])
-    second = mobility(self, e, self.row_b[e, r], self.row_slope_b[e, r])
-    self.row_weight[e, r] = lesser(pace / (first + second + TINY), HEAVIEST * self.row_mass[e, r])
+def response(self: Sim, e: int, a: int, impulse: Any) -> Any:
+    """The derivative of a mover's move along an `impulse`."""
+    laws, hold = self.mover_laws[e, a], (self.mover_held[e, a], self.mover_slip[e, a])
+    change = impulse - along_ball(self, impulse, hold, hold_of(laws)[1])
+    if self.mover_left[e, a] < 1.0:
+        longest, third = brake_of(laws)
+        brake = self.mover_left[e, a], masked(self, self.mover_move[e, a], third) * (1.0 / longest)
+        change += along_ball(self, change, brake, third) - masked(self, change, third)
+    return change * (1.0 / mass_of(laws))
+
+
+def follows_exactly(self: Sim, e: int) -> bool:
+    """Whether the island's moves are right. A brake can follow only a hold whose target is rest."""
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        a = member(self, e, p)
+        if self.mover_left[e, a] < 1.0 and wp.length_sq(self.mover_target[e, a]) > 0.0:
+            return False
+    return True
 
 
 def relax_row(self: Sim, e: int, r: int, least: real) -> real:
     """Give a row the impulse that it asks for, if its error is over `least`. Returns that error."""
-    if self.row_kind[e, r] == Kind.FRICTION:
-        most = grip(self, e, r)
-        self.row_low[e, r], self.row_high[e, r] = -most, most
     slack = opening(self, e, r, self.mover_move) - self.row_target[e, r]
-    old, low, high = self.row_impulse[e, r], self.row_low[e, r], self.row_high[e, r]
-    mass = self.row_mass[e, r]
-    error = abs(clamp(old - mass * slack, low, high) - old)
-    if not error > least * mass:
-        return 0.0
-    new = clamp(old - self.row_weight[e, r] * slack, low, high)
-    self.row_impulse[e, r] = new
-    push(self, e, self.row_a[e, r], self.row_slope_a[e, r] * (new - old))
-    push(self, e, self.row_b[e, r], self.row_slope_b[e, r] * (new - old))
-    return error / mass
+    error = error_of(self, e, r, slack)
+    if error > least:
+        wanted = self.row_impulse[e, r] - self.row_mass[e, r] * slack
+        push(self, e, r, clamp(wanted, *bounds(self, e, r)))
+        for a in (self.row_a[e, r], self.row_b[e, r]):
+            follow(self, e, a)
+    return error
 
 
-def sweep_rows(self: Sim, e: int, tolerance: real) -> bool:
+def relax(self: Sim, e: int, tolerance: real) -> bool:
+    """Sweep the island's rows. Returns whether that solved it."""
     rows, before = count(self, e, Count.ISLAND_ROWS), wp.inf
-    for k in range(rows):
-        r = self.island_rows[e, k]
-        if self.world.joints and self.row_kind[e, r] == Kind.JOINT:
-            return False
-        self.row_weight[e, r] = self.row_mass[e, r]
+    if any(is_joint(self, e, self.island_rows[e, k]) for k in range(rows)):
+        return False
     for sweep in range(SWEEPS):
-        if sweep in (1, 2):
-            for k in range(rows):
-                weigh_row(self, e, self.island_rows[e, k], OVERSHOOT if rows > 2 else 1.0)
         worst = 0.0
         for k in range(rows):
             worst = greater(worst, relax_row(self, e, self.island_rows[e, k], 0.25 * tolerance))
@@ -87,15 +95,3 @@ def sweep_rows(self: Sim, e: int, tolerance: real) -> bool:
             return False
         before = worst
     return False
-
-
-def relax(self: Sim, e: int, tolerance: real) -> bool:
-    """Sweep the island's rows, and note its movers' own impulses. Returns if it is solved."""
-    solved = sweep_rows(self, e, tolerance)
-    for p in range(count(self, e, Count.ISLAND_MOVERS)):
-        a = member(self, e, p)
-        note_own_impulses(self, e, a)
-        # The brake can be taken after the hold only if the hold's target is rest.
-        braked = wp.length_sq(self.mover_brake[e, a]) > 0.0
-        solved = solved and not (braked and wp.length_sq(self.mover_target[e, a]) > 0.0)
-    return solved

@@ -10,8 +10,10 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real
-from swarp._core.maths import clamp
-from swarp._physics.movers import after_brake, after_hold, laws_of, mass_of
+from swarp._core.intrinsics import unrolled
+from swarp._core.maths import TINY, clamp
+from swarp._physics.movers import laws_of, mass_of
+from swarp._physics.solver.joints import joint_row
 from swarp._physics.solver.parting import NUDGE_SPEED, is_parting
 
 
@@ -47,14 +49,6 @@ def member(self: Sim, e: int, place: int) -> int:
     return self.island_movers[e, place]
 
 
-def note_own_impulses(self: Sim, e: int, a: int) -> None:
-    """Find the impulses of a mover's hold and brake, from its move under its rows alone."""
-    laws, pushed = self.mover_laws[e, a], self.mover_pushed[e, a]
-    held, _share = after_hold(self, pushed, laws, self.mover_target[e, a])
-    self.mover_hold[e, a] = (held - pushed) * mass_of(laws)
-    self.mover_brake[e, a] = (after_brake(self, held, laws) - held) * mass_of(laws)
-
-
 def enrol(self: Sim, e: int, a: int) -> None:
     """List a mover, to be searched in this round, unless it is listed."""
     if self.mover_due[e, a] != 0:
@@ -68,7 +62,6 @@ def enrol(self: Sim, e: int, a: int) -> None:
     self.mover_laws[e, a] = laws
     self.mover_target[e, a] = target
     self.mover_pushed[e, a] = self.mover_free[e, a]
-    note_own_impulses(self, e, a)
 
 
 def has_room(self: Sim, e: int, rows: int) -> bool:
@@ -91,9 +84,7 @@ def add_row(self: Sim, e: int, kind: Any, movers: Any, slopes: Any, source: Any)
     mobility += wp.length_sq(slopes[1]) / mass_of(self.mover_laws[e, b])
     self.row_mass[e, r] = 1.0 / mobility if mobility > 0.0 else 0.0
     self.row_impulse[e, r], self.row_target[e, r], self.row_error[e, r] = 0.0, 0.0, 0.0
-    self.row_friction[e, r], self.row_lift[e, r], self.row_normal[e, r] = 0.0, 0.0, r
-    self.row_low[e, r] = -wp.inf if kind == Kind.JOINT else 0.0
-    self.row_high[e, r] = 0.0 if kind == Kind.FRICTION else wp.inf
+    self.row_friction[e, r], self.row_normal[e, r] = 0.0, r
     self.row_next_a[e, r], self.row_next_b[e, r] = (
         self.mover_first_row[e, a],
         self.mover_first_row[e, b],
@@ -107,10 +98,33 @@ def next_row(self: Sim, e: int, a: int, r: int) -> int:
     return self.row_next_a[e, r] if self.row_a[e, r] == a else self.row_next_b[e, r]
 
 
+def is_joint(self: Sim, e: int, r: int) -> bool:
+    return self.world.linkage.n_rows > 0 and self.row_kind[e, r] == Kind.JOINT
+
+
 def opening(self: Sim, e: int, r: int, moves: Any) -> real:
     """How far the moves in the field `moves` open a row."""
     first = wp.dot(self.row_slope_a[e, r], moves[e, self.row_a[e, r]])
     return first + wp.dot(self.row_slope_b[e, r], moves[e, self.row_b[e, r]])
+
+
+def leaning(self: Sim, e: int, r: int, values: Any) -> Any:
+    """A row's entry in the field `values`, plus those of the friction rows that lean on it."""
+    total = values[e, r]
+    if self.row_kind[e, r] == Kind.NORMAL and self.row_friction[e, r] > 0.0:
+        for k in unrolled(1, self.world.dims):
+            total += values[e, r - k] * self.row_lean[e, r - k]
+    return total
+
+
+def leaning_slopes(self: Sim, e: int, r: int) -> tuple[Any, Any]:
+    return leaning(self, e, r, self.row_slope_a), leaning(self, e, r, self.row_slope_b)
+
+
+def moved_joint(self: Sim, e: int, r: int) -> tuple[real, real, Any]:
+    """The `joint_row` of a listed row, under the present moves."""
+    moves = self.mover_move[e, self.row_a[e, r]], self.mover_move[e, self.row_b[e, r]]
+    return joint_row(self, e, self.row_detail[e, r], moves)
 
 
 def spread(self: Sim, e: int, r: int, impulse: real, sums: Any) -> None:
@@ -119,9 +133,18 @@ def spread(self: Sim, e: int, r: int, impulse: real, sums: Any) -> None:
     sums[e, self.row_b[e, r]] += self.row_slope_b[e, r] * impulse
 
 
-def grip(self: Sim, e: int, r: int) -> real:
-    """The bound on a friction row: its coefficient times the impulse of its normal."""
-    return self.row_friction[e, r] * self.row_impulse[e, self.row_normal[e, r]]
+def bounds(self: Sim, e: int, r: int) -> tuple[real, real]:
+    """The bounds on a row's impulse. Friction's are its coefficient times its normal's impulse."""
+    if self.row_kind[e, r] == Kind.FRICTION:
+        most = self.row_friction[e, r] * self.row_impulse[e, self.row_normal[e, r]]
+        return -most, most
+    return -wp.inf if is_joint(self, e, r) else 0.0, wp.inf
+
+
+def error_of(self: Sim, e: int, r: int, slack: real) -> real:
+    """How many metres a row is from obeying its law."""
+    impulse, mass, (low, high) = self.row_impulse[e, r], self.row_mass[e, r], bounds(self, e, r)
+    return abs(clamp(-mass * slack, low - impulse, high - impulse)) / (mass + TINY)
 
 
 def nudge(self: Sim, e: int, r: int, slopes: Any, error: real) -> real:
@@ -138,6 +161,16 @@ def nudge(self: Sim, e: int, r: int, slopes: Any, error: real) -> real:
     share = 1.0 / rivals
     most = NUDGE_SPEED * self.world.h
     return -share * clamp(error, -most, most) / (wp.length_sq(slopes[0]) + wp.length_sq(slopes[1]))
+
+
+def release_island(self: Sim, e: int) -> None:
+    """Take back all of the island's impulses."""
+    for k in range(count(self, e, Count.ISLAND_ROWS)):
+        self.row_impulse[e, self.island_rows[e, k]] = 0.0
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        a = member(self, e, p)
+        self.mover_pushed[e, a] = self.mover_free[e, a]
+        self.mover_move[e, a] = self.mover_lone[e, a]
 
 
 def gather_island(self: Sim, e: int, root: int) -> None:

@@ -13,17 +13,19 @@ from swarp._core.maths import TINY, greater
 from swarp._physics.colliders import mover_of
 from swarp._physics.membership import is_alive
 from swarp._physics.movers import FIXED, mass_of
-from swarp._physics.solver import joints, rebounds
+from swarp._physics.solver import dense, joints, rebounds
 from swarp._physics.solver.newton import newton
-from swarp._physics.solver.relaxation import relax
+from swarp._physics.solver.pivoting import pivot
+from swarp._physics.solver.relaxation import follow, follows_exactly, relax
 from swarp._physics.solver.rows import (
     Count,
-    Kind,
     count,
     enrol,
     gather_island,
     member,
+    is_joint,
     nudge,
+    release_island,
     spread,
 )
 from swarp._physics.solver.search import add_joint_row, needs_search, search
@@ -70,17 +72,30 @@ def island_scale(self: Sim, e: int) -> real:
     return wp.sqrt(longest)
 
 
-def converge(self: Sim, e: int, scale: real, roundings: real) -> bool:
+def settle(self: Sim, e: int, scale: real, tolerance: real) -> bool:
+    """Try the methods that are quick where they work. Returns whether the island is solved."""
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        follow(self, e, member(self, e, p))
+    if count(self, e, Count.ISLAND_ROWS) <= dense.MOST_ROWS:
+        if pivot(self, e, scale, tolerance):
+            return follows_exactly(self, e)
+        release_island(self, e)
+    return relax(self, e, tolerance) and follows_exactly(self, e)
+
+
+def converge(self: Sim, e: int, scale: real) -> bool:
     """Solve the island. Returns whether that came near enough."""
-    tolerance = roundings * epsilon() * scale
-    return relax(self, e, tolerance) or not newton(self, e, scale, tolerance) > SHORTFALL * scale
+    tolerance = ROUNDINGS * epsilon() * scale
+    if settle(self, e, scale, tolerance):
+        return True
+    return not newton(self, e, scale, tolerance) > SHORTFALL * scale
 
 
 def solve_island(self: Sim, e: int, root: int) -> None:
     gather_island(self, e, root)
     scale, solved = island_scale(self, e), False
     for _attempt in range(rebounds.ATTEMPTS if self.world.bounces else 1):
-        solved = converge(self, e, scale, ROUNDINGS)
+        solved = converge(self, e, scale)
         if not (self.world.bounces and rebounds.weaken(self, e, solved, scale)):
             break
     if not solved:
@@ -121,7 +136,7 @@ def solve(self: Sim, e: int, i: int) -> None:
         self.mover_pressure[e, a] = gained * mass_of(self.mover_laws[e, a])
     for r in range(count(self, e, Count.ROWS)):
         error = self.row_error[e, r]
-        if self.world.joints and self.row_kind[e, r] == Kind.JOINT:
+        if is_joint(self, e, r):
             spread(self, e, r, -self.row_impulse[e, r], self.mover_pressure)
         if error != 0.0:
             slopes = self.row_slope_a[e, r], self.row_slope_b[e, r]
