@@ -12,15 +12,23 @@ from swarp._physics.solver.rows import Count, count
 
 CHUNK = 8
 
-MOST_ROWS = 32
+MOST_ROWS = 64
 """The most rows of an island that is solved directly."""
 
 LEAST_PIVOT = 100.0
 """In roundings. A row that depends on others has this pivot, and so takes a very long step."""
 
 
-def chunks(self: Sim, e: int) -> int:
-    return (count(self, e, Count.ISLAND_ROWS) + CHUNK - 1) // CHUNK
+def is_last(self: Sim, e: int, chunk: int) -> bool:
+    """Whether a chunk holds the island's last row.
+
+    Loops over chunks end by this, since LLVM would vectorise a counted one again, at a loss.
+    """
+    return (chunk + 1) * CHUNK >= count(self, e, Count.ISLAND_ROWS)
+
+
+def most_chunks(self: Sim) -> int:
+    return self.dense_tableau.shape[1] // CHUNK
 
 
 def load(e: int, columns: Any, j: int, chunk: int) -> Any:
@@ -49,11 +57,13 @@ def set_slopes(self: Sim, e: int, k: int, slopes: Any) -> None:
 
 def lay_out(self: Sim, e: int) -> None:
     zeros = vector([0.0 for _ in unrolled(CHUNK)])
-    for chunk in range(chunks(self, e)):
+    for chunk in range(most_chunks(self)):
         store(e, self.dense_tableau, 0, chunk, zeros)
         for p in range(count(self, e, Count.ISLAND_MOVERS)):
             for axis in unrolled(self.world.freedoms):
                 store(e, self.dense_slopes, p * self.world.freedoms + axis, chunk, zeros)
+        if is_last(self, e, chunk):
+            break
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
         set_slopes(self, e, k, (self.row_slope_a[e, r], self.row_slope_b[e, r]))
@@ -64,13 +74,15 @@ def set_column(self: Sim, e: int, j: int, k: int, moves: Any) -> None:
     r = self.island_rows[e, k]
     firsts = first_slope(self, e, self.row_a[e, r]), first_slope(self, e, self.row_b[e, r])
     self.dense_row[e, j] = k
-    for chunk in range(chunks(self, e)):
+    for chunk in range(most_chunks(self)):
         terms = [
             load(e, self.dense_slopes, firsts[side] + axis, chunk) * moves[side][axis]
             for side in unrolled(2)
             for axis in unrolled(self.world.freedoms)
         ]
         store(e, self.dense_tableau, j, chunk, sum(terms[1:], terms[0]))
+        if is_last(self, e, chunk):
+            break
 
 
 def eliminate(self: Sim, e: int, active: int) -> bool:
@@ -87,7 +99,9 @@ def eliminate(self: Sim, e: int, active: int) -> bool:
         tableau[e, p, k], inverse = pivot - 1.0, 1.0 / pivot  # so that row k keeps the multiple
         for j in range(p):
             multiple = tableau[e, j, k] * inverse
-            for chunk in range(chunks(self, e)):
+            for chunk in range(most_chunks(self)):
                 rest = load(e, tableau, j, chunk) - load(e, tableau, p, chunk) * multiple
                 store(e, tableau, j, chunk, rest)
+                if is_last(self, e, chunk):
+                    break
     return negative

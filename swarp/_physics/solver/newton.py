@@ -15,7 +15,7 @@ from swarp._core.maths import clamp, greater, lesser
 from swarp._physics.movers import after_brake, after_hold, along_ball, ball, brake_of, hold_of, masked, mass_of
 from swarp._physics.solver import linear
 from swarp._physics.solver.cones import FASTEST, load_all_springs, reset_lifts, update_lifts
-from swarp._physics.solver.rows import Count, Kind, bounds, count, is_joint, leaning, member, moved_joint, opening, spread
+from swarp._physics.solver.rows import Count, Kind, bounds, count, is_joint, leaning, member, moved_joint, opening, slack_of, spread
 
 ITERATIONS = 800
 """The most in a solve. An env that has already fallen short in this substep gets far fewer."""
@@ -197,7 +197,7 @@ def note_own_impulses(self: Sim, e: int) -> None:
 def measure_slack(self: Sim, e: int) -> None:
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        self.row_slack[e, r] = opening(self, e, r, self.mover_move) - self.row_target[e, r]
+        self.row_slack[e, r] = slack_of(self, e, r)
         self.row_step[e, r], self.row_lean[e, r] = 0.0, 0.0
         self.row_low[e, r], self.row_high[e, r] = bounds(self, e, r)
     bend_joints(self, e)

@@ -23,14 +23,14 @@ from swarp._physics.solver.rows import (
     leaning_slopes,
     member,
     moved_joint,
-    opening,
+    slack_of,
     spread,
 )
 
 STEPS = 12
 """A solve is given up after this many steps, and one more for each row."""
 
-PAST = 0.03
+PAST = 0.02
 """A step goes past a row's kink by this share of the way there, and of the island's moves."""
 
 PAST_HOLD = 1.01
@@ -55,7 +55,7 @@ def measure(self: Sim, e: int) -> real:
             _error, slack, slopes = moved_joint(self, e, r)
             dense.set_slopes(self, e, k, slopes)
         else:
-            slack = opening(self, e, r, self.mover_move) - self.row_target[e, r]
+            slack = slack_of(self, e, r)
         self.dense_tableau[e, 0, k] = slack
         worst = greater(error_of(self, e, r, slack), worst)
     return worst
@@ -66,26 +66,25 @@ def is_active(self: Sim, e: int, r: int) -> bool:
     return low < self.row_trial[e, r] < high
 
 
+def try_impulse(self: Sim, e: int, r: int, trial: real) -> None:
+    self.row_trial[e, r] = trial
+    push(self, e, r, clamp(trial, *bounds(self, e, r)))
+
+
 def advance(self: Sim, e: int, share: real) -> None:
-    """Take a `share` of the trials' steps, and find the impulses and the moves."""
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        trial = self.row_trial[e, r] + share * self.row_step[e, r]
-        self.row_trial[e, r] = trial
-        push(self, e, r, clamp(trial, *bounds(self, e, r)))
-    for p in range(count(self, e, Count.ISLAND_MOVERS)):
-        follow(self, e, member(self, e, p))
-        self.mover_step[e, member(self, e, p)] = no_move(self)
+        try_impulse(self, e, r, self.row_trial[e, r] + share * self.row_step[e, r])
 
 
 def guess(self: Sim, e: int, scale: real) -> None:
     """Start each row at the impulse that it would ask for by itself."""
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        slack = self.dense_tableau[e, 0, k]
-        slack -= TOUCHING * scale * real(self.row_kind[e, r] == Kind.NORMAL)
-        self.row_trial[e, r] = self.row_impulse[e, r]
-        self.row_step[e, r] = -self.row_mass[e, r] * slack
+        slack, impulse = slack_of(self, e, r), self.row_impulse[e, r]
+        if self.row_kind[e, r] == Kind.NORMAL and impulse == 0.0:
+            slack -= TOUCHING * scale
+        try_impulse(self, e, r, impulse - self.row_mass[e, r] * slack)
 
 
 def solve_active_rows(self: Sim, e: int) -> bool:
@@ -156,19 +155,20 @@ def within_hold(self: Sim, e: int, a: int, share: real) -> real:
 
 def pivot(self: Sim, e: int, scale: real, tolerance: real) -> bool:
     """Solve the island, whose moves are of the size `scale`. Returns whether that worked."""
+    movers = count(self, e, Count.ISLAND_MOVERS)
     dense.lay_out(self, e)
-    for step in range(STEPS + count(self, e, Count.ISLAND_ROWS)):
+    guess(self, e, scale)
+    for _step in range(STEPS + count(self, e, Count.ISLAND_ROWS)):
+        for p in range(movers):
+            follow(self, e, member(self, e, p))
+            self.mover_step[e, member(self, e, p)] = no_move(self)
         if measure(self, e) <= tolerance:
             return True
-        share = 1.0
-        if step == 0:
-            guess(self, e, scale)
-        else:
-            pace = BACKWARD if solve_active_rows(self, e) else 1.0
-            share, size = find_steps(self, e, scale, pace)
-            for p in range(count(self, e, Count.ISLAND_MOVERS)):
-                share = within_hold(self, e, member(self, e, p), share)
-            if not share * size < WILD * scale:
-                return False
+        pace = BACKWARD if solve_active_rows(self, e) else 1.0
+        share, size = find_steps(self, e, scale, pace)
+        for p in range(movers):
+            share = within_hold(self, e, member(self, e, p), share)
+        if not share * size < WILD * scale:
+            return False
         advance(self, e, share)
     return False

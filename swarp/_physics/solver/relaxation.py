@@ -19,7 +19,7 @@ from swarp._physics.movers import (
     mass_of,
     share_within,
 )
-from swarp._physics.solver.rows import Count, bounds, count, error_of, is_joint, member, opening
+from swarp._physics.solver.rows import Count, bounds, count, error_of, is_joint, member, slack_of
 
 SWEEPS = 24
 
@@ -70,7 +70,7 @@ def follows_exactly(self: Sim, e: int) -> bool:
 
 def relax_row(self: Sim, e: int, r: int, least: real) -> real:
     """Give a row the impulse that it asks for, if its error is over `least`. Returns that error."""
-    slack = opening(self, e, r, self.mover_move) - self.row_target[e, r]
+    slack = slack_of(self, e, r)
     error = error_of(self, e, r, slack)
     if error > least:
         wanted = self.row_impulse[e, r] - self.row_mass[e, r] * slack
@@ -85,6 +85,8 @@ def relax(self: Sim, e: int, tolerance: real) -> bool:
     rows, before = count(self, e, Count.ISLAND_ROWS), wp.inf
     if any(is_joint(self, e, self.island_rows[e, k]) for k in range(rows)):
         return False
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        follow(self, e, member(self, e, p))
     for sweep in range(SWEEPS):
         worst = 0.0
         for k in range(rows):

@@ -108,6 +108,11 @@ def opening(self: Sim, e: int, r: int, moves: Any) -> real:
     return first + wp.dot(self.row_slope_b[e, r], moves[e, self.row_b[e, r]])
 
 
+def slack_of(self: Sim, e: int, r: int) -> real:
+    """How much further than its target the present moves open a row, if they are straight."""
+    return opening(self, e, r, self.mover_move) - self.row_target[e, r]
+
+
 def leaning(self: Sim, e: int, r: int, values: Any) -> Any:
     """A row's entry in the field `values`, plus those of the friction rows that lean on it."""
     total = values[e, r]

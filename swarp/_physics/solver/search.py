@@ -99,13 +99,14 @@ def is_listed(self: Sim, e: int, a: int, s: int, t: int) -> bool:
 def consider(self: Sim, e: int, a: int, mine: int, theirs: int, reach: real) -> None:
     """List the contact of two colliders that are within `reach`, or else have it watched."""
     s, t = min(mine, theirs), max(mine, theirs)
-    if is_listed(self, e, a, s, t) or not collide(self, e, s, t):
+    if (count(self, e, Count.ROUND) > 1 and is_listed(self, e, a, s, t)) or not collide(self, e, s, t):
         return
     normal, first, second, points = contacts.touch(self, e, s, t)
-    slack, gap = wp.inf, wp.inf
+    slack, gap = wp.inf, min(first[2], second[2])
+    if is_parting(self, e) and not contacts.overlap(self, e, s, t, gap) < 0.0:
+        return
     for point in range(points):
-        spot = first if point == 0 else second
-        slack, gap = min(slack, slack_at(self, e, s, t, normal, spot)), min(gap, spot[2])
+        slack = min(slack, slack_at(self, e, s, t, normal, first if point == 0 else second))
     listed = slack < MARGIN * reach + SKIN or (gap < 0.0 and slack < wp.inf)
     for end in contacts.ends(self, e, s, t):
         if listed:

@@ -16,7 +16,7 @@ from swarp._physics.movers import FIXED, mass_of
 from swarp._physics.solver import dense, joints, rebounds
 from swarp._physics.solver.newton import newton
 from swarp._physics.solver.pivoting import pivot
-from swarp._physics.solver.relaxation import follow, follows_exactly, relax
+from swarp._physics.solver.relaxation import follows_exactly, relax
 from swarp._physics.solver.rows import (
     Count,
     count,
@@ -74,8 +74,6 @@ def island_scale(self: Sim, e: int) -> real:
 
 def settle(self: Sim, e: int, scale: real, tolerance: real) -> bool:
     """Try the methods that are quick where they work. Returns whether the island is solved."""
-    for p in range(count(self, e, Count.ISLAND_MOVERS)):
-        follow(self, e, member(self, e, p))
     if count(self, e, Count.ISLAND_ROWS) <= dense.MOST_ROWS:
         if pivot(self, e, scale, tolerance):
             return follows_exactly(self, e)
