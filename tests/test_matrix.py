@@ -22,7 +22,7 @@ def bodies(n):
     models = [
         Holonomic(control="servo", friction=0.4),
         swarp.DifferentialDrive(),
-        swarp.Quadrotor(friction=0.0),  # else a wall's friction may take any share of its weight
+        swarp.Quadrotor(),
     ]
     return WorldConfig(
         agents=models * (n // 3),
@@ -48,8 +48,7 @@ def joints(n):
     bar = Body(shapes=[Box(size=(0.4, 0.04))], pos=(0.2, 0.0), friction=0.2)
     block = Body(shapes=[Box(size=(0.1, 0.1))], pos=(0.4, 0.0), mass=0.3)
     return WorldConfig(
-        # Rough discs that meet on the floor may share their weight there in many ways.
-        agents=[Holonomic(control="force")] * n,
+        agents=[Holonomic(control="force", friction=0.1)] * n,
         bodies=[bar, block],
         joints=[
             swarp.Revolute(a=Anchor(), b=Anchor(body=0, at=(-0.2, 0))),

@@ -121,6 +121,7 @@ class PhysicsPlanner(StageMaker):
         self._scratch("row_slope_a row_slope_b", most, width=width, own=True)
         self._scratch("row_mass row_target row_error row_friction row_low row_high", most, own=True)
         self._scratch("row_impulse row_slack row_step row_weight row_trial", most, own=True)
+        self._scratch("row_give row_preload", most, own=True)
         self._scratch("row_lift row_lift_error row_lean row_bounce row_gap", most, own=True)
 
     def _reversing(self) -> list[Stage]:

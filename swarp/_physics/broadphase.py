@@ -69,13 +69,18 @@ def solid_and_sweep(self: Sim, e: int, m: int) -> tuple[Any, real]:
     return part_shape(self, e, k), part_sweep(self, e, k)
 
 
+def beyond_wall(self: Sim, shape: Any, axis: Any, side: real) -> real:
+    """How far a shape reaches into the arena's wall on one `side` of an `axis`."""
+    extent = side * centre_of(shape)[axis] + half_width(shape, vec2(1.0 - axis, float(axis)))
+    return extent + rounding_of(shape) - self.world.arena[axis]
+
+
 def broadphase_part(self: Sim, e: int, k: int) -> None:
     """Mark a body's shape that may meet a wall or another shape. Agents mark themselves."""
     shape, swept = part_shape(self, e, k), part_sweep(self, e, k)
     centre, found = centre_of(shape), self.world.n_tiles
-    for axis, normal in enumerate((vec2(1.0, 0.0), vec2(0.0, 1.0))):
-        extent = abs(centre[axis]) + half_width(shape, normal) + rounding_of(shape)
-        found += int(extent + swept > self.world.arena[axis])
+    for axis in unrolled(2):
+        found += int(beyond_wall(self, shape, axis, wp.sign(centre[axis])) + swept > 0.0)
     first, stop = places_near(self, centre, bound_of(shape) + swept)
     for place in range(first, stop + (self.world.n_parts if self.world.n_bodies > 1 else 0)):
         m = solid_at(self, place, stop)

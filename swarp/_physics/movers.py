@@ -137,6 +137,11 @@ def after_brake(self: Sim, move: Any, laws: Any) -> Any:
     return vector([move[k] * (share if k < 2 or third > 0.0 else 1.0) for k in unrolled(len(move))])
 
 
+def opened(e: int, ends: Any, slopes: Any, moves: Any) -> real:
+    """How far the moves in the field `moves` open a row that has these two movers and slopes."""
+    return wp.dot(slopes[0], moves[e, ends[0]]) + wp.dot(slopes[1], moves[e, ends[1]])
+
+
 def begin_move(self: Sim, e: int, a: int, free: Any, lone: Any) -> None:
     """Note a mover's move under its inertia alone, and its outcome if it meets nothing."""
     self.mover_free[e, a] = free

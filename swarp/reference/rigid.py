@@ -30,6 +30,7 @@ class Scene:
 
     def __init__(self, s: Any, world: WorldConfig, m: movers.Movers) -> None:
         self.precision = 1e-6 if s.pos.dtype == torch.float32 else 1e-11
+        self.softness = 1e-4 + 1e4 * torch.finfo(s.pos.dtype).eps
         s, m = _doubled(s), movers.Movers(*(each.double() for each in m))
         self.s, self.world, self.m = s, world, m
         self.shapes, n = contacts.moving_shapes(s, world), world.n_agents
@@ -162,6 +163,10 @@ class Scene:
             high=least.new_tensor([torch.inf] * k + [0] * rubbing + [torch.inf] * held),
             friction=pad(friction.where(friction > 0, 0.0), (k, held)),
             normal=torch.arange(k + rubbing + held, device=least.device) % k,
+            softness=pad(
+                self.softness * (friction[:, :k] > 0).to(least).repeat(1, self.world.dims),
+                (0, held),
+            ),
         )
         move, impulses = solve(self.m, rows, self.precision)
         while (least > 0).any():
@@ -174,12 +179,13 @@ class Scene:
             least = pad(self.least_opening(c, fifths / 5) * c.allowed, (0, rubbing))
             move, impulses = solve(self.m, rows, self.precision)
 
-        return move, self.nudge(c, 2), (linear * impulses[:, : k + rubbing, None, None]).sum(1)
+        nudge = self.nudge(c, 2, self.world.h)
+        return move, nudge, (linear * impulses[:, : k + rubbing, None, None]).sum(1)
 
-    def nudge(self, c: Contacts, fewest: int) -> Tensor:
+    def nudge(self, c: Contacts, fewest: int, seconds: float) -> Tensor:
         """The shifts that undo errors. An overlap is shared among its rivals, or the `fewest`."""
         error, of_joints = self.joint_rows(torch.zeros_like(self.m.free))
-        most, per_joint = 2 * self.world.h, 1 / max(self.world.linkage.most_rows, 2)
+        most, per_joint = 2 * seconds, 1 / max(self.world.linkage.most_rows, 2)
         overlap, of_contacts = self.overlap(c), self.jacobian(c, c.normal)
         moved = of_contacts.any(-1)
         counts = (moved & (overlap < 0)[..., None]).sum(1, keepdim=True)
@@ -234,7 +240,7 @@ def part(s: Any, world: WorldConfig, drive: Drive) -> Tensor:
     still = torch.zeros_like(m.lone)
     scene = Scene(s, world, m._replace(free=still, lone=still, prior=still))
     c = scene.contacts()
-    nudge = scene.nudge(_only(c, c.allowed & (c.gap < 0)), 1).to(s.pos)
+    nudge = scene.nudge(_only(c, c.allowed & (c.gap < 0)), 1, world.dt).to(s.pos)
     movers.shift(s, world, m, still, nudge)
     if world.bodies:
         pos, axis, core, rounding = geometry.parts(s, world)
@@ -243,5 +249,5 @@ def part(s: Any, world: WorldConfig, drive: Drive) -> Tensor:
         beyond = beyond - pos.new_tensor(world.arena)[:, None]
         of_bodies = beyond.split([len(body.shapes) for body in world.bodies], 1)
         deepest = torch.stack([each.amax(1) for each in of_bodies], 1)
-        s.body_pos = s.body_pos - (deepest - 1e-3).clamp(0, 2 * world.h).diff()[..., 0]
+        s.body_pos = s.body_pos - (deepest - 1e-3).clamp(0, 2 * world.dt).diff()[..., 0]
     return scene.is_deep(c)

@@ -34,6 +34,7 @@ class Rows(NamedTuple):
     high: Tensor
     friction: Tensor
     normal: Tensor  # [R]
+    softness: Tensor  # a row's compliance in the first stages, over that of its normal's masses
 
 
 class Impulses(NamedTuple):
@@ -60,16 +61,21 @@ class Problem:
         self.m, self.rows = movers, rows
         mobility = (rows.jacobian.square().sum(-1) / movers.mass[:, None]).sum(-1).detach()
         self.row_mass = 1 / mobility.where(mobility > 0, 1.0)
-        self.grip = torch.zeros_like(mobility)
+        self.grip, self.preload = torch.zeros_like(mobility), torch.zeros_like(mobility)
+        self.give = rows.softness * mobility[:, rows.normal]
         self.stiffen(torch.full_like(movers.mass[:, :1], 1e3))
 
     def stiffen(self, stiffness: Tensor) -> None:
-        self.stiffness, self.row_weight = stiffness, stiffness * self.row_mass
+        self.stiffness, self.row_weight = (
+            stiffness,
+            1 / (1 / (stiffness * self.row_mass) + self.give),
+        )
         self.weight = stiffness * self.m.mass.detach()
 
     def springs(self, p: Impulses, move: Tensor, slack: Tensor) -> Impulses:
         m, weight = self.m, self.weight[..., None]
         hold = p.hold - weight * (move - m.target) * m.held_axes
+        slack = slack + self.give * (p.rows - self.preload)
         return Impulses(
             p.rows - self.row_weight * slack, hold, p.brake - weight * move * m.limited_axes
         )
@@ -139,10 +145,9 @@ def _most(values: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _converge(problem: Problem, precision: float) -> tuple[Tensor, Impulses]:
-    move, zeros = problem.m.lone.detach(), torch.zeros_like(problem.m.lone)
-    p = Impulses(torch.zeros_like(problem.grip), zeros, zeros)
-    scale = _most(problem.m.free).maximum(_most(move))
+def _converge(
+    problem: Problem, move: Tensor, p: Impulses, scale: Tensor, precision: float
+) -> tuple[Tensor, Impulses]:
     before, quiet = torch.full_like(scale, torch.inf), scale < 0
     for iteration in range(ITERATIONS):
         noise = ROUNDING * problem.stiffness[:, 0] * scale  # stiff springs magnify rounding
@@ -182,14 +187,33 @@ def _converge(problem: Problem, precision: float) -> tuple[Tensor, Impulses]:
     return move, p
 
 
+@torch.no_grad()
+def _harden(problem: Problem, precision: float) -> tuple[Tensor, Impulses]:
+    """Solve with the soft rows as springs, then with those preloaded, and then with them rigid."""
+    move, zeros = problem.m.lone.detach(), torch.zeros_like(problem.m.lone)
+    p = Impulses(torch.zeros_like(problem.grip), zeros, zeros)
+    scale = _most(problem.m.free).maximum(_most(move))
+    for stays_soft in (True, False, False):
+        move, p = _converge(problem, move, p, scale, precision)
+        gives = _most(problem.give * (p.rows - problem.preload)) > 30 * precision * scale
+        if not gives.any():
+            break
+        problem.preload = p.rows.where(gives[:, None], problem.preload)
+        problem.give = problem.give * (stays_soft | ~gives[:, None])
+        # Stiff rigid rows would shift their shares for the sake of a gap of mere rounding.
+        problem.stiffen(problem.stiffness if stays_soft else problem.stiffness.clamp_max(1e3))
+    return move, p
+
+
 def solve(movers: Movers, rows: Rows, precision: float) -> tuple[Tensor, Tensor]:
     """The moves [E, N, 3], to within a share `precision`, and the rows' impulses."""
     problem = Problem(movers, rows)
     given = (*movers, rows.jacobian, rows.friction, rows.slack(movers.lone))
     taping = torch.is_grad_enabled() and any(each.requires_grad for each in given)
-    move, p = _converge(problem, min(precision, 1e-11) if taping else precision)
+    move, p = _harden(problem, min(precision, 1e-11) if taping else precision)
     if not taping:
         return move, p.rows
+    problem.give = torch.zeros_like(problem.give)
     problem.stiffen(torch.full_like(problem.stiffness, 1e6))
     factor = problem.factor(problem.springs(p, move, rows.slack(move)))
     taped, q = move, p

@@ -33,8 +33,7 @@ def sixteen(n_envs=64, substeps=1, room=1.0, **options):
 def pushers(n_envs=512, room=1.0):
     rubbing = {"friction": 0.3, "table_friction": 0.02, "drag": 0.2}
     config = WorldConfig(
-        # Rough discs that slide along a wall together may share their load in many ways.
-        agents=[Holonomic(control="force")] * 17,
+        agents=[Holonomic(control="force", friction=0.2)] * 17,
         bodies=[
             Body(shapes=TEE, angle=0.3, **rubbing),
             Body(shapes=[Capsule(length=0.2, radius=0.05)], pos=(0.1, 0.25), mass=0.5, **rubbing),
@@ -53,7 +52,7 @@ HEAVY = (pytest.mark.optimised, pytest.mark.slow)
 WORLDS = [
     world(pair, [*AGENTS, *FLIGHT, "heading", "wheelbase"], "pair"),
     world(sixteen, DISCS[:-1], "sixteen"),
-    world(pushers, [*AGENTS[:-1], *BODIES, "heading"], "pushers", *HEAVY),
+    world(pushers, [*AGENTS, *BODIES, "heading"], "pushers", *HEAVY),
     world(lambda room=1.0: crowd(n_envs=64, half_extent=room), DISCS[:-1], "crowd", *HEAVY),
 ]
 

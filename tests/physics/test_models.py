@@ -18,10 +18,9 @@ TEAM = [
     Holonomic(control="force", max_speed=10.0),
     DifferentialDrive(),
     Bicycle(),
-    # Without friction: how a floor and a neighbour's side share a drone's weight is undetermined.
-    Quadrotor(friction=0.0),
-    Quadrotor(control="rates", friction=0.0),
-    Quadrotor(motor_lag=0.05, friction=0.0),
+    Quadrotor(),
+    Quadrotor(control="rates"),
+    Quadrotor(motor_lag=0.05),
 ]
 VELOCITY, SERVO, FORCE, UNICYCLE, BICYCLE, QUAD, RATES, LAGGED = range(8)
 G, MASS = 9.81, Quadrotor().mass

@@ -123,10 +123,7 @@ def test_a_dense_crowd_does_not_overlap():
 
 
 def test_oracle_agrees_in_a_crowd():
-    """Without friction, under which a jam of servos has more than one solution."""
-    env = crowd()
-    env.state.friction = 0.0
-    assert not any(oracle_mismatch(env, steps=20).values())
+    assert not any(oracle_mismatch(crowd(), steps=20).values())
 
 
 def test_a_large_team_gets_a_grid_and_any_range():

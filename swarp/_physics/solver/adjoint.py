@@ -13,11 +13,33 @@ from swarp._core.fields import Discrete, Sim, real
 from swarp._core.intrinsics import epsilon, seed_gradient
 from swarp._core.maths import TINY, greater, lesser
 from swarp._physics.colliders import friction_between
-from swarp._physics.movers import along_ball, brake_of, hold_of, laws_of, masked, mass_of, no_move
+from swarp._physics.movers import (
+    along_ball,
+    brake_of,
+    hold_of,
+    laws_of,
+    masked,
+    mass_of,
+    no_move,
+    opened,
+)
 from swarp._physics.solver import contacts, linear, newton
 from swarp._physics.solver.joints import joint_row
 from swarp._physics.solver.parting import is_parting
-from swarp._physics.solver.rows import Count, Kind, count, gather_island, is_joint, member, moved_joint, nudge, opening
+from swarp._physics.solver.rows import (
+    Count,
+    Kind,
+    count,
+    ends_of,
+    gather_island,
+    is_joint,
+    member,
+    moved_joint,
+    nudge,
+    opening,
+    slopes_of,
+)
+from swarp._physics.solver.softness import soften
 from swarp._physics.solver.solve import find_moves, island_scale, settle
 
 ITERATIONS = 200
@@ -57,11 +79,15 @@ def own_duals(self: Sim, e: int, a: int, terms: Any) -> tuple[Any, Any]:
     return held, masked(self, dual, third) - unbraked
 
 
+def pull(self: Sim, e: int, r: int) -> real:
+    """A row's impulse at the solution, which its slack takes past a bound that it is at."""
+    return self.row_impulse[e, r] - self.row_mass[e, r] * self.row_slack[e, r]
+
+
 def slip_sign(self: Sim, e: int, r: int) -> real:
     """For a friction row, 0 if it sticks or is released, and else the sign of its impulse."""
-    pull = self.row_impulse[e, r] - self.row_mass[e, r] * self.row_slack[e, r]
     slips = self.row_weight[e, r] == 0.0 and self.row_low[e, r] < self.row_high[e, r]
-    return wp.sign(pull) if slips else 0.0
+    return wp.sign(pull(self, e, r)) if slips else 0.0
 
 
 def dual_error(self: Sim, e: int, r: int) -> real:
@@ -89,8 +115,8 @@ def begin_duals(self: Sim, e: int) -> real:
         scale = greater(scale, seed + wp.length(self.seed_pressure[e, a]))
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        _impulse, weight = newton.row_spring(self, e, r, self.row_slack[e, r], 1.0)
-        self.row_weight[e, r] = weight * stiffness()
+        is_active = self.row_low[e, r] < pull(self, e, r) < self.row_high[e, r]
+        self.row_weight[e, r] = stiffness() * self.row_mass[e, r] * real(is_active)
         is_contact = self.row_kind[e, r] != Kind.JOINT
         self.row_step[e, r] = opening(self, e, r, self.seed_pressure) if is_contact else 0.0
         self.dual_row[e, r] = 0.0
@@ -111,7 +137,7 @@ def advance_duals(self: Sim, e: int, pace: real) -> None:
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
         self.dual_row[e, r] += pace * dual_error(self, e, r)
-        slopes = self.row_slope_a[e, r], self.row_slope_b[e, r]
+        slopes = slopes_of(self, e, r)
         if is_joint(self, e, r):
             slopes = moved_joint(self, e, r)[2]
         force = self.row_weight[e, r] * self.dual_row[e, r]
@@ -171,6 +197,7 @@ def refine(self: Sim, e: int) -> None:
     """Solve the island more finely. Near a kink, the gradient magnifies an error in the moves."""
     scale = island_scale(self, e)
     tolerance = ROUNDINGS * epsilon() * scale
+    soften(self, e, 0.0)
     if is_parting(self, e) or settle(self, e, scale, tolerance):
         newton.note_own_impulses(self, e)
     else:
@@ -216,19 +243,13 @@ def mover_work(self: Sim, e: int, a: int) -> None:
         seed_gradient(inertial + wp.dot(of_target, target) + bounds)
 
 
-def across(self: Sim, e: int, r: int, slopes: Any, moves: Any) -> real:
-    """Like `opening`, with slopes that have a gradient."""
-    first = wp.dot(slopes[0], moves[e, self.row_a[e, r]])
-    return first + wp.dot(slopes[1], moves[e, self.row_b[e, r]])
-
-
 def work_of(self: Sim, e: int, r: int, slopes: Any, slack: real, error: real) -> real:
     """What every kind of row does: its impulse, its condition, and its nudge."""
-    work = self.row_impulse[e, r] * across(self, e, r, slopes, self.dual_move)
+    work = self.row_impulse[e, r] * opened(e, ends_of(self, e, r), slopes, self.dual_move)
     work -= self.row_weight[e, r] * self.dual_row[e, r] * slack
     if self.row_kind[e, r] != Kind.FRICTION:
         shift = nudge(self, e, r, slopes, error)
-        work += shift * across(self, e, r, slopes, self.seed_nudge)
+        work += shift * opened(e, ends_of(self, e, r), slopes, self.seed_nudge)
     return work
 
 
@@ -246,8 +267,8 @@ def contact_work(self: Sim, e: int, r: int) -> real:
     if rubs:
         along = contacts.tangent(self, e, s, t, spot, along, detail // 2)
     slopes = contacts.slopes(self, e, s, t, spot, along)
-    slack, error = across(self, e, r, slopes, self.mover_solved), 0.0
-    work = self.row_impulse[e, r] * across(self, e, r, slopes, self.seed_pressure)
+    slack, error = opened(e, ends_of(self, e, r), slopes, self.mover_solved), 0.0
+    work = self.row_impulse[e, r] * opened(e, ends_of(self, e, r), slopes, self.seed_pressure)
     if rubs:
         bound = friction_between(self, e, s, t) * self.row_impulse[e, self.row_normal[e, r]]
         work += slip_sign(self, e, r) * self.row_step[e, r] * bound

@@ -15,6 +15,12 @@ SLOWEST, FASTEST = 0.2, 2.0
 """The bounds on the pace at which lifts follow their wanted values."""
 
 
+def weight_of(self: Sim, e: int, r: int, stiffness: real) -> real:
+    """The stiffness of a row's spring in series with its own give. A contact's rows share one."""
+    weight = stiffness * self.row_mass[e, self.row_normal[e, r]]
+    return weight / (1.0 + weight * self.row_give[e, r])
+
+
 def spring_force(self: Sim, e: int, r: int, share: real, weight: real) -> real:
     return self.row_impulse[e, r] - weight * (self.row_slack[e, r] + self.row_step[e, r] * share)
 
@@ -25,7 +31,7 @@ def load_springs(self: Sim, e: int, r: int, share: real, stiffness: real) -> Non
     A contact's force is projected onto its cone. A direction that slips then has no weight of its
     own, and leans on the normal's.
     """
-    weight, friction = stiffness * self.row_mass[e, r], self.row_friction[e, r]
+    weight, friction = weight_of(self, e, r, stiffness), self.row_friction[e, r]
     force = spring_force(self, e, r, share, weight) - weight * self.row_lift[e, r]
     if friction == 0.0:
         loaded = force > self.row_low[e, r]

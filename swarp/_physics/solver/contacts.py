@@ -23,7 +23,7 @@ from swarp._physics.colliders import (
 from swarp._physics.geometry import between_agents, to_wall
 from swarp._physics.manifold import against_plane, circle_manifold, manifold
 from swarp._physics.membership import flies
-from swarp._physics.movers import FIXED, is_body, no_move, pose_of
+from swarp._physics.movers import FIXED, is_body, no_move, opened, pose_of
 from swarp._physics.records import bound_of, gap_of, is_circle, normal_of, point_of
 from swarp._physics.seams import seamless
 
@@ -111,19 +111,14 @@ def ends(self: Sim, e: int, s: int, t: int) -> tuple[int, int]:
     return b if a == FIXED else a, a if b == FIXED else b
 
 
-def opening(self: Sim, e: int, s: int, t: int, both: Any, moves: Any) -> real:
-    """How far the moves in the field `moves` open a row that has the slopes `both`."""
-    a, b = ends(self, e, s, t)
-    return wp.dot(both[0], moves[e, a]) + wp.dot(both[1], moves[e, b])
-
-
 def tangent(self: Sim, e: int, s: int, t: int, spot: vec3, normal: vec, k: int) -> vec:
     """Direction `k` of a contact's friction. In space, the first follows the lone moves' slip."""
     if self.world.dims == 2:
         return left(normal)
     axes = vec3(1.0, 0.0, 0.0), vec3(0.0, 1.0, 0.0), vec3(0.0, 0.0, 1.0)
+    movers = ends(self, e, s, t)
     slip = vector(
-        [opening(self, e, s, t, slopes(self, e, s, t, spot, x), self.mover_lone) for x in axes]
+        [opened(e, movers, slopes(self, e, s, t, spot, x), self.mover_lone) for x in axes]
     )
     across = wp.cross(normal, slip)
     if wp.dot(across, across) <= 1e-10 * wp.dot(slip, slip) + 1e4 * TINY:
@@ -139,11 +134,9 @@ def least_opening(self: Sim, e: int, s: int, t: int, both: Any, gap: real, share
     """
     room = greater(gap, 0.0)
     if self.world.bounces:
-        rebound = -restitution_between(self, e, s, t) * opening(
-            self, e, s, t, both, self.mover_prior
-        )
-        rebound *= share
-        if rebound > 0.0 and opening(self, e, s, t, both, self.mover_lone) < -room:
+        movers, restitution = ends(self, e, s, t), restitution_between(self, e, s, t)
+        rebound = -restitution * opened(e, movers, both, self.mover_prior) * share
+        if rebound > 0.0 and opened(e, movers, both, self.mover_lone) < -room:
             return rebound
     return -room
 

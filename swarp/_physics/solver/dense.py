@@ -8,7 +8,7 @@ from typing import Any
 
 from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import epsilon, unrolled, vector
-from swarp._physics.solver.rows import Count, count
+from swarp._physics.solver.rows import Count, count, slopes_of
 
 CHUNK = 8
 
@@ -65,8 +65,7 @@ def lay_out(self: Sim, e: int) -> None:
         if is_last(self, e, chunk):
             break
     for k in range(count(self, e, Count.ISLAND_ROWS)):
-        r = self.island_rows[e, k]
-        set_slopes(self, e, k, (self.row_slope_a[e, r], self.row_slope_b[e, r]))
+        set_slopes(self, e, k, slopes_of(self, e, self.island_rows[e, k]))
 
 
 def set_column(self: Sim, e: int, j: int, k: int, moves: Any) -> None:
@@ -85,16 +84,19 @@ def set_column(self: Sim, e: int, j: int, k: int, moves: Any) -> None:
             break
 
 
-def eliminate(self: Sim, e: int, active: int) -> bool:
+def eliminate(self: Sim, e: int, active: int, rounding: real) -> bool:
     """Take the multiples of the `active` columns from column 0 that leave their rows no slack.
 
     Column 0 then holds those multiples in the active rows, and the slack that is left in the rest.
-    Returns whether the determinant is negative, as slipping friction can make it.
+    Returns whether the determinant is negative, as slipping friction can make it. A row that
+    depends on others, and whose slack is within `rounding`, hardly changes its impulse.
     """
     tableau, least, negative = self.dense_tableau, LEAST_PIVOT * epsilon(), False
     for p in range(active, 0, -1):
         k = self.dense_row[e, p]
-        pivot = tableau[e, p, k] if abs(tableau[e, p, k]) > least else least
+        pivot = tableau[e, p, k]
+        if not abs(pivot) > least:
+            pivot = least if abs(tableau[e, 0, k]) > rounding else 1.0
         negative = negative != (pivot < 0.0)
         tableau[e, p, k], inverse = pivot - 1.0, 1.0 / pivot  # so that row k keeps the multiple
         for j in range(p):

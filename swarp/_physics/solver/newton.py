@@ -11,11 +11,39 @@ import warp as wp
 
 from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import epsilon, unrolled
-from swarp._core.maths import clamp, greater, lesser
-from swarp._physics.movers import after_brake, after_hold, along_ball, ball, brake_of, hold_of, masked, mass_of
+from swarp._core.maths import greater, lesser
+from swarp._physics.movers import (
+    after_brake,
+    after_hold,
+    along_ball,
+    ball,
+    brake_of,
+    hold_of,
+    masked,
+    mass_of,
+)
 from swarp._physics.solver import linear
-from swarp._physics.solver.cones import FASTEST, load_all_springs, reset_lifts, update_lifts
-from swarp._physics.solver.rows import Count, Kind, bounds, count, is_joint, leaning, member, moved_joint, opening, slack_of, spread
+from swarp._physics.solver.cones import (
+    FASTEST,
+    load_all_springs,
+    reset_lifts,
+    update_lifts,
+    weight_of,
+)
+from swarp._physics.solver.rows import (
+    Count,
+    Kind,
+    bounds,
+    count,
+    is_joint,
+    leaning,
+    member,
+    moved_joint,
+    opening,
+    slack_of,
+    spread,
+)
+from swarp._physics.solver.softness import harden
 
 ITERATIONS = 800
 """The most in a solve. An env that has already fallen short in this substep gets far fewer."""
@@ -75,13 +103,6 @@ def store_curvature(self: Sim, e: int, a: int, terms: Any) -> None:
         self.mover_curvature[e, a, k] = curvature_times(self, terms, linear.unit(self, k))
 
 
-def row_spring(self: Sim, e: int, r: int, slack: real, stiffness: real) -> tuple[real, real]:
-    """A row's impulse at `slack`, and its weight, which is zero at a bound."""
-    weight, low, high = stiffness * self.row_mass[e, r], self.row_low[e, r], self.row_high[e, r]
-    force = self.row_impulse[e, r] - weight * slack
-    return clamp(force, low, high), weight if low < force < high else 0.0
-
-
 def linearise(self: Sim, e: int, stiffness: real, touching: real) -> None:
     """Find the gradient and Hessian. Contacts within `touching` count in it even if unloaded."""
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
@@ -94,7 +115,7 @@ def linearise(self: Sim, e: int, stiffness: real, touching: real) -> None:
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
         if self.row_kind[e, r] == Kind.NORMAL and self.row_slack[e, r] < touching:
-            self.row_weight[e, r] = stiffness * self.row_mass[e, r]
+            self.row_weight[e, r] = weight_of(self, e, r, stiffness)
         spread(self, e, r, self.row_trial[e, r], self.mover_residual)
 
 
@@ -166,8 +187,9 @@ def update_impulses(self: Sim, e: int, stiffness: real) -> real:
     load_all_springs(self, e, 0.0, stiffness)
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        change = abs(self.row_trial[e, r] - self.row_impulse[e, r])
-        worst = greater(worst, change / (stiffness * self.row_mass[e, self.row_normal[e, r]]))
+        change = self.row_trial[e, r] - self.row_impulse[e, r]
+        worst = greater(worst, abs(change) / weight_of(self, e, r, stiffness))
+        self.row_slack[e, r] += self.row_give[e, r] * change
         self.row_impulse[e, r] = self.row_trial[e, r]
     return worst
 
@@ -229,14 +251,16 @@ def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
             )
             lag = greater(rubbing, bend_joints(self, e))
             error = greater(greater(size, stretch), lag)
-            if iteration > 0 and not error > tolerance:
-                return error
             if error < 0.5 * best:
                 best, since = error, iteration
-            elif iteration > since + PATIENCE // 2 and error < STALLED * tolerance:
-                return error
+            stalled = iteration > since + PATIENCE // 2 and error < STALLED * tolerance
+            if stalled or (iteration > 0 and not error > tolerance):
+                if not harden(self, e, tolerance):
+                    return error
+                measure_slack(self, e)
+                best, stretch = wp.inf, wp.inf
             # Stiffer springs do not hasten the lifts or the joints' curvature.
-            if stretch > 0.1 * greater(before, lag) and stretch > tolerance:
+            elif stretch > 0.1 * greater(before, lag) and stretch > tolerance:
                 stiffness = lesser(10.0 * stiffness, stiffest())
             linearise(self, e, stiffness, -wp.inf)
     update_impulses(self, e, stiffness)

@@ -6,11 +6,11 @@ The next substep's nudge undoes that, and this pass does so after the last.
 
 from typing import Any
 
-from swarp._core.fields import Sim, real, vec2
+from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import unrolled, vector
 from swarp._core.maths import clamp
+from swarp._physics.broadphase import beyond_wall
 from swarp._physics.geometry import part_pose
-from swarp._physics.manifold import half_width
 from swarp._physics.movers import begin_move, no_move, shift_body
 
 NUDGE_SPEED = 2.0
@@ -22,6 +22,11 @@ SKIN = 1e-3
 
 def is_parting(self: Sim, e: int) -> bool:
     return self.world.has_corners and self.solver_parting[e]
+
+
+def most_nudge(self: Sim, e: int) -> real:
+    """The pass that ends a step may make up for all of that step."""
+    return NUDGE_SPEED * (self.world.dt if is_parting(self, e) else self.world.h)
 
 
 def set_parting(self: Sim, e: int, i: int, parting: Any) -> None:
@@ -47,18 +52,15 @@ def nudge_body(self: Sim, e: int, b: int) -> None:
     shift_body(self, e, b, self.mover_nudge[e, self.world.n_agents + b])
 
 
-def beyond_walls(self: Sim, e: int, k: int, axis: Any, side: Any) -> real:
-    """How far a body's shape reaches into one of the arena's walls."""
-    at, turn = part_pose(self, e, k)
-    shape, normal = vector(at, turn, self.part_core[e, k], 0.0), vec2(1.0 - axis, float(axis))
-    reach = side * at[axis] + half_width(shape, normal) + self.part_rounding[e, k]
-    return reach - self.world.arena[axis]
+def shape_now(self: Sim, e: int, k: int) -> Any:
+    """The record of a body's shape after the nudges."""
+    return vector(*part_pose(self, e, k), self.part_core[e, k], self.part_rounding[e, k])
 
 
 def way_back(self: Sim, e: int, b: int, axis: Any, side: Any) -> real:
     parts = range(self.world.first_part[b], self.world.first_part[b + 1])
-    deepest = max(beyond_walls(self, e, k, axis, side) for k in parts)
-    return -side * clamp(deepest - SKIN, 0.0, NUDGE_SPEED * self.world.h)
+    deepest = max(beyond_wall(self, shape_now(self, e, k), axis, side) for k in parts)
+    return -side * clamp(deepest - SKIN, 0.0, most_nudge(self, e))
 
 
 def note_way_back(self: Sim, e: int, b: int) -> None:

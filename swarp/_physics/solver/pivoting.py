@@ -26,6 +26,7 @@ from swarp._physics.solver.rows import (
     slack_of,
     spread,
 )
+from swarp._physics.solver.softness import harden
 
 STEPS = 12
 """A solve is given up after this many steps, and one more for each row."""
@@ -87,7 +88,7 @@ def guess(self: Sim, e: int, scale: real) -> None:
         try_impulse(self, e, r, impulse - self.row_mass[e, r] * slack)
 
 
-def solve_active_rows(self: Sim, e: int) -> bool:
+def solve_active_rows(self: Sim, e: int, tolerance: real) -> bool:
     """A friction row that slips follows the impulse of its normal, and so leans on that."""
     active = 0
     for k in range(count(self, e, Count.ISLAND_ROWS) - 1, -1, -1):
@@ -99,9 +100,10 @@ def solve_active_rows(self: Sim, e: int) -> bool:
             first = response(self, e, self.row_a[e, r], slopes[0] * mass)
             second = response(self, e, self.row_b[e, r], slopes[1] * mass)
             dense.set_column(self, e, active, k, (first, second))
+            self.dense_tableau[e, active, k] += self.row_give[e, r] * mass
         elif self.row_kind[e, r] == Kind.FRICTION:
             self.row_lean[e, r] = self.row_friction[e, r] * wp.sign(self.row_trial[e, r])
-    return dense.eliminate(self, e, active)
+    return dense.eliminate(self, e, active, 0.25 * tolerance)
 
 
 def to_zero(value: real, step: real, share: real) -> real:
@@ -162,9 +164,10 @@ def pivot(self: Sim, e: int, scale: real, tolerance: real) -> bool:
         for p in range(movers):
             follow(self, e, member(self, e, p))
             self.mover_step[e, member(self, e, p)] = no_move(self)
-        if measure(self, e) <= tolerance:
-            return True
-        pace = BACKWARD if solve_active_rows(self, e) else 1.0
+        while measure(self, e) <= tolerance:
+            if not harden(self, e, tolerance):
+                return True
+        pace = BACKWARD if solve_active_rows(self, e, tolerance) else 1.0
         share, size = find_steps(self, e, scale, pace)
         for p in range(movers):
             share = within_hold(self, e, member(self, e, p), share)

@@ -6,7 +6,7 @@ also ask for more room than there is. An island's rebounds are then weakened, an
 
 from swarp._core.fields import Sim, real
 from swarp._physics.solver import contacts
-from swarp._physics.solver.rows import Count, Kind, count, opening, release_island
+from swarp._physics.solver.rows import Count, Kind, count, opening, release_island, slopes_of
 
 ATTEMPTS = 6
 """The first takes the whole of each rebound, and the last takes none."""
@@ -44,7 +44,7 @@ def weaken(self: Sim, e: int, solved: bool, scale: real) -> bool:
             share = self.row_bounce[e, r] - 1.0 / (ATTEMPTS - 1)
             share = share if share > 0.5 / ATTEMPTS else 0.0
             s, t = self.row_s[e, r], self.row_t[e, r]
-            slopes, gap = (self.row_slope_a[e, r], self.row_slope_b[e, r]), self.row_gap[e, r]
+            slopes, gap = slopes_of(self, e, r), self.row_gap[e, r]
             self.row_bounce[e, r] = share
             self.row_target[e, r] = contacts.least_opening(self, e, s, t, slopes, gap, share)
     release_island(self, e)

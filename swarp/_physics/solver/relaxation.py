@@ -20,6 +20,7 @@ from swarp._physics.movers import (
     share_within,
 )
 from swarp._physics.solver.rows import Count, bounds, count, error_of, is_joint, member, slack_of
+from swarp._physics.solver.softness import harden
 
 SWEEPS = 24
 
@@ -63,7 +64,8 @@ def follows_exactly(self: Sim, e: int) -> bool:
     """Whether the island's moves are right. A brake can follow only a hold whose target is rest."""
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
         a = member(self, e, p)
-        if self.mover_left[e, a] < 1.0 and wp.length_sq(self.mover_target[e, a]) > 0.0:
+        pull = self.mover_held[e, a] * wp.length_sq(self.mover_target[e, a])
+        if self.mover_left[e, a] < 1.0 and pull > 0.0:
             return False
     return True
 
@@ -92,7 +94,7 @@ def relax(self: Sim, e: int, tolerance: real) -> bool:
         for k in range(rows):
             worst = greater(worst, relax_row(self, e, self.island_rows[e, k], 0.25 * tolerance))
         if worst <= tolerance:
-            return True
+            return not harden(self, e, tolerance)
         if sweep > 2 and worst > SLOW * before:
             return False
         before = worst

@@ -12,9 +12,9 @@ import warp as wp
 from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import unrolled
 from swarp._core.maths import TINY, clamp
-from swarp._physics.movers import laws_of, mass_of
+from swarp._physics.movers import laws_of, mass_of, opened
 from swarp._physics.solver.joints import joint_row
-from swarp._physics.solver.parting import NUDGE_SPEED, is_parting
+from swarp._physics.solver.parting import is_parting, most_nudge
 
 
 class Count(enum.IntEnum):
@@ -26,6 +26,7 @@ class Count(enum.IntEnum):
     ISLAND_MOVERS = 3
     ROUND = 4
     SHORT = 5  # 1 once a solve has fallen short
+    STAGE = 6  # of the island's springs
 
 
 class Kind(enum.IntEnum):
@@ -102,15 +103,27 @@ def is_joint(self: Sim, e: int, r: int) -> bool:
     return self.world.linkage.n_rows > 0 and self.row_kind[e, r] == Kind.JOINT
 
 
+def ends_of(self: Sim, e: int, r: int) -> tuple[int, int]:
+    return self.row_a[e, r], self.row_b[e, r]
+
+
+def slopes_of(self: Sim, e: int, r: int) -> tuple[Any, Any]:
+    return self.row_slope_a[e, r], self.row_slope_b[e, r]
+
+
 def opening(self: Sim, e: int, r: int, moves: Any) -> real:
-    """How far the moves in the field `moves` open a row."""
-    first = wp.dot(self.row_slope_a[e, r], moves[e, self.row_a[e, r]])
-    return first + wp.dot(self.row_slope_b[e, r], moves[e, self.row_b[e, r]])
+    """How far the moves in the field `moves` open a listed row."""
+    return opened(e, ends_of(self, e, r), slopes_of(self, e, r), moves)
+
+
+def given(self: Sim, e: int, r: int) -> real:
+    """How far a row gives way under its impulse, while it is a spring."""
+    return self.row_give[e, r] * (self.row_impulse[e, r] - self.row_preload[e, r])
 
 
 def slack_of(self: Sim, e: int, r: int) -> real:
     """How much further than its target the present moves open a row, if they are straight."""
-    return opening(self, e, r, self.mover_move) - self.row_target[e, r]
+    return opening(self, e, r, self.mover_move) - self.row_target[e, r] + given(self, e, r)
 
 
 def leaning(self: Sim, e: int, r: int, values: Any) -> Any:
@@ -164,7 +177,7 @@ def nudge(self: Sim, e: int, r: int, slopes: Any, error: real) -> real:
     if self.row_kind[e, r] == Kind.JOINT:
         rivals = max(self.world.linkage.most_rows, 2)
     share = 1.0 / rivals
-    most = NUDGE_SPEED * self.world.h
+    most = most_nudge(self, e)
     return -share * clamp(error, -most, most) / (wp.length_sq(slopes[0]) + wp.length_sq(slopes[1]))
 
 

@@ -6,7 +6,7 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec, vec2, vec3
 from swarp._core.intrinsics import unrolled
-from swarp._core.maths import greater, lift, planar, to_frame
+from swarp._core.maths import lift, planar
 from swarp._physics import colliders
 from swarp._physics.colliders import (
     SKIN,
@@ -19,7 +19,8 @@ from swarp._physics.colliders import (
     sweep_of,
 )
 from swarp._physics.geometry import to_wall
-from swarp._physics.movers import FIXED, is_body, no_move
+from swarp._physics.manifold import from_core
+from swarp._physics.movers import FIXED, is_body, no_move, opened
 from swarp._physics.neighbour_grid import (
     agent_in,
     cells_around,
@@ -29,7 +30,7 @@ from swarp._physics.neighbour_grid import (
     run_stop,
 )
 from swarp._physics.obstacle_search import places_near, solid_at
-from swarp._physics.records import axis_of, bound_of, centre_of, half_x, half_y, rounding_of
+from swarp._physics.records import bound_of, centre_of, rounding_of
 from swarp._physics.solver import contacts, joints
 from swarp._physics.solver.parting import is_parting
 from swarp._physics.solver.rows import Count, Kind, add_row, count, enrol, has_room, next_row
@@ -84,7 +85,7 @@ def slack_at(self: Sim, e: int, s: int, t: int, normal: vec, spot: vec3) -> real
     if self.world.mixed_dims and wp.length_sq(slopes[0]) + wp.length_sq(slopes[1]) < 1e-6:
         return wp.inf  # only a change of height would open it, and neither side flies
     least = contacts.least_opening(self, e, s, t, slopes, spot[2], 1.0)
-    return contacts.opening(self, e, s, t, slopes, self.mover_move) - least
+    return opened(e, contacts.ends(self, e, s, t), slopes, self.mover_move) - least
 
 
 def is_listed(self: Sim, e: int, a: int, s: int, t: int) -> bool:
@@ -99,7 +100,9 @@ def is_listed(self: Sim, e: int, a: int, s: int, t: int) -> bool:
 def consider(self: Sim, e: int, a: int, mine: int, theirs: int, reach: real) -> None:
     """List the contact of two colliders that are within `reach`, or else have it watched."""
     s, t = min(mine, theirs), max(mine, theirs)
-    if (count(self, e, Count.ROUND) > 1 and is_listed(self, e, a, s, t)) or not collide(self, e, s, t):
+    if (count(self, e, Count.ROUND) > 1 and is_listed(self, e, a, s, t)) or not collide(
+        self, e, s, t
+    ):
         return
     normal, first, second, points = contacts.touch(self, e, s, t)
     slack, gap = wp.inf, min(first[2], second[2])
@@ -125,9 +128,7 @@ def is_searched(self: Sim, e: int, a: int) -> bool:
 
 
 def is_within(shape: Any, p: vec2, distance: real) -> bool:
-    local = to_frame(p - centre_of(shape), axis_of(shape))
-    x, y = greater(abs(local[0]) - half_x(shape), 0.0), greater(abs(local[1]) - half_y(shape), 0.0)
-    return x * x + y * y < (distance + rounding_of(shape)) ** 2
+    return from_core(shape, p)[1] < distance + rounding_of(shape)
 
 
 def consider_shape(self: Sim, e: int, a: int, s: int, t: int, shape: Any, reach: real) -> None:

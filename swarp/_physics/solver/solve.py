@@ -22,13 +22,15 @@ from swarp._physics.solver.rows import (
     count,
     enrol,
     gather_island,
-    member,
     is_joint,
+    member,
     nudge,
     release_island,
+    slopes_of,
     spread,
 )
 from swarp._physics.solver.search import add_joint_row, needs_search, search
+from swarp._physics.solver.softness import soften, usual_softness
 
 ROUNDS = 64
 
@@ -84,6 +86,7 @@ def settle(self: Sim, e: int, scale: real, tolerance: real) -> bool:
 def converge(self: Sim, e: int, scale: real) -> bool:
     """Solve the island. Returns whether that came near enough."""
     tolerance = ROUNDINGS * epsilon() * scale
+    soften(self, e, usual_softness())
     if settle(self, e, scale, tolerance):
         return True
     return not newton(self, e, scale, tolerance) > SHORTFALL * scale
@@ -137,7 +140,6 @@ def solve(self: Sim, e: int, i: int) -> None:
         if is_joint(self, e, r):
             spread(self, e, r, -self.row_impulse[e, r], self.mover_pressure)
         if error != 0.0:
-            slopes = self.row_slope_a[e, r], self.row_slope_b[e, r]
-            spread(self, e, r, nudge(self, e, r, slopes, error), self.mover_nudge)
+            spread(self, e, r, nudge(self, e, r, slopes_of(self, e, r), error), self.mover_nudge)
     if count(self, e, Count.SHORT) != 0:
         self.unconverged[e] = True
