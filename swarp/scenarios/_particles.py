@@ -319,9 +319,7 @@ class Crypto(Particles):
         for at, name, message in zip(
             state.pos, ("Eve", "Bob", "Alice"), state.message, strict=True
         ):
-            canvas.text(
-                (at[0], at[1] + 0.14), f"{name}: {message.argmax() if message.any() else '-'}"
-            )
+            canvas.text((at[0], at[1] + 0.14), f"{name}: {message.argmax() if message.any() else '-'}")
 
     def slots(self, field: Any, e: int) -> Any:
         return [field[e, k] for k in range(self.dim_c)]

@@ -41,7 +41,7 @@ WILD = 1e3
 """It is also given up at a step of this many times the moves, whose rounding would spoil them."""
 
 BACKWARD = -1e3
-"""Where the determinant is negative the path has turned back, and a step is this many of Newton's."""
+"""A negative determinant turns the path back. A step is then this many of Newton's."""
 
 TOUCHING = 1e-3
 """A contact starts active if its slack is under this share of the island's moves."""

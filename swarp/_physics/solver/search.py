@@ -89,7 +89,8 @@ def slack_at(self: Sim, e: int, s: int, t: int, normal: vec, spot: vec3) -> real
 
 
 def is_listed(self: Sim, e: int, a: int, s: int, t: int) -> bool:
-    r = self.mover_first_row[e, a]
+    """No pair is met twice in a round, so none is listed already in the first."""
+    r = self.mover_first_row[e, a] if count(self, e, Count.ROUND) > 1 else -1
     while r >= 0:
         if self.row_s[e, r] == s and self.row_t[e, r] == t:
             return True
@@ -100,9 +101,7 @@ def is_listed(self: Sim, e: int, a: int, s: int, t: int) -> bool:
 def consider(self: Sim, e: int, a: int, mine: int, theirs: int, reach: real) -> None:
     """List the contact of two colliders that are within `reach`, or else have it watched."""
     s, t = min(mine, theirs), max(mine, theirs)
-    if (count(self, e, Count.ROUND) > 1 and is_listed(self, e, a, s, t)) or not collide(
-        self, e, s, t
-    ):
+    if is_listed(self, e, a, s, t) or not collide(self, e, s, t):
         return
     normal, first, second, points = contacts.touch(self, e, s, t)
     slack, gap = wp.inf, min(first[2], second[2])
