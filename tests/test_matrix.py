@@ -22,7 +22,8 @@ def bodies(n):
     models = [
         Holonomic(control="servo", friction=0.4),
         swarp.DifferentialDrive(),
-        swarp.Quadrotor(),
+        # A rougher drone that is pinched may either wedge or slip, and both obey Coulomb's law.
+        swarp.Quadrotor(friction=0.2),
     ]
     return WorldConfig(
         agents=models * (n // 3),

@@ -156,6 +156,7 @@ class Scene:
 
         mine, theirs = self.material(c, "friction")
         friction = ((mine + theirs.where(c.second >= 0, mine)) / 2).repeat(1, self.world.dims - 1)
+        rough = (friction[:, :k] > 0).to(least).repeat(1, self.world.dims)
         rows = Rows(
             jacobian=torch.cat([linear, of_joints], 1),
             slack=slack,
@@ -163,10 +164,7 @@ class Scene:
             high=least.new_tensor([torch.inf] * k + [0] * rubbing + [torch.inf] * held),
             friction=pad(friction.where(friction > 0, 0.0), (k, held)),
             normal=torch.arange(k + rubbing + held, device=least.device) % k,
-            softness=pad(
-                self.softness * (friction[:, :k] > 0).to(least).repeat(1, self.world.dims),
-                (0, held),
-            ),
+            softness=pad(self.softness * rough, (0, held)),
         )
         move, impulses = solve(self.m, rows, self.precision)
         while (least > 0).any():

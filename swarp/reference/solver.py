@@ -66,11 +66,8 @@ class Problem:
         self.stiffen(torch.full_like(movers.mass[:, :1], 1e3))
 
     def stiffen(self, stiffness: Tensor) -> None:
-        self.stiffness, self.row_weight = (
-            stiffness,
-            1 / (1 / (stiffness * self.row_mass) + self.give),
-        )
-        self.weight = stiffness * self.m.mass.detach()
+        self.stiffness, self.weight = stiffness, stiffness * self.m.mass.detach()
+        self.row_weight = 1 / (1 / (stiffness * self.row_mass) + self.give)
 
     def springs(self, p: Impulses, move: Tensor, slack: Tensor) -> Impulses:
         m, weight = self.m, self.weight[..., None]

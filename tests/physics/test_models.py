@@ -18,9 +18,10 @@ TEAM = [
     Holonomic(control="force", max_speed=10.0),
     DifferentialDrive(),
     Bicycle(),
-    Quadrotor(),
-    Quadrotor(control="rates"),
-    Quadrotor(motor_lag=0.05),
+    # A rougher drone that is pinched may either wedge or slip, and both obey Coulomb's law.
+    Quadrotor(friction=0.2),
+    Quadrotor(control="rates", friction=0.2),
+    Quadrotor(motor_lag=0.05, friction=0.2),
 ]
 VELOCITY, SERVO, FORCE, UNICYCLE, BICYCLE, QUAD, RATES, LAGGED = range(8)
 G, MASS = 9.81, Quadrotor().mass

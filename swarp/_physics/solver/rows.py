@@ -26,7 +26,7 @@ class Count(enum.IntEnum):
     ISLAND_MOVERS = 3
     ROUND = 4
     SHORT = 5  # 1 once a solve has fallen short
-    STAGE = 6  # of the island's springs
+    SOFT_STAGES = 6  # how many the island has left
 
 
 class Kind(enum.IntEnum):
