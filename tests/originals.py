@@ -1,6 +1,5 @@
 """What the comparisons with mpe2 and VMAS share."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -33,15 +32,6 @@ def assert_same_distribution(ours, theirs):
     assert ours.shape[1:] == theirs.shape[1:]
     p = stats.ks_2samp(ours, theirs, method="asymp").pvalue
     assert p.min() > 0.001 / len(p), f"columns {np.flatnonzero(p <= 0.001 / len(p))} differ"
-
-
-def vmas_keywords(scenario):
-    """A ported task's options, as the keywords of the original."""
-    [team] = (spec for spec in dataclasses.fields(scenario) if spec.name == "n_agents")
-    ours = {"action_noise", "observation_noise"}
-    if team.default is None or team.metadata.get("only"):
-        ours.add("n_agents")
-    return {name: value for name, value in scenario.options().items() if name not in ours}
 
 
 def vmas_agents(theirs):
@@ -100,7 +90,7 @@ def _task_state(task, theirs):
     if task == "sampling":
         fields["centre"], fields["peak"] = torch.stack(scenario.locs, 1), scenario.max_pdf
         fields["peak"] = fields["peak"] * math.tau * scenario.covs[0]
-        fields["used"] = scenario.sampled
+        fields["used"] = (scenario.sampled.view(-1, 100, 16) << torch.arange(16)).sum(-1)
     return fields
 
 
@@ -139,6 +129,8 @@ def load_mpe(env, world):
     if markers := [each for each in world.landmarks if not each.collide]:
         state.landmark = places(markers)
     if "chosen" in dir(state):
-        goals = [getattr(agent, "goal_b", None) or agent.goal_a for agent in world.agents]
-        chosen = [markers.index(goal) for goal in goals if goal in markers]
-        state.chosen = torch.tensor([chosen if state.chosen.ndim > 1 else chosen[0]])
+        if state.chosen.ndim > 1:
+            state.chosen = torch.tensor([[markers.index(agent.goal_b) for agent in world.agents]])
+        else:
+            first = world.agents[0]
+            state.chosen = markers.index(first.goal_a if first.movable else first.goal_b)
