@@ -30,7 +30,7 @@ class Scene:
 
     def __init__(self, s: Any, world: WorldConfig, m: movers.Movers) -> None:
         self.precision = 1e-6 if s.pos.dtype == torch.float32 else 1e-11
-        self.softness = 1e-4 + 1e4 * torch.finfo(s.pos.dtype).eps
+        self.softness = 1e-5 + 1e4 * torch.finfo(s.pos.dtype).eps
         s, m = _doubled(s), movers.Movers(*(each.double() for each in m))
         self.s, self.world, self.m = s, world, m
         self.shapes, n = contacts.moving_shapes(s, world), world.n_agents

@@ -15,7 +15,7 @@ SOFT_STAGES = 2
 
 def usual_softness() -> real:
     """A spring's compliance, over that of its masses. A solve's tolerance must not hide it."""
-    return 1e-4 + 1e4 * epsilon()
+    return 1e-5 + 1e4 * epsilon()
 
 
 def soften(self: Sim, e: int, softness: real) -> None:
