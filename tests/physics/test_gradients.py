@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from sandbox import TEE, close, crowd, put, random_actions, sandbox, tensor
+from sandbox import TEE, close, crowd, put, random_actions, run, run, sandbox, tensor
 
 from swarp import Bicycle, Body, Box, Capsule, Holonomic, Lidar, Quadrotor, WorldConfig
 from swarp.testing import gradient_errors
@@ -114,6 +114,20 @@ def test_undetermined_forces_leave_the_gradient_small():
     state, _ = env.pure_step(dict(env.state) | leaves, tensor([0.0, -2.0]).expand(1, 16, 2))
     gradients = torch.autograd.grad(state["vel"][0, 0, 0], list(leaves.values()))
     assert max(gradient.abs().max() for gradient in gradients) < 2 / env.world.h
+
+
+@pytest.mark.xdist_group("sixteen")
+def test_rough_discs_share_a_load_as_springs_would():
+    """A disc lands on a wall as it hits another, and they slide on together.
+
+    Friction between them moves both, so it gives twice as much as a contact with the wall. It thus
+    passes on a quarter of the blow.
+    """
+    env = sixteen(1)
+    env.state.layer[:, 2:], env.state.obstacle_layer = 0, 0
+    put(env, pos=[(0.0, -0.55), (0.1, -0.55)], vel=[(0.9, -0.3), (-0.5, 0.0)], friction=[0.1, 0.5])
+    rubbed = 0.1 * 0.3 * 0.75 + 0.5 * 0.3 * 0.25
+    close(run(env, 1).vel[0, :2], [(0.9 - 0.5 - rubbed) / 2, 0.0], 1e-5)
 
 
 @pytest.mark.xdist_group("sixteen")
