@@ -1,6 +1,6 @@
-"""What contacts cost: the tasks with bodies under their experts, and crowds of touching discs.
+"""What contacts cost: the tasks with bodies, and crowds of touching discs.
 
-Only `env.step` is timed.
+Tasks run under their experts and under random actions. Only `env.step` is timed.
 """
 
 import math
@@ -11,6 +11,7 @@ import tyro
 
 import swarp
 from swarp import Holonomic, WorldConfig
+from swarp.evaluation import random_policy
 
 TASKS = ("pusht", "transport", "balance", "joint_passage", "caging", "shepherding")
 CROWDED_AGENTS = 4000
@@ -42,11 +43,14 @@ def seconds_a_step(env: swarp.Environment, policy, warm_up: int, steps: int) -> 
 
 
 def main(n_envs: int = 4096, crowds: tuple[int, ...] = (20, 200, 1000)) -> None:
-    print("| Scenario | M env-steps/s |\n|---|---|")
+    print("| Scenario | M env-steps/s, expert | Random actions |\n|---|---|---|")
     for name in TASKS:
         env = swarp.make(name, n_envs=n_envs, device="cpu", auto_reset=True, seed=0)
-        seconds = seconds_a_step(env, swarp.expert(env), warm_up=50, steps=200)
-        print(f"| `{name}` | {n_envs / seconds / 1e6:.2f} |", flush=True)
+        expert, chance = (
+            n_envs / seconds_a_step(env, policy, warm_up=50, steps=200) / 1e6
+            for policy in (swarp.expert(env), random_policy(env))
+        )
+        print(f"| `{name}` | {expert:.2f} | {chance:.2f} |", flush=True)
     print("\n| Touching discs | µs an agent |\n|---|---|")
     for n in crowds:
         envs = CROWDED_AGENTS // n
