@@ -39,7 +39,7 @@ from swarp._physics.solver.rows import (
     opening,
     slopes_of,
 )
-from swarp._physics.solver.softness import soften, usual_softness
+from swarp._physics.solver.softness import soften
 from swarp._physics.solver.solve import find_moves, island_scale, settle
 
 ITERATIONS = 200
@@ -197,12 +197,11 @@ def refine(self: Sim, e: int) -> None:
     """Solve the island more finely. Near a kink, the gradient magnifies an error in the moves."""
     scale = island_scale(self, e)
     tolerance = ROUNDINGS * epsilon() * scale
-    soften(self, e, usual_softness())
+    soften(self, e, 0.0)
     if is_parting(self, e) or settle(self, e, scale, tolerance):
         newton.note_own_impulses(self, e)
     else:
         newton.newton(self, e, scale, tolerance)
-    soften(self, e, 0.0)
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
         a = member(self, e, p)
         self.mover_solved[e, a] = self.mover_move[e, a]
