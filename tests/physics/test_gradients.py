@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from sandbox import TEE, close, crowd, put, random_actions, run, run, sandbox, tensor
+from sandbox import TEE, close, crowd, put, random_actions, run, sandbox, tensor
 
 from swarp import Bicycle, Body, Box, Capsule, Holonomic, Lidar, Quadrotor, WorldConfig
 from swarp.testing import gradient_errors
