@@ -8,7 +8,7 @@ from typing import Any
 import warp as wp
 
 from swarp._core.fields import Sim, real, vec, vec2, vec3
-from swarp._core.intrinsics import unrolled, vector
+from swarp._core.intrinsics import epsilon, unrolled, vector
 from swarp._core.maths import TINY, cross, greater, left, lesser, lift, planar
 from swarp._physics.colliders import (
     first_obstacle,
@@ -139,6 +139,12 @@ def least_opening(self: Sim, e: int, s: int, t: int, both: Any, gap: real, share
         if rebound > 0.0 and opened(e, movers, both, self.mover_lone) < -room:
             return rebound
     return -room
+
+
+def without_rounding(least: real, spot: vec3) -> real:
+    """A row's least opening, or 0 if that is a gap of mere rounding, which would shed its load."""
+    rounding = epsilon() * (abs(spot[0]) + abs(spot[1]) + 1.0)
+    return 0.0 if -rounding < least < 0.0 else least
 
 
 def cornered_size(self: Sim, e: int, s: int, t: int) -> real:

@@ -68,7 +68,8 @@ def add_point(self: Sim, e: int, s: int, t: int, touch: Any, point: int) -> None
     slopes = contacts.slopes(self, e, s, t, spot, normal)
     r = add_row(self, e, Kind.NORMAL, movers, slopes, (s, t, point))
     self.row_friction[e, r] = friction if tangents > 0 else 0.0
-    self.row_target[e, r] = contacts.least_opening(self, e, s, t, slopes, spot[2], 1.0)
+    least = contacts.least_opening(self, e, s, t, slopes, spot[2], 1.0)
+    self.row_target[e, r] = contacts.without_rounding(least, spot)
     if self.world.bounces:
         self.row_bounce[e, r], self.row_gap[e, r] = 1.0, spot[2]
     self.row_error[e, r] = contacts.overlap(self, e, s, t, spot[2])
