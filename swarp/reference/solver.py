@@ -179,7 +179,7 @@ def _converge(
             break
         stretch = torch.stack(stretches).amax(0)
         slow = whole & (stretch > tolerance.maximum(0.1 * before))[:, None]
-        problem.stiffen((problem.stiffness * (1 + 9 * slow)).clamp_max(1e9))
+        problem.stiffen((problem.stiffness * (1 + 9 * slow)).clamp_max(1e7))
         before = stretch.where(whole[:, 0], before)
     return move, p
 
