@@ -22,8 +22,7 @@ def bodies(n):
     models = [
         Holonomic(control="servo", friction=0.4),
         swarp.DifferentialDrive(),
-        # A rougher drone that is pinched may either wedge or slip, and both obey Coulomb's law.
-        swarp.Quadrotor(friction=0.2),
+        swarp.Quadrotor(friction=0.0),  # a rough one that is pinched has several right motions
     ]
     return WorldConfig(
         agents=models * (n // 3),

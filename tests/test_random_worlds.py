@@ -69,7 +69,7 @@ BODIES = st.builds(
 def worlds(draw):
     extra = draw(st.sampled_from(["bodies", "walls", "flight", "joint", "plain"]))
     models = draw(st.lists(PLANAR, min_size=1, max_size=2))
-    models += [swarp.Quadrotor(radius=0.05, friction=0.2)] * (extra == "flight")
+    models += [swarp.Quadrotor(radius=0.05, friction=0.0)] * (extra == "flight")
     if extra != "flight" and draw(st.booleans()):
         models[0] = models[0].replace(shape=draw(OUTLINES))
     bouncing = st.just(0.0) if draw(st.booleans()) else numbers(0, 1)
