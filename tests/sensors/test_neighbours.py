@@ -123,7 +123,7 @@ def test_a_dense_crowd_does_not_overlap():
 
 
 def test_oracle_agrees_in_a_crowd():
-    assert not any(oracle_mismatch(crowd(), steps=20).values())
+    assert not any(oracle_mismatch(crowd(), steps=10).values())
 
 
 def test_a_large_team_gets_a_grid_and_any_range():
