@@ -11,7 +11,7 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec2
 from swarp._core.intrinsics import unrolled, vector
-from swarp._core.maths import TINY, clamp, greater, lesser, lift, limit, planar, simd_hint
+from swarp._core.maths import TINY, clamp, greater, lesser, lift, limit, norm, planar, simd_hint
 from swarp._physics.membership import flies, is_kind
 
 FIXED = -1
@@ -68,6 +68,19 @@ def masked(self: Sim, move: Any, third: real) -> Any:
     return vector(move[0], move[1], [move[2] * third for _ in unrolled(self.world.freedoms - 2)])
 
 
+def ball(y: Any, radius: real) -> tuple[real, Any]:
+    """The factor that takes `y` into a ball and, if it lies outside, its direction."""
+    size = norm(y)
+    outside = size >= radius
+    return radius / size if outside else 1.0, y * (1.0 / size if outside else 0.0)
+
+
+def along_ball(self: Sim, x: Any, found: Any, third: real) -> Any:
+    """The derivative of the projection that `ball` has `found`, applied to `x`."""
+    scale, outward = found
+    return (masked(self, x, third) - outward * wp.dot(outward, x)) * scale
+
+
 # A mover's laws are five numbers. Its hold is a force of bounded size that keeps its move at a
 # target: a servo, wheels or a table's friction. Its brake keeps its move within a ball.
 
@@ -122,6 +135,11 @@ def after_brake(self: Sim, move: Any, laws: Any) -> Any:
     longest, third = brake_of(laws)
     share = share_within(masked(self, move, third), longest)
     return vector([move[k] * (share if k < 2 or third > 0.0 else 1.0) for k in unrolled(len(move))])
+
+
+def opened(e: int, ends: Any, slopes: Any, moves: Any) -> real:
+    """How far the moves in the field `moves` open a row that has these two movers and slopes."""
+    return wp.dot(slopes[0], moves[e, ends[0]]) + wp.dot(slopes[1], moves[e, ends[1]])
 
 
 def begin_move(self: Sim, e: int, a: int, free: Any, lone: Any) -> None:

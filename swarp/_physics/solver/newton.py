@@ -11,12 +11,39 @@ import warp as wp
 
 from swarp._core.fields import Sim, real
 from swarp._core.intrinsics import epsilon, unrolled
-from swarp._core.maths import clamp, greater, lesser, norm
-from swarp._physics.movers import brake_of, hold_of, masked, mass_of
+from swarp._core.maths import greater, lesser
+from swarp._physics.movers import (
+    after_brake,
+    after_hold,
+    along_ball,
+    ball,
+    brake_of,
+    hold_of,
+    masked,
+    mass_of,
+)
 from swarp._physics.solver import linear
-from swarp._physics.solver.cones import FASTEST, load_all_springs, reset_lifts, update_lifts
-from swarp._physics.solver.joints import joint_row
-from swarp._physics.solver.rows import Count, Kind, count, grip, member, opening, spread
+from swarp._physics.solver.cones import (
+    FASTEST,
+    load_all_springs,
+    reset_lifts,
+    update_lifts,
+    weight_of,
+)
+from swarp._physics.solver.rows import (
+    Count,
+    Kind,
+    bounds,
+    count,
+    is_joint,
+    leaning,
+    member,
+    moved_joint,
+    opening,
+    slack_of,
+    spread,
+)
+from swarp._physics.solver.softness import harden
 
 ITERATIONS = 800
 """The most in a solve. An env that has already fallen short in this substep gets far fewer."""
@@ -39,19 +66,6 @@ SETTLED = 1.0
 def stiffest() -> real:
     """The stiffness past which rounding would spoil the factor."""
     return lesser(0.01 / epsilon(), 1e9)
-
-
-def ball(y: Any, radius: real) -> tuple[real, Any]:
-    """The factor that takes `y` into a ball and, if it lies outside, its direction."""
-    size = norm(y)
-    outside = size >= radius
-    return radius / size if outside else 1.0, y * (1.0 / size if outside else 0.0)
-
-
-def along_ball(self: Sim, x: Any, found: Any, third: real) -> Any:
-    """The derivative of the projection that `ball` has `found`, applied to `x`."""
-    scale, outward = found
-    return (masked(self, x, third) - outward * wp.dot(outward, x)) * scale
 
 
 def springs_of(self: Sim, e: int, a: int, move: Any, weight: real) -> tuple[Any, Any]:
@@ -89,13 +103,6 @@ def store_curvature(self: Sim, e: int, a: int, terms: Any) -> None:
         self.mover_curvature[e, a, k] = curvature_times(self, terms, linear.unit(self, k))
 
 
-def row_spring(self: Sim, e: int, r: int, slack: real, stiffness: real) -> tuple[real, real]:
-    """A row's impulse at `slack`, and its weight, which is zero at a bound."""
-    weight, low, high = stiffness * self.row_mass[e, r], self.row_low[e, r], self.row_high[e, r]
-    force = self.row_impulse[e, r] - weight * slack
-    return clamp(force, low, high), weight if low < force < high else 0.0
-
-
 def linearise(self: Sim, e: int, stiffness: real, touching: real) -> None:
     """Find the gradient and Hessian. Contacts within `touching` count in it even if unloaded."""
     for p in range(count(self, e, Count.ISLAND_MOVERS)):
@@ -108,7 +115,7 @@ def linearise(self: Sim, e: int, stiffness: real, touching: real) -> None:
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
         if self.row_kind[e, r] == Kind.NORMAL and self.row_slack[e, r] < touching:
-            self.row_weight[e, r] = stiffness * self.row_mass[e, r]
+            self.row_weight[e, r] = weight_of(self, e, r, stiffness)
         spread(self, e, r, self.row_trial[e, r], self.mover_residual)
 
 
@@ -137,7 +144,7 @@ def descent_at(self: Sim, e: int, share: real, stiffness: real) -> tuple[real, r
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
         descent += self.row_step[e, r] * self.row_trial[e, r]
-        curvature += linear.leaning(self, e, r, self.row_step) ** 2 * self.row_weight[e, r]
+        curvature += leaning(self, e, r, self.row_step) ** 2 * self.row_weight[e, r]
     return descent, curvature
 
 
@@ -180,16 +187,11 @@ def update_impulses(self: Sim, e: int, stiffness: real) -> real:
     load_all_springs(self, e, 0.0, stiffness)
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        change = abs(self.row_trial[e, r] - self.row_impulse[e, r])
-        worst = greater(worst, change / (stiffness * self.row_mass[e, self.row_normal[e, r]]))
+        change = self.row_trial[e, r] - self.row_impulse[e, r]
+        worst = greater(worst, abs(change) / weight_of(self, e, r, stiffness))
+        self.row_slack[e, r] += self.row_give[e, r] * change
         self.row_impulse[e, r] = self.row_trial[e, r]
     return worst
-
-
-def moved_joint(self: Sim, e: int, r: int) -> tuple[real, real, Any]:
-    """The `joint_row` of a listed row, under the present moves."""
-    moves = self.mover_move[e, self.row_a[e, r]], self.mover_move[e, self.row_b[e, r]]
-    return joint_row(self, e, self.row_detail[e, r], moves)
 
 
 def bend_joints(self: Sim, e: int) -> real:
@@ -197,27 +199,36 @@ def bend_joints(self: Sim, e: int) -> real:
     worst = 0.0
     for k in range(count(self, e, Count.ISLAND_ROWS) if self.world.joints else 0):
         r = self.island_rows[e, k]
-        if self.row_kind[e, r] == Kind.JOINT:
+        if is_joint(self, e, r):
             slack = moved_joint(self, e, r)[1]
             worst = greater(worst, abs(slack - self.row_slack[e, r]))
             self.row_slack[e, r] = slack
     return worst
 
 
+def note_own_impulses(self: Sim, e: int) -> None:
+    """Find the impulses of the holds and the brakes, from the moves under the rows alone."""
+    for p in range(count(self, e, Count.ISLAND_MOVERS)):
+        a = member(self, e, p)
+        laws, pushed = self.mover_laws[e, a], self.mover_pushed[e, a]
+        held, _share = after_hold(self, pushed, laws, self.mover_target[e, a])
+        self.mover_hold[e, a] = (held - pushed) * mass_of(laws)
+        self.mover_brake[e, a] = (after_brake(self, held, laws) - held) * mass_of(laws)
+
+
 def measure_slack(self: Sim, e: int) -> None:
     for k in range(count(self, e, Count.ISLAND_ROWS)):
         r = self.island_rows[e, k]
-        self.row_slack[e, r] = opening(self, e, r, self.mover_move) - self.row_target[e, r]
+        self.row_slack[e, r] = slack_of(self, e, r)
         self.row_step[e, r], self.row_lean[e, r] = 0.0, 0.0
-        if self.row_kind[e, r] == Kind.FRICTION:
-            most = grip(self, e, r)
-            self.row_low[e, r], self.row_high[e, r] = -most, most
+        self.row_low[e, r], self.row_high[e, r] = bounds(self, e, r)
     bend_joints(self, e)
 
 
 def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
     """Solve the island, whose moves are of the size `scale`. Returns the error that is left."""
     linear.lay_out(self, e)
+    note_own_impulses(self, e)
     measure_slack(self, e)
     reset_lifts(self, e)
     pace, stiffness, stretch, error = 1.0, STIFFNESS, wp.inf, wp.inf
@@ -240,14 +251,16 @@ def newton(self: Sim, e: int, scale: real, tolerance: real) -> real:
             )
             lag = greater(rubbing, bend_joints(self, e))
             error = greater(greater(size, stretch), lag)
-            if iteration > 0 and not error > tolerance:
-                return error
             if error < 0.5 * best:
                 best, since = error, iteration
-            elif iteration > since + PATIENCE // 2 and error < STALLED * tolerance:
-                return error
+            stalled = iteration > since + PATIENCE // 2 and error < STALLED * tolerance
+            if stalled or (iteration > 0 and not error > tolerance):
+                if not harden(self, e, tolerance):
+                    return error
+                measure_slack(self, e)
+                best, stretch = wp.inf, wp.inf
             # Stiffer springs do not hasten the lifts or the joints' curvature.
-            if stretch > 0.1 * greater(before, lag) and stretch > tolerance:
+            elif stretch > 0.1 * greater(before, lag) and stretch > tolerance:
                 stiffness = lesser(10.0 * stiffness, stiffest())
             linearise(self, e, stiffness, -wp.inf)
     update_impulses(self, e, stiffness)
