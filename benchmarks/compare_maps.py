@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import tyro
-from compare_scenarios import rate
-from compare_sims import rounded
+from compare_sims import rate, rounded
 from peers.harness import EPISODE_STEPS
 from rich.table import Table
 

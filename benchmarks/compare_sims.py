@@ -69,6 +69,14 @@ def worker_command(sim: Sim, n_envs: int, n_agents: int, options: Options) -> li
     return [sys.executable, "-m", "swarp.benchmark.throughput", *task, *shared, "--json"]
 
 
+def rate(command: list[str]) -> float:
+    """A worker's env-steps a second. It exits if the worker fails."""
+    row = run_worker(command, 600)
+    if "error" in row:
+        sys.exit(f"{' '.join(command)}: {row['error']}")
+    return row["env_steps_per_s"]
+
+
 def run_worker(command: list[str], timeout: float) -> Row:
     """A worker's measurement, or `{"error": why}`."""
     paths = filter(None, [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH")])

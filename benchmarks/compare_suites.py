@@ -6,11 +6,10 @@ resets an env that ends sooner, and its episodes are staggered.
 
 import itertools
 import statistics
-import sys
 
 import torch
 import tyro
-from compare_sims import rounded, run_worker
+from compare_sims import rate, rounded
 from rich.table import Table
 
 import swarp
@@ -61,10 +60,8 @@ def against_jaxmarl(peer_python: str, sizes: tuple[int, ...] = (64, 1000, ENVS))
     table = Table("Envs", "`mpe_simple_spread`, env-steps/s", "JaxMARL", "Ratio")
     for n_envs in sizes:
         shape = ["--envs", str(n_envs), "--agents", "3", "--episode-steps", "25"]
-        row = run_worker([peer_python, "-m", "peers.jaxmarl", *shape], 600)
-        if "error" in row:
-            sys.exit(f"JaxMARL: {row['error']}")
-        ours, theirs = our_rate("mpe_simple_spread", n_envs), row["env_steps_per_s"]
+        theirs = rate([peer_python, "-m", "peers.jaxmarl", *shape])
+        ours = our_rate("mpe_simple_spread", n_envs)
         table.add_row(str(n_envs), rounded(ours), rounded(theirs), f"{ours / theirs:.1f}x")
     return table
 
