@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 from swarp._engine.physics_plan import PhysicsPlanner
 from swarp._engine.stages import Stage
@@ -29,7 +30,7 @@ class SoftPlanner(PhysicsPlanner):
         self._scratch("agent_near", n, scalar="int32")
         self._scratch("agent_push move", n, width=2)
         simd = not (self.schedule.grid or self.layout.kernel_settings.shared_obstacles)
-        stages = self.fill_grid()
+        stages, dense = self.fill_grid(), contacts.is_dense(SimpleNamespace(**self.context.roots))
         if world.bodies:
             self._scratch("part_near", world.n_parts, scalar="int32")
             self._scratch("part_at part_turn", world.n_parts, width=2)
@@ -39,10 +40,12 @@ class SoftPlanner(PhysicsPlanner):
                 self.discrete(contacts.mark_part, world.n_parts, simd=simd),
                 self.scalar(self.stage(contacts.press_part, world.n_parts), "part_near"),
             ]
-        stages += [
-            self.discrete(contacts.mark_agent, n, simd=simd),
-            self.scalar(self.stage(contacts.press_agent, n), "agent_near"),
-        ]
+        if world.bodies and dense:
+            self._scratch("part_carried", world.n_parts, width=3)
+            stages.append(self.stage(contacts.carry_part, world.n_parts))
+        pressing = self.stage(contacts.press_agent, n)
+        stages.append(self.discrete(contacts.mark_agent, n, simd=simd))
+        stages.append(pressing if dense else self.scalar(pressing, "agent_near"))
         if world.joints:
             self._scratch("mover_pull", world.n_movers, width=3)
             stages.append(replace(self.stage(motion.pull_hinges, 1), fusion_group="hinges"))

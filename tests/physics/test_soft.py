@@ -119,6 +119,13 @@ def test_no_search_or_schedule_changes_a_bit():
     assert_same(results[0], results[2])
 
 
+@pytest.mark.slow
+def test_gravity_changes_the_cpus_method_and_no_bit():
+    world = jumble(planar_gravity=(0.0, -1.0))
+    fused, block = (started(world, 9, schedule=schedule) for schedule in ("auto", "block"))
+    assert_same(named(coast(fused, 10)), named(coast(block, 10)))
+
+
 def test_a_solid_world_without_walls_lets_agents_leave_and_still_collide():
     env = started(WorldConfig(agents=[Holonomic()] * 2, walls=(False, True)))
     env.state.pos = torch.tensor([[0.0, 0.9], [3.0, 0.95]])

@@ -31,11 +31,19 @@ from swarp._physics.records import (
     half_y,
     rounding_of,
 )
-from swarp._physics.soft.springs import push
+from swarp._physics.soft.springs import from_disc, nearest_points, push
 from swarp._physics.solids import agent_shape, is_frame, obstacle_shape, part_shape
 
 WRITTEN_OUT = 24
 """A search through up to this many shapes is unrolled, so that it is vectorised across envs."""
+
+
+def is_dense(self: Sim) -> Any:
+    """Whether agents' contacts are found for all pairs at once, with no branch, in a CPU's vectors.
+
+    Under gravity most things rest on something, so that is faster than taking the marked in turn.
+    """
+    return self.world.planar_gravity is not None and self.schedule.across_envs
 
 
 def _each(count: Any) -> Any:
@@ -114,6 +122,9 @@ def _part_filter(self: Sim, e: int, k: int) -> wp.vec2i:
 
 
 def mark_agent(self: Sim, e: int, i: int) -> None:
+    if is_dense(self):
+        self.agent_near[e, i] = 1
+        return
     shape, own = agent_shape(self, e, i), _agent_filter(self, e, i)
     count = _count_agents(
         self, e, i, centre_of(shape), self.radius[e, i] + self.world.soft.range, own
@@ -127,7 +138,7 @@ def mark_agent(self: Sim, e: int, i: int) -> None:
 def mark_part(self: Sim, e: int, k: int) -> None:
     shape, own = part_shape(self, e, k), _part_filter(self, e, k)
     count = _count_obstacles(self, e, shape, not self.world.has_corners, own)
-    for j in _each(self.world.n_agents):
+    for j in _each(0 if is_dense(self) else self.world.n_agents):
         count += _part_is_near(self, e, k, agent_shape(self, e, j), True, _agent_filter(self, e, j))
     for other in _each(self.world.n_parts if self.world.n_bodies > 1 else 0):
         apart = int(self.world.part_body[other] != self.world.part_body[k])
@@ -149,80 +160,104 @@ def _near_agent(self: Sim, e: int, c: int, p: vec2, reach: real, own: wp.vec2i, 
     return found
 
 
-def _pivot(self: Sim, e: int, mover: int) -> vec2:
-    if self.world.n_bodies > 0 and mover >= self.world.n_agents:
-        return self.body_pos[e, mover - self.world.n_agents]
-    return vec2(0.0)
-
-
-def _from_agent(self: Sim, e: int, mover: int, a: Any, hollow: bool, own: wp.vec2i, j: int) -> vec3:
-    near = _agent_is_near(self, e, mover, j, centre_of(a), _reach(self, a), own)
-    if near == 0 or joined(self, e, mover, j):
-        return vec3(0.0)
-    return push(self, a, hollow, agent_shape(self, e, j), False, _pivot(self, e, mover))
-
-
 def _bounds_meet(self: Sim, a: Any, b: Any) -> bool:
     apart = bound_of(a) + bound_of(b) + self.world.soft.skin + self.world.soft.range
     return wp.length_sq(centre_of(a) - centre_of(b)) <= apart * apart
 
 
-def _from_obstacle(
-    self: Sim, e: int, mover: int, a: Any, hollow: bool, own: wp.vec2i, m: int
-) -> vec3:
-    b = obstacle_shape(self, e, m)
-    meet = _meet(own, self.obstacle_layer[e, m], self.obstacle_collides_with[e, m])
-    if meet == 0 or not _bounds_meet(self, a, b):
+def _shove(self: Sim, own: Any, b: Any, hollow: bool, acts: int, b_is_disc: Any) -> vec3:
+    """The force and torque of shape `b` on the collider `own`, as `_part` describes one."""
+    a, dense = own["shape"], (own["is_agent"] or b_is_disc) and is_dense(self)
+    if not dense and (acts == 0 or not _bounds_meet(self, a, b)):
         return vec3(0.0)
-    return push(self, a, hollow, b, is_frame(self, m), _pivot(self, e, mover))
+    if own["is_agent"]:
+        found = from_disc(centre_of(a), b, hollow, 1.0)
+    elif b_is_disc:
+        found = from_disc(centre_of(b), a, own["hollow"], -1.0)
+    else:
+        found = nearest_points(self, a, own["hollow"], b, hollow)
+    return push(self, a, b, found, own["pivot"], acts, dense)
 
 
-def _from_part(self: Sim, e: int, mover: int, a: Any, hollow: bool, own: wp.vec2i, k: int) -> vec3:
-    b, other = part_shape(self, e, k), self.world.n_agents + self.world.part_body[k]
-    meet = _meet(own, self.part_layer[e, k], self.part_collides_with[e, k])
-    if meet == 0 or other == mover or not _bounds_meet(self, a, b) or joined(self, e, mover, other):
-        return vec3(0.0)
-    return push(
-        self, a, hollow, b, is_frame(self, self.world.n_obstacles + k), _pivot(self, e, mover)
+def _is_free(self: Sim, e: int, mover: int, other: int) -> int:
+    """1 if two movers differ, and no hinge joins them."""
+    return int(mover != other) & (1 - int(joined(self, e, mover, other)))
+
+
+def _from_agent(self: Sim, e: int, own: Any, j: int) -> vec3:
+    acts = _meet(own["filter"], layer_of(self, e, j), self.collides_with[e, j])
+    acts &= _is_free(self, e, own["mover"], j)
+    return _shove(self, own, agent_shape(self, e, j), False, acts, True)
+
+
+def _from_obstacle(self: Sim, e: int, own: Any, m: int) -> vec3:
+    acts = _meet(own["filter"], self.obstacle_layer[e, m], self.obstacle_collides_with[e, m])
+    return _shove(self, own, obstacle_shape(self, e, m), is_frame(self, m), acts, False)
+
+
+def _from_part(self: Sim, e: int, own: Any, k: int) -> vec3:
+    acts = _meet(own["filter"], self.part_layer[e, k], self.part_collides_with[e, k])
+    acts &= _is_free(self, e, own["mover"], self.world.n_agents + self.world.part_body[k])
+    hollow = is_frame(self, self.world.n_obstacles + k)
+    return _shove(self, own, part_shape(self, e, k), hollow, acts, False)
+
+
+def _from_agents(self: Sim, e: int, own: Any) -> vec3:
+    if not (self.schedule.grid and own["is_agent"]):
+        return sum(_from_agent(self, e, own, j) for j in range(self.world.n_agents))
+    i, p, reach = own["mover"], centre_of(own["shape"]), _reach(self, own["shape"])
+    return sum(
+        _from_agent(self, e, own, _near_agent(self, e, i, p, reach, own["filter"], k))
+        for k in range(_count_agents(self, e, i, p, reach, own["filter"]))
     )
 
 
-def _total(self: Sim, e: int, mover: int, a: Any, hollow: bool, own: wp.vec2i) -> vec3:
-    """The force of all else on the shape `a` of a mover, and its torque."""
-    p, reach = centre_of(a), _reach(self, a)
-    if self.schedule.grid:
-        total = sum(
-            _from_agent(
-                self, e, mover, a, hollow, own, _near_agent(self, e, mover, p, reach, own, k)
-            )
-            for k in range(_count_agents(self, e, mover, p, reach, own))
-        )
-    else:
-        agents = range(self.world.n_agents)
-        total = sum(_from_agent(self, e, mover, a, hollow, own, j) for j in agents)
-    if self.world.n_obstacles:
-        first, stop = places_near(self, p, reach)
+def _from_solids(self: Sim, e: int, own: Any) -> vec3:
+    total = vec3(0.0)
+    if is_indexed(self):
+        first, stop = places_near(self, centre_of(own["shape"]), _reach(self, own["shape"]))
         total += sum(
-            _from_obstacle(self, e, mover, a, hollow, own, solid_at(self, place, stop))
+            _from_obstacle(self, e, own, solid_at(self, place, stop))
             for place in range(first, stop)
         )
+    elif self.world.n_obstacles:
+        total += sum(_from_obstacle(self, e, own, m) for m in range(self.world.n_obstacles))
     if self.world.n_parts:
-        parts = range(self.world.n_parts)
-        total += sum(_from_part(self, e, mover, a, hollow, own, k) for k in parts)
+        total += sum(_from_part(self, e, own, k) for k in range(self.world.n_parts))
     return total
 
 
+def _part(self: Sim, e: int, k: int) -> Any:
+    b = self.world.part_body[k]
+    return {
+        "is_agent": False,
+        "mover": self.world.n_agents + b,
+        "shape": part_shape(self, e, k),
+        "hollow": is_frame(self, self.world.n_obstacles + k),
+        "filter": _part_filter(self, e, k),
+        "pivot": planar(self.body_pos[e, b]),
+    }
+
+
 def press_agent(self: Sim, e: int, i: int) -> None:
-    if self.agent_near[e, i] > 0:
-        shape, own = agent_shape(self, e, i), _agent_filter(self, e, i)
-        self.agent_push[e, i] = planar(_total(self, e, i, shape, False, own))
+    if is_dense(self) or self.agent_near[e, i] > 0:
+        own = {
+            "is_agent": True,
+            "mover": i,
+            "shape": agent_shape(self, e, i),
+            "filter": _agent_filter(self, e, i),
+            "pivot": vec2(0.0),
+        }
+        self.agent_push[e, i] = planar(_from_agents(self, e, own) + _from_solids(self, e, own))
 
 
 def press_part(self: Sim, e: int, k: int) -> None:
     if self.part_near[e, k] > 0:
-        mover, hollow = (
-            self.world.n_agents + self.world.part_body[k],
-            is_frame(self, self.world.n_obstacles + k),
-        )
-        own = _part_filter(self, e, k)
-        self.part_push[e, k] = _total(self, e, mover, part_shape(self, e, k), hollow, own)
+        own = _part(self, e, k)
+        solids = _from_solids(self, e, own)
+        self.part_push[e, k] = solids if is_dense(self) else _from_agents(self, e, own) + solids
+
+
+def carry_part(self: Sim, e: int, k: int) -> None:
+    """Where `is_dense`, the agents' share of the load on a part."""
+    self.part_carried[e, k] = _from_agents(self, e, _part(self, e, k))

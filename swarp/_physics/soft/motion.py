@@ -6,8 +6,18 @@ import warp as wp
 
 from swarp._core.fields import Sim, real, vec2, vec3
 from swarp._core.intrinsics import unrolled, vector
-from swarp._core.maths import clamp, cross, direction, from_frame, ground_drag, limit, planar
+from swarp._core.maths import (
+    clamp,
+    cross,
+    direction,
+    from_frame,
+    ground_drag,
+    limit,
+    planar,
+    simd_hint,
+)
 from swarp._physics.membership import is_alive
+from swarp._physics.soft.contacts import is_dense
 from swarp._physics.soft.springs import pull
 
 
@@ -47,6 +57,10 @@ def _if_near(near: int, load: Any) -> Any:
     return vector([wp.where(near > 0, load[k], 0.0) for k in unrolled(len(load))])
 
 
+def _components(load: vec3) -> vec3:
+    return vector([simd_hint(load[k]) for k in unrolled(3)])
+
+
 def force_on_agent(self: Sim, e: int, i: int) -> vec2:
     force = _if_near(self.agent_near[e, i], self.agent_push[e, i])
     return force + planar(self.mover_pull[e, i]) if self.world.joints else force
@@ -71,10 +85,13 @@ def _load_on_body(self: Sim, e: int, b: int) -> vec3:
     first, stop, load = self.world.first_part[b], self.world.first_part[b + 1], vec3(0.0)
     for turn in unrolled(self.world.most_parts):
         k = min(first + turn, stop - 1)
-        load += _if_near(self.part_near[e, k] * int(first + turn < stop), self.part_push[e, k])
+        own = _if_near(self.part_near[e, k], self.part_push[e, k])
+        if is_dense(self):
+            own += _components(self.part_carried[e, k])
+        load += _if_near(int(first + turn < stop), own)
     if not self.world.joints:
         return load
-    return load + _if_near(1, self.mover_pull[e, self.world.n_agents + b])
+    return load + _components(self.mover_pull[e, self.world.n_agents + b])
 
 
 def move_body(self: Sim, e: int, b: int) -> None:

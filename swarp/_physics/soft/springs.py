@@ -8,7 +8,8 @@ from swarp._core.fields import Sim, real, vec2, vec3
 from swarp._core.intrinsics import argmax, argmin, vector
 from swarp._core.maths import cross, greater, norm
 from swarp._physics.manifold import corner, corner_gap, face, from_core, from_corner, gap_along
-from swarp._physics.records import centre_of, is_circle, rounding_of
+from swarp._physics.records import centre_of, half_x, half_y, is_circle, rounding_of
+from swarp._world.soft import TAIL
 
 COINCIDENT = 1e-6
 """Two points that are closer than this give no direction, and so no force."""
@@ -17,7 +18,8 @@ COINCIDENT = 1e-6
 def softened(self: Sim, x: real) -> real:
     """`max(x, 0)`, with its corner rounded over the law's margin."""
     margin = self.world.soft.margin
-    return 0.5 * (x + abs(x)) + margin * wp.log(1.0 + wp.exp(abs(x) * (-1.0 / margin)))
+    tail = wp.exp(greater(abs(x) * (-1.0 / margin), -TAIL))
+    return 0.5 * (x + abs(x)) + margin * wp.log(1.0 + tail)
 
 
 def pull(self: Sim, offset: vec2) -> vec2:
@@ -49,23 +51,32 @@ def between_corners(self: Sim, a: Any, b: Any) -> Any:
     return vector(-towards, point, distance) if faces > 0.0 else vector(-normal, point, faces)
 
 
+def from_disc(centre: vec2, other: Any, hollow: bool, sign: real) -> Any:
+    """As `nearest_points`, for a disc and another shape. With a `sign` of -1, the disc is `b`."""
+    normal, distance = from_surface(other, hollow, centre)
+    return vector(normal * sign, centre, distance)
+
+
 def nearest_points(self: Sim, a: Any, a_hollow: bool, b: Any, b_hollow: bool) -> Any:
     """The direction from `b` to `a`, a point on that line, and the distance between their cores."""
     if not self.world.has_corners or is_circle(a):
-        normal, distance = from_surface(b, b_hollow, centre_of(a))
-        return vector(normal, centre_of(a), distance)
+        return from_disc(centre_of(a), b, b_hollow, 1.0)
     if not self.world.corners_meet or is_circle(b):
-        normal, distance = from_surface(a, a_hollow, centre_of(b))
-        return vector(-normal, centre_of(b), distance)
+        return from_disc(centre_of(b), a, a_hollow, -1.0)
     return between_corners(self, a, b)
 
 
-def push(self: Sim, a: Any, a_hollow: bool, b: Any, b_hollow: bool, pivot: vec2) -> vec3:
-    """The force of shape `b` on shape `a`, and its torque about `pivot`."""
-    law, found = self.world.soft, nearest_points(self, a, a_hollow, b, b_hollow)
-    skin = 0.0 if is_circle(a) and is_circle(b) else law.skin
+def push(self: Sim, a: Any, b: Any, found: Any, pivot: vec2, acts: int, dense: Any) -> vec3:
+    """The force of `b` on `a`, and its torque about `pivot`, if it `acts`.
+
+    `found` are their `nearest_points`. If `dense`, it has no branch.
+    """
+    law = self.world.soft
+    skin = law.skin * real(half_x(a) + half_y(a) + half_x(b) + half_y(b) > 0.0)
     overlap = rounding_of(a) + rounding_of(b) + skin - found[4]
-    if overlap < -law.range or abs(found[4]) < COINCIDENT:
+    felt = acts & int(overlap >= -law.range) & int(abs(found[4]) >= COINCIDENT)
+    if not dense and felt == 0:
         return vec3(0.0)
-    force = vec2(found[0], found[1]) * (law.stiffness * softened(self, overlap))
+    size = wp.where(felt, law.stiffness * softened(self, overlap), 0.0)
+    force = vec2(found[0] * size, found[1] * size)
     return vector(force, cross(vec2(found[2], found[3]) - pivot, force))
