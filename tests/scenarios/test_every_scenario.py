@@ -12,7 +12,7 @@ from twins import actions_for, assert_same, copied, reverse_threads, started
 
 import swarp
 from swarp.evaluation import idle_policy, random_policy, solve_rate
-from swarp.registry import BUILT_IN
+from swarp.registry import BUILT_IN, SUITES
 from swarp.scenarios._steering import capped
 from swarp.testing import CHECKS, check_scenario, oracle_mismatch, soak
 from swarp.testing.compare import jittered, named
@@ -73,7 +73,7 @@ every = pytest.mark.parametrize(
 
 def test_every_folder_is_a_registered_task():
     folders = Path(swarp.scenarios.__file__).parent.glob("*/__init__.py")
-    assert {path.parent.name for path in folders} == BUILT_IN.keys()
+    assert {path.parent.name for path in folders} == BUILT_IN.keys() | SUITES.keys()
 
 
 MORE_BUILDS = {"python", "schedules", "gradients", "oracle"}
